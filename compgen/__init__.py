@@ -1,0 +1,1 @@
+"""Does a semantic parser compose, and what would make it?"""

@@ -1,0 +1,1 @@
+"""The `cgen` command: one thin module for each subcommand."""

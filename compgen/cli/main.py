@@ -1,0 +1,104 @@
+"""Finds the subcommand, runs it, and turns a user's mistake into a message.
+
+A subcommand is a module of this package with `add_arguments(parser)` and `main(args)`; the first
+line of its docstring is its help. All are imported at every start, so each imports what it needs
+inside `main`. One that sets `GIN_FLAGS = True` gets its `--gin.NAME=VALUE` flags as `args.gin`.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from compgen.errors import UserError, unknown
+
+COMMANDS = (
+    "tasks", "data", "split", "audit", "run", "eval", "predict", "export", "score", "retrieve",
+    "sweep", "report", "compare", "plan", "launch", "job",
+)  # fmt: skip
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(prog="cgen", description="Does a semantic parser compose?")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"compgen.cli.{name}") is None:
+            continue
+        module = importlib.import_module(f"compgen.cli.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = subparsers.add_parser(
+            name, help=summary, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(module=module)
+    return parser, dict(subparsers.choices)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace | None:
+    parser, commands = _parser()
+    if not argv:
+        parser.print_help()
+        return None
+    name = argv[0]
+    if name not in commands:
+        if name.startswith("-"):
+            parser.parse_args(argv)
+        raise unknown("command", name, commands, "See `cgen --help`.")
+    command = commands[name]
+    bindings = []
+    if getattr(command.get_default("module"), "GIN_FLAGS", False):
+        bindings = [word.removeprefix("--gin.") for word in argv if word.startswith("--gin.")]
+        argv = [word for word in argv if not word.startswith("--gin.")]
+    args, extra = command.parse_known_args(argv[1:])
+    if extra and extra[0].startswith("-"):
+        flags = command._option_string_actions
+        raise unknown("flag", extra[0].partition("=")[0], flags, f"See `cgen {name} --help`.")
+    if extra:
+        command.error(f"unexpected argument {extra[0]!r}")
+    args.gin = bindings
+    return args
+
+
+def _log_to_stderr() -> None:
+    class Stderr(logging.Handler):
+        # Looks sys.stderr up at each message, so that a progress bar can redirect it.
+        def emit(self, record: logging.LogRecord) -> None:
+            prefix = "warning: " if record.levelno >= logging.WARNING else ""
+            print(prefix + self.format(record), file=sys.stderr, flush=True)
+
+    logger = logging.getLogger("compgen")
+    logger.handlers = [Stderr()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs `cgen` and returns its exit status."""
+    _log_to_stderr()
+    try:
+        args = _parse(list(sys.argv[1:] if argv is None else argv))
+        status = args.module.main(args) if args else 0
+        sys.stdout.flush()
+        return status or 0
+    except UserError as error:
+        print(f"cgen: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader, `head` say, has had enough. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        print(f"cgen: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("cgen: interrupted.", file=sys.stderr)
+        return 130

@@ -1,0 +1,1 @@
+"""Examples, readers, downloads and splitting."""

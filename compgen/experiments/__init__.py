@@ -1,0 +1,1 @@
+"""The configuration, a run from start to end, and sweeps."""

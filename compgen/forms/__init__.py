@@ -1,0 +1,1 @@
+"""Trees, and the formalisms that programs are written in."""

@@ -1,0 +1,1 @@
+"""Scores and error analyses of predicted text."""

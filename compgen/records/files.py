@@ -1,0 +1,67 @@
+"""Reading and writing small files, on a disk or in a bucket, so that none is seen half written."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from compgen.errors import UserError
+
+# Without this, etils sends gs:// paths through TensorFlow.
+os.environ.setdefault("EPATH_USE_TF", "0")
+
+from etils import epath
+
+
+def is_remote(path: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(path)
+
+
+def locate(path: str | os.PathLike[str]) -> epath.Path:
+    """An absolute local path, or a `gs://` one."""
+    return epath.Path(path if is_remote(path) else Path(path).expanduser().absolute())
+
+
+def write_text(path: epath.Path, text: str) -> None:
+    """Replaces `path` with `text`, all at once or not at all."""
+    content = text.encode("utf-8", "backslashreplace")
+    if is_remote(path):  # An object appears only when its upload ends.
+        path.write_bytes(content)
+        return
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: epath.Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_jsonl(path: epath.Path, rows: Iterable[Any]) -> None:
+    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def read_json(path: epath.Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def read_jsonl(path: epath.Path) -> list[Any]:
+    rows = []
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            rows.append(json.loads(line))
+        except ValueError as error:
+            raise UserError(f"{path} is damaged at line {number}: {error}.") from None
+    return rows

@@ -1,0 +1,74 @@
+"""A run folder: all that is known of a run once it has ended. docs/runs.md gives the formats."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from compgen.errors import UserError
+from compgen.records import files
+
+FORMAT = 1
+
+
+class RunFolder:
+    """Reads and writes the files of one run."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = files.locate(path)
+        self.checkpoints = self.path / "checkpoints"
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "config.json").exists()
+
+    @property
+    def complete(self) -> bool:
+        """results.json is written last, so it vouches for the rest."""
+        return (self.path / "results.json").exists()
+
+    def read_config(self) -> dict[str, Any]:
+        if not self.started:
+            raise UserError(f"{self.path} is not a run folder: it has no config.json.")
+        return self._read_versioned("config.json")
+
+    def write_config(self, record: Mapping[str, Any], gin_text: str) -> None:
+        files.write_text(self.path / "config.gin", gin_text)
+        files.write_json(self.path / "config.json", {"format": FORMAT, **record})
+
+    def read_results(self) -> dict[str, Any]:
+        if not self.complete:
+            self.read_config()
+            raise UserError(f"The run in {self.path} has not finished. Run its command again.")
+        return self._read_versioned("results.json")
+
+    def write_results(self, results: Mapping[str, Any]) -> None:
+        files.write_json(self.path / "results.json", {"format": FORMAT, **results})
+
+    def read_predictions(self, split: str) -> list[dict[str, Any]]:
+        path = self.path / "predictions" / f"{split}.jsonl"
+        if not path.exists():
+            raise UserError(f"The run in {self.path} has no predictions for the split {split!r}.")
+        return files.read_jsonl(path)
+
+    def write_predictions(self, split: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        files.write_jsonl(self.path / "predictions" / f"{split}.jsonl", rows)
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """The training log, one row a logged step; empty if nothing was trained."""
+        path = self.path / "metrics.jsonl"
+        return files.read_jsonl(path) if path.exists() else []
+
+    def write_metrics(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        files.write_jsonl(self.path / "metrics.jsonl", rows)
+
+    def _read_versioned(self, name: str) -> dict[str, Any]:
+        path = self.path / name
+        record = files.read_json(path)
+        if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+            raise UserError(f"{path} was not written by compgen: it has no format version.")
+        if record["format"] > FORMAT:
+            raise UserError(
+                f"{path} has format {record['format']}, and this compgen reads up to {FORMAT}. "
+                "Upgrade compgen."
+            )
+        return record

@@ -1,0 +1,1 @@
+"""The one trainer: step plans, the mesh, checkpoints and hooks."""

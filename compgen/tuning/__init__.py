@@ -1,0 +1,1 @@
+"""What is trainable: everything, or a prompt."""

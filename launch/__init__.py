@@ -1,0 +1,1 @@
+"""Submitting runs to TPU VMs. Imports no JAX."""

@@ -1,0 +1,64 @@
+"""What every test shares: no stray connections, the reference material, and `cgen` in process."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# TFDS, libtpu and gcloud each look for a cloud metadata server unless told not to.
+os.environ.update(
+    NO_GCE_CHECK="true",
+    TPU_SKIP_MDS_QUERY="1",
+    CLOUDSDK_CORE_CHECK_GCE_METADATA="false",
+    JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"),
+    JAX_NUM_CPU_DEVICES="1",
+)
+
+settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("quick")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    """Keeps tests out of the user's data and cache folders."""
+    os.environ.pop("COMPGEN_DATA_DIR", None)
+    os.environ["COMPGEN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real benchmark files (`data/`) and other tools' outputs (`reference/`)."""
+    if not (SHARED / "reference").is_dir():
+        pytest.skip("needs the benchmark files and reference outputs in ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def real_data(shared, monkeypatch):
+    """Points compgen at the real benchmark files."""
+    monkeypatch.setenv("COMPGEN_DATA_DIR", str(shared / "data"))
+    return shared / "data"
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cgen(capsys):
+    """Runs the command in this process."""
+    from compgen.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
