@@ -1,5 +1,8 @@
 """The unit of data."""
 
+import hashlib
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -13,3 +16,12 @@ class Example:
     category: str | None = None
     # Further outputs that count as right, such as SQuAD's other answers.
     alternatives: tuple[str, ...] = ()
+
+
+def fingerprint(examples: Iterable[Example]) -> str:
+    """A digest of what the examples say, in their order. Ids are left out: they name rows only."""
+    digest = hashlib.sha256()
+    for example in examples:
+        fields = (example.input, example.target, example.category, example.alternatives)
+        digest.update(json.dumps(fields).encode())
+    return digest.hexdigest()

@@ -1,1 +1,7 @@
 """Trees, and the formalisms that programs are written in."""
+
+from compgen.forms.catalog import detect
+from compgen.forms.formalism import Formalism
+from compgen.forms.tree import Tree
+
+__all__ = ["Formalism", "Tree", "detect"]

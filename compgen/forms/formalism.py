@@ -1,0 +1,84 @@
+"""What every formalism offers, and how it follows from a parser."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable
+
+from compgen.forms.tree import Tree, call
+
+MASK = "<lit>"
+PUNCTUATION = frozenset("()[]{},")
+
+_TOKEN = re.compile(
+    r"""
+      [()\[\]{},]
+    | "(?:[^"\\]|\\.)*+"
+    | '(?!\s)[^']*+(?<!\s)'(?![^\s)\]},;])   # Tight quotes only: `what 's` opens no literal.
+    | [^\s()\[\]{},"]+
+    | "
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_LITERAL = re.compile(r"""".*"|'.*'|[-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d+)?L?""", re.DOTALL)
+
+
+class Formalism:
+    """A language of programs. A subclass defines `parse`; the rest has defaults.
+
+    Every method takes any text, and none raises on a malformed program.
+    """
+
+    name = "custom"
+
+    def parse(self, text: str) -> Tree | None:
+        """The program's tree, or None if it is malformed."""
+        raise NotImplementedError
+
+    def show(self, tree: Tree) -> str:
+        """The text that `parse` turns into `tree`."""
+        return " ".join(tree.spell(call))
+
+    def tokens(self, text: str) -> list[str]:
+        """Words, brackets, commas and whole string literals."""
+        return _TOKEN.findall(text)
+
+    def is_literal(self, token: str) -> bool:
+        """Whether a token is a value, such as a string or a number, and no part of the language."""
+        return _LITERAL.fullmatch(token) is not None
+
+    def atoms(self, text: str) -> frozenset[str]:
+        """The program's symbols. All literals count as one, since models copy them."""
+        return frozenset(map(self._symbol, set(self.tokens(text)) - PUNCTUATION))
+
+    def compounds(self, text: str) -> Counter[str]:
+        """One for each edge of the tree, spelt `exclude( __ , m0 )`. Empty if it is malformed."""
+        tree = self.parse(text)
+        found: Counter[str] = Counter()
+        for node in tree.walk() if tree else ():
+            last = len(node.children) - 1
+            for place, child in enumerate(node.children):
+                slots = f"{_blanks(place, '__ , ')}{self._symbol(child.label)}"
+                found[f"{node.label}( {slots}{_blanks(last - place, ' , __')} )"] += 1
+        return found
+
+    def template(self, text: str) -> str:
+        """The program with its literals masked."""
+        return " ".join(map(self._symbol, self.tokens(text)))
+
+    def semantic_key(self, text: str) -> Hashable | None:
+        """Equal for programs that differ only in what has no meaning, such as conjunct order.
+
+        None for a malformed program, and in a formalism that has no such notion.
+        """
+        return None
+
+    def _symbol(self, token: str) -> str:
+        return MASK if self.is_literal(token) else token
+
+    def __repr__(self) -> str:
+        return f"<Formalism {self.name}>"
+
+
+def _blanks(count: int, blank: str) -> str:
+    # Spelling out every blank would take quadratic space for a very wide node.
+    return blank * count if count <= 8 else blank.replace("__", f"__*{count}")

@@ -1,0 +1,114 @@
+"""Bracket trees whose label stands inside the bracket: S-expressions, Lispress and TOP."""
+
+import re
+from collections import Counter
+
+from compgen.forms.formalism import Formalism
+from compgen.forms.tree import Tree
+
+
+class SExpressions(Formalism):
+    """`(f a (g b))`. `(f)` is the leaf `f()`, and a list that starts with a list is a `()`."""
+
+    name = "sexpr"
+
+    def parse(self, text: str) -> Tree | None:
+        stack: list[list[Tree]] = [[]]
+        for token in self.tokens(text):
+            if token == "(":
+                stack.append([])
+            elif token == '"' or (token == ")" and len(stack) == 1):
+                return None
+            elif token == ")":
+                items = stack.pop()
+                head = items[0] if items else None
+                if (
+                    not head
+                    or head.children
+                    or head.label[-1] == ")"
+                    or self.is_literal(head.label)
+                ):
+                    stack[-1].append(Tree("()", tuple(items)))
+                else:
+                    stack[-1].append(Tree(head.label + "()" * (len(items) == 1), tuple(items[1:])))
+            else:
+                stack[-1].append(Tree(token))
+        return stack[0][0] if len(stack) == len(stack[0]) == 1 else None
+
+    def show(self, tree: Tree) -> str:
+        def pieces(node: Tree) -> list[str | Tree]:
+            if not node.children and not node.label.endswith("()"):
+                return [node.label]
+            head = node.label.removesuffix("()")
+            return ["(", *([head] if head else []), *node.children, ")"]
+
+        tokens = tree.spell(pieces)
+        return "".join(
+            token if self._touch(before, token) else f" {token}"
+            for before, token in zip(["(", *tokens], tokens, strict=False)
+        )
+
+    def _touch(self, left: str, right: str) -> bool:
+        return left == "(" or right == ")"
+
+
+class Lispress(SExpressions):
+    """SMCalFlow's programs. A type argument, `(^(Event) f)`, is a `^` over the type and `f`."""
+
+    name = "lispress"
+
+    def _touch(self, left: str, right: str) -> bool:
+        return super()._touch(left, right) or (left in ("^", "#") and right == "(")
+
+
+class Top(Formalism):
+    """Task-oriented parses, `[IN:GET_WEATHER in [SL:LOCATION Paris ] ]`. Words are literals."""
+
+    name = "top"
+
+    _TOKEN = re.compile(r"\[[^\s\[\]]*|\]|[^\s\[\]]+")
+
+    def tokens(self, text: str) -> list[str]:
+        return self._TOKEN.findall(re.sub(r"\[\s+", "[", text))
+
+    def parse(self, text: str) -> Tree | None:
+        stack: list[tuple[str, list[Tree]]] = [("", [])]
+        for token in self.tokens(text):
+            if token[0] == "[" and len(token) > 1:
+                stack.append((token, []))
+            elif token == "[" or len(stack) == 1:
+                return None
+            elif token == "]":
+                label, children = stack.pop()
+                stack[-1][1].append(Tree(label, tuple(children)))
+            else:
+                stack[-1][1].append(Tree(token))
+        return stack[0][1][0] if len(stack) == len(stack[0][1]) == 1 else None
+
+    def show(self, tree: Tree) -> str:
+        return " ".join(
+            tree.spell(
+                lambda n: [n.label] if self.is_literal(n.label) else [n.label, *n.children, "]"]
+            )
+        )
+
+    def is_literal(self, token: str) -> bool:
+        return token[:1] not in "[]"
+
+    def compounds(self, text: str) -> Counter[str]:
+        """Each intent or slot with each one directly inside it, wherever the words put it."""
+        tree = self.parse(text)
+        return Counter(
+            f"{node.label} {child.label}"
+            for node in (tree.walk() if tree else ())
+            for child in node.children
+            if not self.is_literal(child.label)
+        )
+
+    def template(self, text: str) -> str:
+        return " ".join(token for token in self.tokens(text) if not self.is_literal(token))
+
+
+SEXPR = SExpressions()
+LISPRESS = Lispress()
+TOP = Top()
