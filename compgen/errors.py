@@ -1,6 +1,7 @@
-"""The error that a user's mistake raises."""
+"""The errors that end a command with a message and no traceback."""
 
 import difflib
+import signal
 from collections.abc import Iterable
 
 
@@ -9,6 +10,19 @@ class UserError(ValueError):
 
     `cgen` prints it with no traceback and exits with status 2.
     """
+
+
+class RunFailed(RuntimeError):
+    """A run could not go on, though nothing was wrong with its command. Exit status 1."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run, after its work was saved."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__("Stopped, and the work is saved. The same command resumes it.")
+        # 75 is EX_TEMPFAIL, by which a scheduler knows to try again.
+        self.status = 130 if signal_number == signal.SIGINT else 75
 
 
 def unknown(kind: str, name: str, known: Iterable[str], hint: str = "") -> UserError:
@@ -23,3 +37,12 @@ def unknown(kind: str, name: str, known: Iterable[str], hint: str = "") -> UserE
     elif len(names) <= 12:
         parts.append(f"Choose from: {', '.join(names)}.")
     return UserError(" ".join(parts))
+
+
+def at_least(minimum: float, settings: object, *fields: str) -> None:
+    """Checks fields of a settings dataclass. One that is None is left to its default rule."""
+    for field in fields:
+        value = getattr(settings, field)
+        if value is not None and not value >= minimum:
+            name = f"{type(settings).__name__}.{field}"
+            raise UserError(f"{name} must be at least {minimum}, and is {value}.")

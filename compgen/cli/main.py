@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from compgen.errors import UserError, unknown
+from compgen.errors import Interrupted, RunFailed, UserError, unknown
 
 COMMANDS = (
     "tasks", "data", "split", "audit", "run", "eval", "predict", "export", "score", "retrieve",
@@ -96,9 +96,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, `head` say, has had enough. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except OSError as error:
+    except (OSError, RunFailed) as error:
         print(f"cgen: {error}", file=sys.stderr)
         return 1
+    except Interrupted as error:
+        print(f"cgen: {error}", file=sys.stderr)
+        return error.status
     except KeyboardInterrupt:
         print("cgen: interrupted.", file=sys.stderr)
         return 130

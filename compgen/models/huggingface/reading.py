@@ -1,0 +1,110 @@
+"""Opening a Hugging Face model folder."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+
+from compgen.errors import UserError
+from compgen.models import weights
+from compgen.models.huggingface import hub, t5
+from compgen.models.huggingface.family import Family, Stored, Tensors
+from compgen.models.network import PROMPT, Numerics
+from compgen.models.source import Source, check_shapes
+from compgen.models.tokenizer import Tokenizer
+from compgen.records.files import locate, read_json
+
+# By `model_type`, which is also each architecture's `family`.
+FAMILIES: dict[str, Family] = {"t5": t5.FAMILY}
+
+# What an export adds to the usual files.
+OWN_TOKENIZER = "compgen_tokenizer.json"
+PROMPT_FILE = "prompt/adapter_model.safetensors"
+PROMPT_TENSOR = "prompt_embeddings"
+
+
+def open_model(name: str, tokenizer: Tokenizer | None = None) -> Source:
+    """A folder or a hub id. Its weights are checked against its config, and not yet read."""
+    folder = hub.fetch(name)
+    config, family = _read_config(folder)
+    files = hub.weight_files(folder)
+    if missing := [path.name for path in files if not path.exists()]:
+        raise UserError(
+            f"{name} has no {missing[0]}. Only safetensors are read, since loading a pickle can "
+            "run code; transformers' save_pretrained converts one."
+        )
+    files += [folder / PROMPT_FILE] * (folder / PROMPT_FILE).exists()
+    try:
+        tensors = Tensors(files)
+    except SafetensorError as error:
+        raise UserError(f"The weights in {folder} are damaged: {error}.") from None
+    architecture = family.read_config(config, tensors)
+    prompt_length = tensors[PROMPT_TENSOR][0] if PROMPT_TENSOR in tensors else 0
+    names = {**family.names(architecture, tensors), PROMPT: Stored(PROMPT_TENSOR)}
+    needed = {
+        names[ours].name: shape[::-1] if names[ours].transposed else shape
+        for ours, shape in architecture.build(Numerics(), prompt_length).shapes().items()
+    }
+    found = {
+        theirs: shape
+        for theirs, shape in tensors.items()
+        if theirs in needed or not re.fullmatch(family.ignored, theirs)
+    }
+    check_shapes(name, found, needed)
+
+    def read(ours: str, index: tuple[slice, ...]) -> np.ndarray:
+        theirs, transposed = names[ours]
+        return tensors.read(theirs, index[::-1]).T if transposed else tensors.read(theirs, index)
+
+    return Source(
+        architecture,
+        tokenizer or _read_tokenizer(folder, family),
+        functools.partial(weights.read_shards, read),
+        _fingerprint(files),
+        prompt_length,
+    )
+
+
+def open_tokenizer(name: str) -> Tokenizer:
+    """From a SentencePiece model's file, a model folder or a hub id."""
+    if name.endswith(".model"):
+        if not locate(name).exists():
+            raise UserError(f"There is no SentencePiece model at {name}.")
+        return Tokenizer.from_sentencepiece(locate(name).read_bytes())
+    folder = hub.fetch(name, weights=False)
+    return _read_tokenizer(folder, _read_config(folder)[1])
+
+
+def _read_config(folder: Path) -> tuple[dict[str, Any], Family]:
+    if not (folder / "config.json").exists():
+        raise UserError(f"{folder} is not a model folder: it has no config.json.")
+    config = read_json(locate(folder / "config.json"))
+    kind = config.get("model_type")
+    if kind not in FAMILIES:
+        raise UserError(
+            f"{folder} holds a model of type {kind!r}. compgen reads: {', '.join(FAMILIES)}."
+        )
+    return config, FAMILIES[kind]
+
+
+def _read_tokenizer(folder: Path, family: Family) -> Tokenizer:
+    if (folder / OWN_TOKENIZER).exists():
+        return Tokenizer.from_record(read_json(locate(folder / OWN_TOKENIZER)))
+    return family.read_tokenizer(folder)
+
+
+def _fingerprint(files: Iterable[Path]) -> str:
+    digests = []
+    for path in files:
+        # The hub's cache names a large file by its SHA-256, which saves reading it.
+        digest = path.resolve().name
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digests.append(digest)
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest()

@@ -1,0 +1,121 @@
+"""Writing a folder that transformers loads."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from compgen.models import escapes
+from compgen.models.huggingface import reading
+from compgen.models.network import PROMPT, Weights
+from compgen.models.source import Architecture
+from compgen.models.tokenizer import Tokenizer
+from compgen.records.files import locate, write_json
+
+SHARD_BYTES = 4 << 30
+
+
+def write_model(
+    folder: Path,
+    architecture: Architecture,
+    weights: Weights,
+    tokenizer: Tokenizer,
+    *,
+    characters: Iterable[str],
+    max_new_tokens: int,
+) -> None:
+    """`characters` are those whose escapes the folder's own tokenizer must know."""
+    family = reading.FAMILIES[architecture.family]
+    config = family.write_config(architecture)
+    special_ids = {key: value for key, value in config.items() if key.endswith("_token_id")}
+    documents = {
+        "config.json": config,
+        # Left out, the limit would be 20 tokens.
+        "generation_config.json": {**special_ids, "max_new_tokens": max_new_tokens},
+        "tokenizer.json": _tokenizer_with_escapes(tokenizer, characters),
+        "tokenizer_config.json": {
+            # The generic class, because T5Tokenizer would drop the escapes.
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "eos_token": tokenizer.backend.id_to_token(tokenizer.eos),
+            "pad_token": tokenizer.backend.id_to_token(config.get("pad_token_id", tokenizer.eos)),
+            "clean_up_tokenization_spaces": False,
+            "split_special_tokens": True,
+            "model_input_names": ["input_ids", "attention_mask"],
+        },
+        reading.OWN_TOKENIZER: tokenizer.to_record(),
+    }
+    if PROMPT in weights:
+        length, width = weights[PROMPT].shape
+        documents["prompt/adapter_config.json"] = {
+            "peft_type": "PROMPT_TUNING",
+            "task_type": family.peft_task,
+            "num_virtual_tokens": length,
+            "token_dim": width,
+            "num_transformer_submodules": 1,
+            "inference_mode": True,
+        }
+    for name, document in documents.items():
+        write_json(locate(folder / name), document)
+    if PROMPT in weights:
+        save_file(
+            {reading.PROMPT_TENSOR: np.asarray(weights[PROMPT])}, folder / reading.PROMPT_FILE
+        )
+    _write_tensors(folder, weights, family.names(architecture, ()))
+
+
+def _write_tensors(folder: Path, weights: Weights, names: Mapping[str, Any]) -> None:
+    shards: list[list[str]] = [[]]
+    size = 0
+    for ours in names:
+        if size and size + weights[ours].nbytes > SHARD_BYTES:
+            shards.append([])
+            size = 0
+        shards[-1].append(ours)
+        size += weights[ours].nbytes
+    index = {}
+    for number, shard in enumerate(shards, 1):
+        part = f"-{number:05}-of-{len(shards):05}" if len(shards) > 1 else ""
+        tensors = {}
+        for ours in shard:
+            theirs, transposed = names[ours]
+            array = np.asarray(weights[ours])
+            tensors[theirs] = np.ascontiguousarray(array.T if transposed else array)
+            index[theirs] = f"model{part}.safetensors"
+        save_file(tensors, folder / f"model{part}.safetensors", metadata={"format": "pt"})
+    if len(shards) > 1:
+        document = {"metadata": {}, "weight_map": index}
+        write_json(locate(folder / "model.safetensors.index.json"), document)
+
+
+def _tokenizer_with_escapes(tokenizer: Tokenizer, characters: Iterable[str]) -> dict[str, Any]:
+    """A tokenizer.json that escapes and unescapes by itself, and ends each text as ours does."""
+    from tokenizers import Tokenizer as Backend
+    from tokenizers.processors import TemplateProcessing
+
+    if not tokenizer.escapes:
+        return json.loads(tokenizer.definition)
+    backend = Backend.from_str(tokenizer.backend.to_str())
+    eos = backend.id_to_token(tokenizer.eos)
+    backend.post_processor = TemplateProcessing(f"$A {eos}", special_tokens=[(eos, tokenizer.eos)])
+    definition = json.loads(backend.to_str())
+    lacking = {c for c in (*escapes.SHORT, *characters) if not c.isspace() and tokenizer.lacks(c)}
+    # The marker is escaped first and restored last, so that no rule sees another's output.
+    order = [escapes.MARKER, *sorted(lacking - {escapes.MARKER})]
+
+    def replace(old: str, new: str) -> dict[str, Any]:
+        return {"type": "Replace", "pattern": {"String": old}, "content": new}
+
+    definition["normalizer"] = {
+        "type": "Sequence",
+        "normalizers": [replace(c, escapes.spell(c)) for c in order]
+        + [definition["normalizer"]] * bool(definition["normalizer"]),
+    }
+    definition["decoder"] = {
+        "type": "Sequence",
+        "decoders": [definition["decoder"], {"type": "Fuse"}]
+        + [replace(escapes.spell(c), c) for c in reversed(order)],
+    }
+    return definition

@@ -1,0 +1,112 @@
+"""The pieces that every Transformer here is made of.
+
+A layer is built with shapes only: its parameters hold `jax.ShapeDtypeStruct`s until
+`Network.bind` puts arrays there. Parameters are float32, and are cast to the activations' type.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from compgen.models.axes import constrain
+
+
+def parameter(
+    shape: tuple[int, ...], axes: tuple[str | None, ...], *, std: float = 0.0, mean: float = 0.0
+) -> nnx.Param:
+    """Declares a parameter: its shape, its axes' names, and the normal that it starts from."""
+    return nnx.Param(jax.ShapeDtypeStruct(shape, jnp.float32), axes=axes, std=std, mean=mean)
+
+
+class Linear(nnx.Module):
+    """A product with a matrix stored as [inputs, outputs]."""
+
+    def __init__(
+        self, inputs: int, outputs: int, axes: tuple[str | None, str | None], gain: float = 1.0
+    ) -> None:
+        self.kernel = parameter((inputs, outputs), axes, std=gain * inputs**-0.5)
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        flat = x.reshape(-1, x.shape[-1]) @ self.kernel[...].astype(x.dtype)
+        return flat.reshape(*x.shape[:-1], -1)
+
+
+class RMSNorm(nnx.Module):
+    def __init__(self, width: int, epsilon: float) -> None:
+        self.scale = parameter((width,), (None,), mean=1.0)
+        self.epsilon = epsilon
+
+    def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
+        wide = x.astype(jnp.float32)
+        wide *= jax.lax.rsqrt(jnp.mean(wide * wide, axis=-1, keepdims=True) + self.epsilon)
+        return (wide * self.scale[...]).astype(x.dtype)
+
+
+class Dropout:
+    """Draws a new mask at each call. With no key or no rate, it changes nothing.
+
+    As in T5X, a mask is shared along the sequence (the last axis but one), which makes it cheap.
+    """
+
+    def __init__(self, rate: float, key: jax.Array | None) -> None:
+        self.rate = rate
+        self.key = key if rate else None
+
+    def next_key(self) -> jax.Array | None:
+        if self.key is None:
+            return None
+        self.key, key = jax.random.split(self.key)
+        return key
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        key = self.next_key()
+        if key is None:
+            return x
+        keep = jax.random.bernoulli(key, 1 - self.rate, (*x.shape[:-2], 1, x.shape[-1]))
+        return x * (keep / (1 - self.rate)).astype(x.dtype)
+
+
+def split_heads(
+    x: Float[Array, "batch length joined"], heads: int
+) -> Float[Array, "batch heads length head"]:
+    return constrain(
+        x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2), "batch", "heads", None, None
+    )
+
+
+def attend(
+    query: Float[Array, "batch heads q head"],
+    key: Float[Array, "batch heads k head"],
+    value: Float[Array, "batch heads k head"],
+    visible: Bool[Array, "#batch #q k"],
+    bias: Float[Array, "heads q k"] | None,
+    dropout: Dropout,
+) -> Float[Array, "batch q joined"]:
+    """Unscaled dot-product attention, with the softmax in float32."""
+    scores = jnp.einsum("bhqd,bhkd->bhqk", query, key, preferred_element_type=jnp.float32)
+    if bias is not None:
+        scores += bias
+    weights = jax.nn.softmax(jnp.where(visible[:, None], scores, -1e30))
+    mixed = jnp.einsum("bhqk,bhkd->bhqd", dropout(weights.astype(value.dtype)), value)
+    return mixed.swapaxes(1, 2).reshape(query.shape[0], query.shape[2], -1)
+
+
+def same_segment(
+    queries: Int[Array, "batch q"], keys: Int[Array, "batch k"]
+) -> Bool[Array, "batch q k"]:
+    """Keeps packed examples apart. Padding is segment 0, so only padding sees it."""
+    return queries[:, :, None] == keys[:, None, :]
+
+
+def cross_entropy(
+    logits: Float[Array, "*batch vocab"],
+    labels: Int[Array, "*batch"],
+    weights: Float[Array, "*batch"],
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The summed loss, and the summed weight to divide it by."""
+    logits = logits.astype(jnp.float32)
+    # A masked sum, unlike a gather, fuses, and needs no gathering of a sharded vocabulary.
+    is_label = labels[..., None] == jnp.arange(logits.shape[-1])
+    losses = jax.nn.logsumexp(logits, axis=-1) - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
+    return jnp.sum(losses * weights), jnp.sum(weights)

@@ -1,0 +1,123 @@
+"""What the trainer and the decoder ask of a model."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from compgen.models.axes import constrain
+from compgen.models.layers import parameter
+
+# Parameters by name, such as "encoder/layers/0/attention/query/kernel". This flat layout, one
+# leaf a matrix, is what optimizers and checkpoints see, so it is part of the stored format.
+Weights = dict[str, jax.Array]
+
+# One example as parallel sequences: lane -> feature -> values. A lane's features are equally
+# long, and one is "tokens". Packing joins examples lane by lane into rows, and adds "segments"
+# (which example of the row, from 1; 0 is padding) and "positions" (within the example).
+Lanes = dict[str, dict[str, np.ndarray]]
+Batch = Mapping[str, Mapping[str, jax.Array]]
+
+PROMPT = "prompt"
+
+
+@dataclasses.dataclass(frozen=True)
+class Numerics:
+    """How a network computes, whatever its weights."""
+
+    dtype: str = "float32"
+    dropout: float = 0.0
+    remat: bool = False
+
+
+class Network(nnx.Module):
+    """A module that is declared as shapes, and given its arrays afterwards."""
+
+    def parameters(self) -> dict[str, nnx.Param]:
+        leaves = jax.tree.leaves_with_path(self, is_leaf=lambda leaf: isinstance(leaf, nnx.Param))
+        return {jax.tree_util.keystr(path, simple=True, separator="/"): p for path, p in leaves}
+
+    def bind(self, weights: Mapping[str, Any]) -> Self:
+        """A copy that holds `weights`."""
+        return jax.tree.unflatten(
+            jax.tree.structure(self), [weights[name] for name in self.parameters()]
+        )
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: p.get_value().shape for name, p in self.parameters().items()}
+
+
+class LanguageModel(Network, metaclass=type("Meta", (type(Network), abc.ABCMeta), {})):
+    """A network from input tokens to output tokens, perhaps with a soft prompt.
+
+    A prompt's vectors are the token ids past the vocabulary, put before each input. So packing
+    and decoding treat them as any other token.
+    """
+
+    def __init__(
+        self, vocab_size: int, width: int, numerics: Numerics, prompt_length: int, std: float
+    ) -> None:
+        self.vocab_size = vocab_size
+        self.width = width
+        self.numerics = numerics
+        self.prompt_length = prompt_length
+        self.embedding = parameter((vocab_size, width), ("vocab", "embed"), std=std)
+        if prompt_length:
+            self.prompt = parameter((prompt_length, width), (None, None))
+
+    def with_prompt(self, inputs: np.ndarray) -> np.ndarray:
+        prompt = np.arange(self.vocab_size, self.vocab_size + self.prompt_length, dtype=np.int32)
+        return np.concatenate([prompt, inputs]) if self.prompt_length else inputs
+
+    def embed(
+        self, tokens: Int[Array, "batch length"], *, prompted: bool
+    ) -> Float[Array, "batch length embed"]:
+        x = self.embedding[...].at[tokens].get(mode="clip")
+        if prompted and self.prompt_length:
+            virtual = self.prompt[...].at[jnp.maximum(tokens - self.vocab_size, 0)].get()
+            x = jnp.where((tokens >= self.vocab_size)[..., None], virtual, x)
+        return constrain(x.astype(self.numerics.dtype), "batch", None, None)
+
+    @abc.abstractmethod
+    def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
+        """One training example, ready to pack. `inputs` does not hold the prompt yet."""
+
+    @abc.abstractmethod
+    def forward_flops(self, lengths: Mapping[str, int]) -> float:
+        """The matrix products' operations on one row whose lanes have these lengths."""
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """The summed cross-entropy of the target tokens, and their count."""
+
+    @abc.abstractmethod
+    def prefill(
+        self, inputs: Int[Array, "batch length"], lengths: Int[Array, " batch"], outputs: int
+    ) -> tuple[Any, Int[Array, " batch"]]:
+        """A cache with room for `outputs` steps, and the token to feed the first one.
+
+        `inputs` hold the prompt, and are padded on the right.
+        """
+
+    @abc.abstractmethod
+    def step(
+        self, cache: Any, token: Int[Array, " batch"], index: Int[Array, ""]
+    ) -> tuple[Any, Float[Array, "batch vocab"]]:
+        """The cache after `token`, and the logits of output number `index`."""
+
+
+def _call(layer: Callable[..., Any], *arguments: Any) -> Any:
+    return layer(*arguments)
+
+
+@functools.cache
+def layer_caller(remat: bool) -> Callable[..., Any]:
+    """Calls `layer(*arguments)`. Being jitted, it traces a stack's identical layers only once."""
+    return jax.jit(jax.checkpoint(_call) if remat else _call)

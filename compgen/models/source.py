@@ -1,0 +1,60 @@
+"""A model as it is found, before any weight is read."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Protocol
+
+from compgen.errors import UserError
+from compgen.models.network import LanguageModel, Numerics, Weights
+from compgen.models.tokenizer import Tokenizer
+from compgen.models.weights import Layout
+
+
+class Architecture(Protocol):
+    """A frozen dataclass that gives the shape of a model, such as `T5`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def family(self) -> str: ...
+
+    @property
+    def vocab_size(self) -> int: ...
+
+    def build(self, numerics: Numerics, prompt_length: int = 0) -> LanguageModel: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where a model comes from."""
+
+    architecture: Architecture
+    tokenizer: Tokenizer
+    # None for a model that starts from random weights.
+    load: Callable[[Layout], Weights] | None
+    # Changes if the weights do, and not if they move.
+    fingerprint: str
+    # Of a soft prompt among the weights.
+    prompt_length: int = 0
+
+    def __post_init__(self) -> None:
+        if self.tokenizer.size > self.architecture.vocab_size:
+            raise UserError(
+                f"The tokenizer has {self.tokenizer.size} tokens and the model only "
+                f"{self.architecture.vocab_size}. Name the model's own in Model.tokenizer."
+            )
+
+
+def check_shapes(
+    where: object, found: Mapping[str, tuple[int, ...]], needed: Mapping[str, tuple[int, ...]]
+) -> None:
+    """Refuses weights that would load only in part."""
+    for name, shape in needed.items():
+        if name not in found:
+            raise UserError(f"The weights in {where} lack {name}.")
+        if found[name] != shape:
+            raise UserError(f"In {where}, {name} has the shape {found[name]} and not {shape}.")
+    if extra := sorted(found.keys() - needed.keys()):
+        raise UserError(
+            f"The weights in {where} hold {extra[0]}, which this architecture has no place for."
+        )

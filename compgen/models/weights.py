@@ -1,0 +1,60 @@
+"""Putting a network's weights on a mesh: shapes, then shardings, then allocation."""
+
+import functools
+import zlib
+from collections.abc import Callable, Mapping
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from compgen.models.axes import partition
+from compgen.models.network import Network, Weights
+
+# The shape, type and sharding of each array that is wanted.
+Layout = Mapping[str, jax.ShapeDtypeStruct]
+
+# Reads a part of the named parameter.
+Reader = Callable[[str, tuple[slice, ...]], np.ndarray]
+
+
+def layout(network: Network, mesh: Mesh) -> dict[str, jax.ShapeDtypeStruct]:
+    placed = {}
+    for name, parameter in network.parameters().items():
+        value = parameter.get_value()
+        sharding = NamedSharding(mesh, partition(parameter.axes, value.shape, mesh))
+        placed[name] = jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=sharding)
+    return placed
+
+
+def read_shards(read: Reader, wanted: Layout) -> Weights:
+    """Each host reads only the parts that its own devices hold."""
+
+    def place(name: str, array: jax.ShapeDtypeStruct) -> jax.Array:
+        return jax.make_array_from_callback(
+            array.shape,
+            array.sharding,
+            lambda index: np.ascontiguousarray(read(name, index or ()), array.dtype),
+        )
+
+    return {name: place(name, array) for name, array in wanted.items()}
+
+
+def random_weights(network: Network, wanted: Layout, seed: int) -> Weights:
+    """Fresh weights. They depend on the seed and their names, and not on the mesh."""
+    declared = network.parameters()
+    return {
+        name: _normal(array.shape, array.sharding)(
+            np.uint32([seed, zlib.crc32(name.encode())]), declared[name].mean, declared[name].std
+        )
+        for name, array in wanted.items()
+    }
+
+
+@functools.cache
+def _normal(shape: tuple[int, ...], sharding: NamedSharding) -> Callable[..., jax.Array]:
+    def draw(words: jax.Array, mean: float, std: float) -> jax.Array:
+        key = jax.random.wrap_key_data(words, impl="threefry2x32")
+        return mean + std * jax.random.normal(key, shape)
+
+    return jax.jit(draw, out_shardings=sharding)
