@@ -1,0 +1,76 @@
+"""Metrics beyond a task's own: the user's, or one of ours that the task does not have."""
+
+import numbers
+import runpy
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+import numpy as np
+
+from compgen.data.examples import Example
+from compgen.errors import UserError, unknown
+from compgen.metrics import errors, text
+
+# One example's score: True, False or a fraction; None where the metric does not apply.
+Metric = Callable[[Example, str], float | None]
+Scorer = Callable[[Example, str], dict[str, float]]
+
+BUILT_IN: dict[str, Scorer] = {"rouge": text.rouge, "squad": text.squad}
+
+# The keys that a split's summary may have already.
+_TAKEN = {
+    *errors.KINDS, "n", "of", "data", "headline", "errors", "share_of_errors", "hit_length_limit",
+    "exact_match", "semantic_match", "original_exact_match", "original_semantic_match",
+    "rouge1", "rouge2", "rougeL", "f1", "accuracy", "by_category", "by_group", "by_depth",
+    "prediction_length", "gold_length", "train_length", "prediction_likelihood", "gold_likelihood",
+}  # fmt: skip
+
+
+def _scorer(metric: Metric, name: str) -> Scorer:
+    def scores(example: Example, prediction: str) -> dict[str, float]:
+        value = metric(example, prediction)
+        if value is None:
+            return {}
+        if not isinstance(value, numbers.Real | np.bool_) or not 0 <= float(value) <= 1:
+            raise UserError(
+                f"The metric {name} gave {value!r} for example {example.id}. "
+                "It must give True, False, a number from 0 to 1, or None."
+            )
+        return {name: float(value)}
+
+    return scores
+
+
+def _load(reference: str) -> object:
+    source, colon, name = reference.rpartition(":")
+    if not colon:
+        hint = f"Choose from {', '.join(BUILT_IN)}, or name your own as file.py:function."
+        raise unknown("metric", reference, BUILT_IN, hint)
+    try:
+        members = runpy.run_path(source) if source.endswith(".py") else vars(import_module(source))
+    except (ImportError, OSError) as error:
+        raise UserError(f"Cannot load the metric {reference}: {error}.") from None
+    if name not in members:
+        raise unknown("metric", name, members, f"{source} does not define it.")
+    return members[name]
+
+
+def resolve(metrics: Sequence[str | Metric]) -> dict[str, Scorer]:
+    """Takes functions, built-in names, `module:function` and `file.py:function`."""
+    found = {}
+    for metric in [metrics] if isinstance(metrics, str) else metrics:
+        if isinstance(metric, str) and metric in BUILT_IN:
+            found[metric] = BUILT_IN[metric]
+            continue
+        function = _load(metric) if isinstance(metric, str) else metric
+        name = (
+            metric.rpartition(":")[2]
+            if isinstance(metric, str)
+            else getattr(metric, "__name__", "")
+        )
+        if not callable(function) or not name.isidentifier():
+            raise UserError(f"A metric must be a function with a name, and {metric!r} is not.")
+        if name in found or name in BUILT_IN or name in _TAKEN or name.endswith("_ci"):
+            raise UserError(f"The metric's name {name!r} is taken. Rename the function.")
+        found[name] = _scorer(function, name)
+    return found

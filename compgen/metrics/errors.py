@@ -1,0 +1,103 @@
+"""The kinds of error of Qiu et al. (section 4.2), found in one split's predictions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from compgen.forms.formalism import Formalism
+from compgen.metrics.intervals import estimate, mean_interval
+from compgen.metrics.matching import tokens, unbalanced
+from compgen.metrics.prior import Prior
+
+KINDS = (
+    "unbalanced", "train_copy", "single_domain", "missing_conjuncts", "extra_conjuncts",
+    "commoner_trigram", "unseen_symbol",
+)  # fmt: skip
+
+_CALENDAR = "CreateCommitEventWrapper"
+_ORG_CHART = frozenset({"FindManager", "FindReports", "FindTeamOf"})
+
+
+def joins_domains(program: Sequence[str]) -> bool:
+    """Whether these tokens of SMCalFlow-CS both make an event and ask the organization chart."""
+    return _CALENDAR in program and not _ORG_CHART.isdisjoint(program)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    prediction: str
+    target: str
+    correct: bool
+    # Both in the original form, if the task's is an intermediate one. None has no way back.
+    original: tuple[str | None, str]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    summary: dict[str, Any]
+    # For each attempt: its kinds of error, and the symbols on either side that training lacks.
+    kinds: list[list[str]]
+    unseen: list[list[str]]
+
+
+def _mean(name: str, values: list[float]) -> dict[str, Any]:
+    low, high = mean_interval(values) if len(values) > 1 else (values[0], values[0])
+    return {name: fmean(values), f"{name}_ci": [max(0.0, low), high]}
+
+
+def analyse_errors(
+    attempts: Sequence[Attempt],
+    formalism: Formalism,
+    prior: Prior | None,
+    *,
+    domains: bool = False,
+    conjuncts: Callable[[str], Iterable[object] | None] | None = None,
+) -> Analysis:
+    """Only a wrong prediction has errors. A kind that can't be told is left out, never zero."""
+    applies = {"unbalanced"}
+    applies |= {"train_copy", "commoner_trigram", "unseen_symbol"} if prior else set()
+    applies |= {"missing_conjuncts", "extra_conjuncts"} if conjuncts else set()
+    measured: dict[str, list[float]] = defaultdict(list)
+    kinds, unseen = [], []
+    for attempt in attempts:
+        gold = tokens(attempt.target, formalism)
+        predicted = gold if attempt.correct else tokens(attempt.prediction, formalism)
+        measured["gold_length"].append(len(gold))
+        measured["prediction_length"].append(len(predicted))
+        found = {"unbalanced": not attempt.correct and unbalanced(attempt.prediction)}
+        new = set()
+        if prior:
+            measured["gold_likelihood"].append(100 * prior.likelihood(gold))
+            measured["prediction_likelihood"].append(100 * prior.likelihood(predicted))
+            new = prior.unseen(gold)
+            if not attempt.correct:
+                found["train_copy"] = predicted in prior
+                found["commoner_trigram"] = prior.prefers(predicted, gold)
+                found["unseen_symbol"] = bool(new)
+                new |= prior.unseen(predicted)
+        if domains and joins_domains(gold):
+            applies.add("single_domain")
+            found["single_domain"] = not joins_domains(predicted)
+        if conjuncts and not attempt.correct and attempt.original[0] is not None:
+            has, needs = conjuncts(attempt.original[0]), conjuncts(attempt.original[1])
+            if has is not None and needs is not None:
+                found["missing_conjuncts"] = bool(set(needs) - set(has))
+                found["extra_conjuncts"] = bool(set(has) - set(needs))
+        kinds.append([kind for kind in KINDS if found.get(kind)])
+        unseen.append(sorted(new))
+
+    errors = sum(not attempt.correct for attempt in attempts)
+    summary: dict[str, Any] = {"errors": errors}
+    shares = {}
+    for kind in filter(applies.__contains__, KINDS):
+        made = [kind in found_kinds for found_kinds in kinds]
+        summary |= estimate(kind, made)
+        shares[kind] = 100 * sum(made) / errors if errors else 0.0
+    summary["share_of_errors"] = shares
+    for name, values in measured.items():
+        summary |= {name: fmean(values)} if name.startswith("gold") else _mean(name, values)
+    if prior:
+        summary["train_length"] = prior.mean_length
+    return Analysis(summary, kinds, unseen)

@@ -1,0 +1,48 @@
+"""Metrics for outputs in natural language. Each gives one example's scores, between 0 and 1."""
+
+import functools
+import re
+import string
+from collections import Counter
+from typing import Any
+
+from compgen.data.examples import Example
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+@functools.cache
+def _rouge_scorer() -> Any:
+    from rouge_score import rouge_scorer, tokenizers  # Imports NLTK, which takes a second.
+
+    # Given no tokenizer, the scorer logs that it made one.
+    stemming = tokenizers.DefaultTokenizer(use_stemmer=True)
+    return rouge_scorer.RougeScorer(["rouge1", "rouge2", "rougeLsum"], tokenizer=stemming)
+
+
+def rouge(example: Example, prediction: str) -> dict[str, float]:
+    """F-measures with Porter stemming. ROUGE-L is the summary-level one, as in the Perl scorer."""
+    targets = [_SENTENCE_END.sub("\n", text) for text in (example.target, *example.alternatives)]
+    scores = _rouge_scorer().score_multi(targets, _SENTENCE_END.sub("\n", prediction))
+    return {name.removesuffix("sum"): float(score.fmeasure) for name, score in scores.items()}
+
+
+def _answer_words(text: str) -> list[str]:
+    return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def _f1(predicted: list[str], gold: list[str]) -> float:
+    shared = (Counter(predicted) & Counter(gold)).total()
+    return 2 * shared / (len(predicted) + len(gold)) if shared else 0.0
+
+
+def squad(example: Example, prediction: str) -> dict[str, float]:
+    """SQuAD 1.1's scores: the best over the answers, without case, punctuation and articles."""
+    predicted = _answer_words(prediction)
+    answers = [_answer_words(text) for text in (example.target, *example.alternatives)]
+    return {
+        "exact_match": predicted in answers,
+        "f1": max(_f1(predicted, answer) for answer in answers),
+    }

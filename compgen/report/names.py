@@ -1,0 +1,69 @@
+"""What people call the things that results.json has keys for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+METHODS = {
+    "finetune": "fine-tuning",
+    "prompt": "prompt tuning",
+    "lora": "LoRA",
+    "icl": "in-context",
+    "none": "no training",
+}
+
+SCORES = {
+    "exact_match": "exact match",
+    "semantic_match": "semantic match",
+    "original_exact_match": "exact match, original form",
+    "original_semantic_match": "semantic match, original form",
+    "rouge1": "ROUGE-1",
+    "rouge2": "ROUGE-2",
+    "rougeL": "ROUGE-L",
+    "f1": "F1",
+}
+
+# Each kind of error: its name, and what a wrong prediction of that kind is.
+ERRORS = {
+    "unbalanced": ("unbalanced brackets", "has unbalanced brackets outside string literals"),
+    "train_copy": ("copy of a training target", "equals some training target"),
+    "single_domain": ("single domain", "does not join the two domains where the gold does"),
+    "missing_conjuncts": ("missing conjuncts", "lacks a conjunct of the gold query"),
+    "extra_conjuncts": ("extra conjuncts", "has a conjunct that the gold query lacks"),
+    "commoner_trigram": (
+        "commoner trigram",
+        "first goes wrong with a trigram that training has more often than the right one",
+    ),
+    "unseen_symbol": ("unseen symbol", "is for a gold program with a symbol unseen in training"),
+}
+
+
+def score_keys(summary: Mapping[str, Any]) -> list[str]:
+    """The keys of a split's scores, the user's own included, with the headline first."""
+    others = (*ERRORS, "prediction_length", "prediction_likelihood")
+    keys = [key for key in summary if f"{key}_ci" in summary and key not in others]
+    return list(dict.fromkeys([headline(summary), *keys]))
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    return summary.get("headline", "exact_match")
+
+
+def score(key: str) -> str:
+    return SCORES.get(key, key)
+
+
+def method(name: str, retriever: str | None = None, oracle: bool = False) -> str:
+    detail = ", ".join(filter(None, [retriever, "oracle" if oracle else None]))
+    return METHODS.get(name, name) + (f" ({detail})" if detail else "")
+
+
+def size(parameters: float) -> str:
+    """60506624 as 60.5M."""
+    for unit, scale in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)):
+        if parameters >= 0.9995 * scale:
+            return f"{parameters / scale:.3g}{unit}"
+    return f"{parameters:.3g}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,0 +1,101 @@
+"""Scores as tables on stdout."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from compgen.report import names
+
+Summary = Mapping[str, Any]
+
+
+def console() -> Console:
+    # A pipe has no width to fit, and a wrapped table would break `grep`.
+    width = None if sys.stdout.isatty() else 1000
+    return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it can't drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(
+            Text(printable(name)), justify="right" if index else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    print()
+    console().print(table)
+
+
+def _with_interval(summary: Summary, key: str) -> str:
+    low, high = summary[f"{key}_ci"]
+    return f"{summary[key]:.1f} [{low:.1f}, {high:.1f}]"
+
+
+def _print_breakdown(title: str, cells: Mapping[str, Summary], key: str) -> None:
+    rows = [[name, f"{cell['n']:,}", _with_interval(cell, key)] for name, cell in cells.items()]
+    if rows:
+        _print_table([title, "n", names.score(key)], rows)
+
+
+def _print_analysis(split: str, summary: Summary) -> None:
+    key = names.headline(summary)
+    if len(summary.get("by_category", ())) > 1:
+        _print_breakdown(f"{split}, by category", summary["by_category"], key)
+    _print_breakdown(f"{split}, by group", summary.get("by_group", {}), key)
+    depths = {
+        f"{kind.upper()} depth {depth}": cell
+        for kind, cells in summary.get("by_depth", {}).items()
+        for depth, cell in cells.items()
+    }
+    _print_breakdown(f"{split}, by recursion", depths, key)
+    if shares := summary.get("share_of_errors"):
+        _print_table(
+            [f"{split}, {names.count(summary['errors'], 'error')}", "% of all", "% of errors"],
+            [
+                [names.ERRORS[kind][0], _with_interval(summary, kind), f"{shares[kind]:.1f}"]
+                for kind in names.ERRORS
+                if kind in shares
+            ],
+        )
+    if "prediction_length" in summary:
+        sides = ("prediction", "gold", "train")
+        rows = [
+            [
+                title,
+                *(f"{summary[k]:.1f}" if (k := f"{s}_{what}") in summary else "" for s in sides),
+            ]
+            for what, title in (
+                ("length", "length in tokens"),
+                ("likelihood", "trigram likelihood"),
+            )
+            if f"gold_{what}" in summary
+        ]
+        _print_table([f"{split}, mean", "predicted", "gold", "training"], rows)
+
+
+def print_scores(splits: Mapping[str, Summary]) -> None:
+    """Prints each split's analysis and then, last so that they stay in view, the scores."""
+    for split, summary in splits.items():
+        if split != "validation" or len(splits) == 1:
+            _print_analysis(split, summary)
+    rows = []
+    for split, summary in splits.items():
+        n, whole = summary["n"], summary.get("of") or summary["n"]
+        size = f"{n:,}" if n == whole else f"{n:,} of {whole:,}"
+        for key in names.score_keys(summary):
+            rows.append([split, size, names.score(key), _with_interval(summary, key)])
+    _print_table(["split", "n", "metric", "score [95% interval]"], rows)
+    for split, summary in splits.items():
+        if cut := summary.get("hit_length_limit"):
+            print(f"{printable(split)}: {names.count(cut, 'output')} hit the length limit.")
