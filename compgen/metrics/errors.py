@@ -1,7 +1,7 @@
 """The kinds of error of Qiu et al. (section 4.2), found in one split's predictions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -53,7 +53,7 @@ def analyse_errors(
     prior: Prior | None,
     *,
     domains: bool = False,
-    conjuncts: Callable[[str], Iterable[object] | None] | None = None,
+    conjuncts: Callable[[str], tuple[str, frozenset[str]] | None] | None = None,
 ) -> Analysis:
     """Only a wrong prediction has errors. A kind that can't be told is left out, never zero."""
     applies = {"unbalanced"}
@@ -83,8 +83,8 @@ def analyse_errors(
         if conjuncts and not attempt.correct and attempt.original[0] is not None:
             has, needs = conjuncts(attempt.original[0]), conjuncts(attempt.original[1])
             if has is not None and needs is not None:
-                found["missing_conjuncts"] = bool(set(needs) - set(has))
-                found["extra_conjuncts"] = bool(set(has) - set(needs))
+                found["missing_conjuncts"] = bool(needs[1] - has[1])
+                found["extra_conjuncts"] = bool(has[1] - needs[1])
         kinds.append([kind for kind in KINDS if found.get(kind)])
         unseen.append(sorted(new))
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from compgen.data.examples import Example
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+# Tokenized CNN/DailyMail has a space before a full stop, and at times none after it.
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=\s\.)")
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 

@@ -1,6 +1,7 @@
 """What people call the things that results.json has keys for."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 METHODS = {
@@ -33,7 +34,7 @@ ERRORS = {
         "commoner trigram",
         "first goes wrong with a trigram that training has more often than the right one",
     ),
-    "unseen_symbol": ("unseen symbol", "is for a gold program with a symbol unseen in training"),
+    "unseen_symbol": ("unseen gold symbol", "needed a symbol that no training target has"),
 }
 
 
@@ -55,6 +56,13 @@ def score(key: str) -> str:
 def method(name: str, retriever: str | None = None, oracle: bool = False) -> str:
     detail = ", ".join(filter(None, [retriever, "oracle" if oracle else None]))
     return METHODS.get(name, name) + (f" ({detail})" if detail else "")
+
+
+def tasks(named: Iterable[str]) -> dict[str, str]:
+    """A user's task is a whole path. Its last part will do, if no other task ends in it."""
+    last = {task: task.rstrip("/").rpartition("/")[2] for task in sorted(named)}
+    uses = Counter(last.values())
+    return {task: name if uses[name] == 1 else task for task, name in last.items()}
 
 
 def size(parameters: float) -> str:

@@ -1,0 +1,68 @@
+"""Score and analyse anybody's predictions: one a line, or JSON Lines as we or T5X write them."""
+
+import argparse
+import io
+import json
+import re
+import sys
+from pathlib import Path
+
+
+def parameter_count(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?)([kmbt]?)", text.lower())
+    count = round(float(match[1]) * 1000 ** " kmbt".index(match[2] or " ")) if match else 0
+    if count < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count such as 220M or 11B")
+    return count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK")
+    parser.add_argument("predictions", metavar="PREDICTIONS", help="a file, or - for stdin")
+    parser.add_argument("--split", metavar="S", help="default: the first that the task scores")
+    parser.add_argument("--limit", type=int, metavar="N", help="they are for this --limit's sample")
+    parser.add_argument("--per-category", action="store_true", help="N of each category")
+    parser.add_argument(
+        "--metric",
+        action="append",
+        default=[],
+        help="one more metric: rouge, squad, file.py:function or module:function",
+    )
+    parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
+    saving = parser.add_argument_group("to keep them as a run, for `cgen report` and `compare`")
+    saving.add_argument("--out", metavar="DIR")
+    saving.add_argument("--model", metavar="NAME", help="default: the file's name")
+    saving.add_argument("--parameters", type=parameter_count, metavar="N", help="such as 220M")
+    saving.add_argument("--method", default="external", metavar="NAME")
+    saving.add_argument("--seed", type=int, default=0, metavar="N")
+
+
+def main(args: argparse.Namespace) -> None:
+    from compgen.benchmarks import registry
+    from compgen.benchmarks.predictions import read_predictions
+    from compgen.benchmarks.scoring import score
+    from compgen.data.examples import fingerprint
+    from compgen.records import files
+    from compgen.report.terminal import print_scores
+
+    benchmark = registry.find(args.task)
+    split = benchmark.split_name(args.split or (*benchmark.scored_splits, "test")[0])
+    examples = benchmark.sample(split, args.limit, per_category=args.per_category)
+    origin = name = args.predictions
+    if name == "-":
+        origin, name = sys.stdin.buffer, "stdin"
+    elif files.is_remote(name):
+        origin = io.BytesIO(files.locate(name).read_bytes())
+    predictions = read_predictions(origin, name, examples)
+    scores = score(benchmark, examples, predictions, metrics=args.metric)
+    scores.summary.update(data=fingerprint(examples), of=len(benchmark.examples(split)))
+    if args.out:
+        from compgen.report.outside import save_scores
+
+        system = {key: getattr(args, key) for key in ("method", "seed", "parameters")}
+        system |= {"task": benchmark.name, "model": args.model or Path(name).stem}
+        save_scores(args.out, system, split, scores)
+    if args.json:
+        print(json.dumps(scores.summary, indent=2))
+    else:
+        print_scores({split: scores.summary})

@@ -1,0 +1,119 @@
+"""Which runs belong on one curve.
+
+Runs are averaged only if they differ in nothing but the seed. A curve joins models of one lineage
+under one method, and a mean joins tasks of one data set. Any setting that differs among those runs
+starts a line of its own, except the few that are usually tuned for each size or task.
+"""
+
+import fnmatch
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from compgen.report import names
+from compgen.report.aggregates import data_set
+from compgen.report.runs import Run
+
+# These are told apart elsewhere: by results.json, or by the fingerprint of the scored examples.
+_ELSEWHERE = {
+    "Run.task", "Run.method", "Run.seed", "Run.out",
+    "Evaluation.limit", "Evaluation.per_category", "Evaluation.splits", "Evaluation.metrics",
+}  # fmt: skip
+_MODEL = ("Run.model", "Model.*")
+_TUNED = ("Optimizer.learning_rate", "Train.steps", "Train.batch_size")
+_DATA = "training data"
+
+_SIZE = re.compile(
+    r"[-_.](?:tiny|mini|small|base|medium|large|x+l|\d+(?:\.\d+)?[mb])(?=$|[-_.])", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, order=True)
+class Line:
+    """A way of using a lineage of models: what a curve, a colour and a column stand for."""
+
+    rank: int
+    method: str
+    lineage: str
+    oracle: bool
+    retriever: str
+    variant: tuple[str, ...]
+
+    @property
+    def setup(self) -> str:
+        return ", ".join([names.method(self.method, self.retriever, self.oracle), *self.variant])
+
+    @property
+    def label(self) -> str:
+        return ": ".join(filter(None, [self.lineage, self.setup]))
+
+
+def lineage(run: Run) -> str:
+    """The model's name without its size. flan-t5 is no larger t5: it was trained otherwise."""
+    name, sizes = _SIZE.subn("", run.model.rstrip("/").rpartition("/")[2])
+    return name if sizes else run.family
+
+
+def _value(run: Run, key: str) -> str:
+    if key == _DATA:
+        return (run.train_data or "none")[:8]
+    return run.settings.get(key, "unset").removeprefix('"').removesuffix('"')
+
+
+def _grouped(runs: Iterable[Run], by: Callable[[Run], Hashable]) -> list[list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[by(run)].append(run)
+    return list(groups.values())
+
+
+def _matches(key: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(key, pattern) for pattern in patterns)
+
+
+def differing(runs: Sequence[Run]) -> list[str]:
+    """The settings, other than the task, method and seed, that these runs do not agree on."""
+    keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _ELSEWHERE)
+    return [key for key in keys if len({run.settings.get(key) for run in runs}) > 1]
+
+
+def tuned_apart(runs: Sequence[Run]) -> list[str]:
+    """Of the settings that may differ along a line, those that do."""
+    return [key for key in differing(runs) if key in _TUNED]
+
+
+def _axes(runs: Sequence[Run]) -> list[str]:
+    """The fewest settings that tell apart every variant among runs of one method and data set."""
+    axes: list[str] = []
+
+    def add(key: str, within: Callable[[Run], Hashable]) -> None:
+        groups = _grouped(runs, lambda run: (within(run), *(_value(run, axis) for axis in axes)))
+        if any(len({_value(run, key) for run in group}) > 1 for group in groups):
+            axes.append(key)
+
+    keys = differing(runs)
+    for key in keys:
+        if not _matches(key, _MODEL + _TUNED):
+            add(key, within=lambda run: None)
+    for key in keys:
+        add(key, within=lambda run: (run.task, run.model, run.parameters))
+    add(_DATA, within=lambda run: run.task)
+    return axes
+
+
+def assign_lines(runs: Sequence[Run]) -> dict[Run, Line]:
+    order = list(names.METHODS)
+    lines = {}
+    for group in _grouped(runs, lambda run: (data_set(run.task), lineage(run), run.method_name)):
+        axes = _axes(group)
+        for run in group:
+            lines[run] = Line(
+                rank=order.index(run.method) if run.method in order else len(order),
+                method=run.method,
+                lineage=lineage(run),
+                oracle=run.oracle,
+                retriever=run.retriever or "",
+                variant=tuple(f"{axis}={_value(run, axis)}" for axis in axes),
+            )
+    return lines

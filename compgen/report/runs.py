@@ -1,0 +1,163 @@
+"""Finding run folders, and reading them compactly enough to hold hundreds at once."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from etils import epath
+from numpy.typing import NDArray
+
+from compgen.errors import UserError
+from compgen.records import files
+from compgen.records.folder import RunFolder
+from compgen.report import names
+
+
+class Item(NamedTuple):
+    id: str
+    input: str
+    target: str
+    category: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What one run made of one split. The sequences have an entry an example."""
+
+    summary: Mapping[str, Any]
+    fingerprint: str
+    items: Sequence[Item]
+    predictions: Sequence[str]
+    correct: Sequence[bool]
+    errors: Sequence[tuple[str, ...]]
+    scores: Mapping[str, NDArray[np.float64]]
+    unseen: frozenset[str]
+
+    def values(self, key: str) -> NDArray[np.float64] | None:
+        """Each example's score, or whether it has this kind of error; None if not recorded."""
+        if key not in self.summary:
+            return None
+        if key in names.ERRORS:
+            return np.array([key in kinds for kinds in self.errors], float)
+        return np.array(self.correct, float) if key == "exact_match" else self.scores.get(key)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    path: str
+    task: str
+    model: str
+    family: str
+    parameters: int | None
+    method: str
+    retriever: str | None
+    oracle: bool
+    seed: int
+    # By gin name, each as JSON, without those that only say how the run was executed.
+    settings: Mapping[str, str]
+    train_data: str | None
+    train: Mapping[str, Any]
+    log: Sequence[Mapping[str, Any]]
+    outcomes: Mapping[str, Outcome]
+
+    @property
+    def method_name(self) -> str:
+        return names.method(self.method, self.retriever, self.oracle)
+
+
+def _search(path: epath.Path, seen: set[str]) -> Iterator[RunFolder]:
+    real = str(path) if files.is_remote(path) else os.path.realpath(path)
+    if real in seen:  # named twice, or a loop of links
+        return
+    seen.add(real)
+    folder = RunFolder(path)
+    if folder.started or folder.complete:
+        yield folder
+        return
+    for child in sorted(path.iterdir()):
+        if not child.name.startswith((".", "_")) and child.is_dir():
+            yield from _search(child, seen)
+
+
+def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
+    """The run folders at or under `paths`, but none under a name that starts with `.` or `_`."""
+    found: list[RunFolder] = []
+    seen: set[str] = set()
+    for path in map(files.locate, paths):
+        if not path.is_dir():
+            raise UserError(f"{path} is not a folder. Name a run's folder, or one that holds runs.")
+        found += _search(path, seen)
+    return found
+
+
+def _outcome(
+    summary: Mapping[str, Any], rows: list[dict[str, Any]], shared: dict[str, list[Item]]
+) -> Outcome:
+    if len(rows) != summary["n"]:
+        raise ValueError(f"a split has {len(rows)} predictions, and was scored on {summary['n']}")
+    for key in (names.headline(summary), f"{names.headline(summary)}_ci"):
+        if key not in summary:
+            raise KeyError(key)
+    items = [Item(str(row["id"]), row["input"], row["target"], row.get("category")) for row in rows]
+    fingerprint = hashlib.sha256(json.dumps(items).encode()).hexdigest()
+    recorded = [row.get("scores", {}) for row in rows]
+    return Outcome(
+        summary=summary,
+        fingerprint=fingerprint,
+        items=shared.setdefault(fingerprint, items),
+        predictions=[sys.intern(row["prediction"]) for row in rows],
+        correct=[bool(row["correct"]) for row in rows],
+        errors=[tuple(map(sys.intern, row.get("errors", ()))) for row in rows],
+        scores={
+            key: np.array([scores.get(key) for scores in recorded], float)  # None becomes NaN
+            for key in set().union(*recorded)
+        },
+        unseen=frozenset(symbol for row in rows for symbol in row.get("unseen", ())),
+    )
+
+
+def read_run(
+    folder: RunFolder,
+    shared: dict[str, list[Item]] | None = None,
+    results: Mapping[str, Any] | None = None,
+) -> Run:
+    """Reads a finished run. Runs read with the same `shared` keep one copy of their examples."""
+    shared = {} if shared is None else shared
+    results = results or folder.read_results()
+    config = folder.read_config() if folder.started else {}
+    try:
+        execution = set(config.get("execution", ()))
+        return Run(
+            path=str(folder.path),
+            task=results["task"],
+            model=results["model"],
+            family=results.get("family") or "",
+            parameters=results.get("parameters"),
+            method=results["method"],
+            retriever=results.get("retriever"),
+            oracle=bool(results.get("oracle")),
+            seed=results["seed"],
+            settings={
+                f"{section}.{name}": json.dumps(value, ensure_ascii=False, sort_keys=True)
+                for section, values in config.get("settings", {}).items()
+                for name, value in values.items()
+                if f"{section}.{name}" not in execution
+            },
+            train_data=(results.get("provenance") or {}).get("train_data"),
+            train=results.get("train") or {},
+            log=folder.read_metrics(),
+            outcomes={
+                split: _outcome(summary, folder.read_predictions(split), shared)
+                for split, summary in results["splits"].items()
+            },
+        )
+    except UserError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UserError(f"The run in {folder.path} is damaged: {cause}.") from None

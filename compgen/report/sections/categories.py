@@ -1,0 +1,79 @@
+"""Scores by category and by depth of recursion: the COGS tables of both papers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from compgen.report import names, published
+from compgen.report.charts import Chart, Panel, Series, shaded
+from compgen.report.sections import Section
+from compgen.report.study import Estimate, Evaluation, Point, Study, over_seeds
+from compgen.report.tables import Cell, Table
+
+_METATEXT = (
+    " The MetaText columns are the published scores of Howland et al. (2022), on all 1,000 "
+    "examples of a category in the original form."
+)
+
+
+def _breakdown(point: Point, *path: str) -> list[Mapping[str, Any]]:
+    """For each seed, the part of its summary at `path`."""
+    found = [outcome.summary for outcome in point.parts[0].values()]
+    for key in path:
+        found = [summary.get(key, {}) for summary in found]
+    return found
+
+
+def _estimates(point: Point, key: str, *path: str) -> dict[str, Estimate]:
+    cells = {
+        name: over_seeds(_breakdown(point, *path, name), key)
+        for name in _breakdown(point, *path)[0]
+    }
+    return {name: estimate for name, estimate in cells.items() if estimate}
+
+
+def _table(study: Study, evaluation: Evaluation) -> Table:
+    points = [(line, point) for line, points in evaluation.curves.items() for point in points]
+    header = ["category", "n", *(f"{point.model}: {line.setup}" for line, point in points)]
+    rows: list[list[Cell]] = []
+    for by, label in (("by_group", "all {}"), ("by_category", "{}")):
+        columns = [_estimates(point, evaluation.headline, by) for _, point in points]
+        for name, cell in _breakdown(points[0][1], by)[0].items():
+            rows.append([label.format(name), cell["n"], *(column.get(name) for column in columns)])
+    caption = f"{names.score(evaluation.headline).capitalize()} (%), with 95% intervals."
+    if study.published and evaluation.parts[0] in (("cogs", "gen"), ("cogs_original", "gen")):
+        header += [f"MetaText: {model}" for model in published.METATEXT_MODELS]
+        caption += _METATEXT
+        for row in rows:
+            scores = published.METATEXT.get(str(row[0]))
+            row += map(float, scores) if scores else (None, None)
+    title = f"{evaluation.label}, by category"
+    return Table(f"categories_{evaluation.label}", title, caption, header, rows if rows[1:] else [])
+
+
+def _depth_panel(study: Study, evaluation: Evaluation, kind: str) -> Panel:
+    panel = Panel(f"{evaluation.label}, {kind.upper()} recursion", "exact match (%)")
+    for line, points in evaluation.curves.items():
+        for index, point in enumerate(points):
+            if by_depth := _estimates(point, "exact_match", "by_depth", kind):
+                style = replace(shaded(study.styles[line], index, len(points)), marker=".")
+                x, y = list(map(int, by_depth)), [e.value for e in by_depth.values()]
+                bars = [(e.low, e.high) for e in by_depth.values()]
+                panel.series.append(Series(f"{point.model}: {line.setup}", style, x, y, bars))
+    return panel
+
+
+def section(study: Study) -> Section:
+    splits = [e for e in (*study.overview, *study.detail) if not e.members]
+    panels = [
+        _depth_panel(study, evaluation, kind) for evaluation in splits for kind in ("cp", "pp")
+    ]
+    depth = Chart(
+        "recursion_depth",
+        "Depth of recursion",
+        "Nested clauses (CP) and prepositional phrases (PP), with 95% intervals. Darker is larger.",
+        [panel for panel in panels if panel.series],
+        x_label="depth",
+        y_top=100,
+    )
+    return Section("categories", "Categories", [*(_table(study, e) for e in splits), depth])

@@ -1,0 +1,104 @@
+"""The page in headless Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from compgen.data.examples import Example
+from compgen.report.page import write_report
+from tests.report.made_runs import examples, make_run
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+
+QUIET = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+]  # fmt: skip
+MARKUP = "</script><!--<img src=x onerror=alert(1)> $\\frac$ {{ 7*7 }} &amp; 東京"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    """Opens the report on the runs in tmp_path; then checks that it fetched and raised nothing."""
+    page, troubles = browser.new_page(offline=True), []
+    page.on("pageerror", troubles.append)
+    page.on("console", lambda message: troubles.append(message.text))
+    page.on("request", lambda r: r.url.endswith("report.html") or troubles.append(r.url))
+
+    def show():
+        write_report([tmp_path], tmp_path / "report.html")
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    yield show
+    page.close()
+    assert troubles == []
+
+
+def choose(page, found, **choices):
+    for name, label in choices.items():
+        page.select_option(f"[name={name}]", label=label)
+    expect(page.locator("#found")).to_have_text(found)
+
+
+def test_filters_and_the_token_diff(tmp_path, open_report):
+    data = examples()
+    predictions = [example.target for example in data[:70]] + ["f ( seen )"] * 30
+    predictions[3] = "f ( h ( x3 ) )"
+    make_run(tmp_path / "small", 50, data=data)
+    make_run(tmp_path / "base", model="t5-base", data=data, predictions=predictions)
+    page = open_report()
+    choose(page, "50 of 100 examples")
+    expect(page.locator("#list li")).to_have_count(25)
+    page.click("#more")
+    expect(page.locator("#list li")).to_have_count(50)
+    choose(page, "30 of 100 examples", show="missed by every run")
+    choose(page, "15 of 100 examples", category="odd")
+    choose(
+        page,
+        "20 of 100 examples",
+        category="any",
+        run="t5-base: fine-tuning, seed 0",
+        show="fixed, against another run",
+    )
+    choose(page, "1 of 100 examples", show="broken, against another run")
+    expect(page.locator("#list del")).to_have_text(["g"])
+    expect(page.locator("#list ins")).to_have_text(["h"])
+    expect(page.locator("#list .program").first.locator(".unseen")).to_have_text(["g", "x3"])
+    choose(page, "30 of 100 examples", show="all", kind="copy of a training target")
+    page.fill("[name=text]", "QUESTION 9")
+    choose(page, "10 of 100 examples")
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_users_text_stays_text(tmp_path, open_report):
+    data = [Example(MARKUP, MARKUP, MARKUP, MARKUP), Example("1", "a", "b", "plain")]
+    for size in (1, 2):
+        make_run(
+            tmp_path / str(size), task=MARKUP[2:], model=MARKUP, parameters=size, method=MARKUP,
+            data=data, predictions=[MARKUP + "!", "b"], settings={"A.b": MARKUP},
+        )  # fmt: skip
+    page = open_report()
+    expect(page.locator("#list dd")).to_have_text([MARKUP, MARKUP, MARKUP + "!"])
+    expect(page.locator("h1")).to_have_text(MARKUP[2:])
+    expect(page.locator("#scaling svg").first).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0
+
+
+def test_a_large_test_set_is_compressed_and_whole(tmp_path, open_report):
+    make_run(tmp_path / "few", task="a")
+    make_run(tmp_path / "many", 5999, task="b", data=examples(6000, "a rather long question"))
+    page = open_report()
+    assert page.locator("script[type='application/gzip']").count() == 1
+    choose(page, "1 of 6,000 examples", set="b test")
+    expect(page.locator("#list")).to_contain_text("a rather long question 5999")
