@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,12 @@ def fingerprint(examples: Iterable[Example]) -> str:
     """A digest of what the examples say, in their order. Ids are left out: they name rows only."""
     digest = hashlib.sha256()
     for example in examples:
-        fields = (example.input, example.target, example.category, example.alternatives)
-        digest.update(json.dumps(fields).encode())
+        said = (example.input, example.target, example.category, example.alternatives)
+        digest.update(json.dumps(said).encode())
     return digest.hexdigest()
+
+
+def to_json(example: Example) -> str:
+    """One line of JSON, without the fields that are empty."""
+    values = {field.name: getattr(example, field.name) for field in fields(example)}
+    return json.dumps({key: value for key, value in values.items() if value}, ensure_ascii=False)

@@ -73,9 +73,9 @@ def read_lines(origin: Origin, encoding: str | None = None) -> Iterator[str]:
             yield line
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """A whole file, for formats in which one line may hold many rows."""
-    with open_text(path) as text:
+    with open_text(path, encoding) as text:
         content = text.read().lstrip("\ufeff")
     if is_unicode(content):
         return content

@@ -1,0 +1,93 @@
+"""A user's file, in any of the usual formats, as examples."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+
+from compgen.data.delimited import read_rows
+from compgen.data.examples import Example
+from compgen.data.json_rows import read_json_rows
+from compgen.data.layout import (
+    Layout,
+    assign,
+    note_unused,
+)
+from compgen.data.table import Record, records
+from compgen.data.text import is_unicode, open_text
+from compgen.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+DEEPEST = 1000  # brackets within brackets; the benchmarks reach about 25
+
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_JSON_START = re.compile(r'[\s\ufeff]*(?:\[\s*)?\{\s*"[^"\t\n]*"\s*:')
+_STEP = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+
+
+def read_examples(path: Path, layout: Layout | None = None) -> list[Example]:
+    """Every row of the file, or a UserError with the line of the first broken one."""
+    layout = layout or Layout()
+    with open_text(path, layout.encoding) as text:
+        start = text.read(1000)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    is_json = suffix in _JSON_SUFFIXES or _JSON_START.match(start)
+    rows = _from_json(path, layout) if is_json else records(path, read_rows(path, layout), layout)
+    examples = [_example(path, row, *record) for row, record in enumerate(rows)]
+    if not examples:
+        raise UserError(f"{path} holds no examples.")
+    if len({example.id for example in examples}) < len(examples):
+        logger.warning("%s repeats some ids, so its rows are numbered instead.", path)
+        return [replace(example, id=str(row)) for row, example in enumerate(examples)]
+    return examples
+
+
+def _example(path: Path, row: int, line: int, values: dict[str, Any]) -> Example:
+    text = {}
+    for role, value in values.items():
+        if isinstance(value, list | dict | float):
+            raise UserError(f"{path}, line {line}: the {role} must be text, not {value!r:.60}.")
+        text[role] = str(value).lower() if isinstance(value, bool) else (value or "").strip()
+        if not text[role] and role in ("input", "target"):
+            raise UserError(f"{path}, line {line}: the {role} is missing or empty.")
+        if not text[role].isascii() and not is_unicode(text[role]):
+            raise UserError(f"{path}, line {line}: the {role} has half of a surrogate pair.")
+    target = text["target"]
+    if len(target) > DEEPEST and max(accumulate(_STEP.get(char, 0) for char in target)) > DEEPEST:
+        raise UserError(f"{path}, line {line}: brackets may nest {DEEPEST:,} deep at most.")
+    return Example(text.get("id") or str(row), text["input"], target, text.get("category") or None)
+
+
+def _from_json(path: Path, layout: Layout) -> Iterator[Record]:
+    rows = read_json_rows(path, layout.encoding)
+    first = next(rows, None)
+    if first is None:
+        return
+    if isinstance(first[1], list):  # Rows that are arrays make a table.
+        table = list(chain([first], rows))
+        for line, cells in table:
+            if not isinstance(cells, list) or not all(isinstance(cell, str) for cell in cells):
+                raise UserError(f"{path}, line {line}: expected an array of texts.")
+        yield from records(path, table, layout)
+        return
+    keys: dict[str, str] = {}
+    for line, row in chain([first], rows):
+        if not isinstance(row, dict):
+            raise UserError(f"{path}, line {line}: expected an object with an input and a target.")
+        if not keys:
+            # The first row need not have a category for later ones to have one.
+            extra = layout.category if isinstance(layout.category, str) else None
+            names = list(dict.fromkeys([*row, *filter(None, [extra])]))
+            places = assign(names, layout, f"{path}, line {line}")
+            note_unused(path, names, places)
+            keys = {"category": "category"} | {role: names[i] for role, i in places.items()}
+            if places.get("category") is None and "category" in (keys["input"], keys["target"]):
+                del keys["category"]
+        extra = None if extra in row else extra
+        yield line, {role: row.get(key) for role, key in keys.items()}
+    if extra:
+        raise UserError(f"{path}: no row has the key {extra!r}.")

@@ -1,0 +1,119 @@
+"""Tells a table's titles, header and examples apart, and checks that its rows are even."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from compgen.data.delimited import TITLE_ROWS, Row
+from compgen.data.layout import (
+    HOW_TO_SAY,
+    Layout,
+    assign,
+    assign_by_position,
+    named_roles,
+    note_unused,
+)
+from compgen.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+Record = tuple[int, dict[str, Any]]  # a line, and the value of each role
+
+_NAME = re.compile(r"[^\W\d][\w-]*(?: \w+){0,2}")
+
+
+def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:
+    if not rows:
+        return
+    start, has_header = _top(path, rows, layout)
+    for line, cells in rows[:start]:
+        logger.warning(
+            "%s, line %d: skipped as a title: %.80s", path, line, " ".join(cells).strip()
+        )
+    where = f"{path}, line {rows[start][0]}"
+    header = rows[start][1] if has_header else None
+    rows = rows[start + has_header :]
+    if header:
+        width = _filled(header)
+        places = assign(header[:width], layout, where)
+        note_unused(path, header, places)
+    else:
+        width, places = _unnamed_columns(rows, layout, where)
+    for line, cells in rows:
+        if cells == header:
+            logger.warning("%s, line %d: skipped, as it repeats the header.", path, line)
+        elif len(cells) < width or _filled(cells) > width:
+            cure = "Is a delimiter missing?"
+            if len(cells) > width:
+                cure = "A cell that holds the delimiter needs double quotes round it."
+            count = _filled(cells)
+            raise UserError(f"{path}, line {line}: {count} column(s) in place of {width}. {cure}")
+        else:
+            yield line, {role: cells[place] for role, place in places.items()}
+
+
+def _top(path: Path, rows: list[Row], layout: Layout) -> tuple[int, bool]:
+    """How many rows are titles, and whether a header follows them."""
+    top = [cells for _, cells in rows[:TITLE_ROWS]]
+    lone = next((i for i, cells in enumerate(top) if sum(map(bool, cells)) > 1), 0)
+    if layout.header is not False:
+        for i, cells in enumerate(top):
+            if named_roles(cells, layout) == 2:
+                # Rows above it that are as full as it is are data, and no titles.
+                if any(sum(map(bool, above)) >= sum(map(bool, cells)) for above in top[:i]):
+                    raise UserError(
+                        f"{path}, line {rows[i][0]}: this looks like a header, but full rows stand "
+                        f"above it. Delete it or them, or set `header` to false {HOW_TO_SAY}."
+                    )
+                return i, True
+        named = isinstance(layout.input, str) or isinstance(layout.target, str)
+        names = all(_NAME.fullmatch(cell) for cell in top[lone] if cell)
+        if layout.header or named or (names and named_roles(top[lone], layout)):
+            return lone, True
+        body = [" ".join(cells) for _, cells in rows[lone + 1 :]]
+        if names and len(body) > 1 and all(re.search(r"[(\[{=]", row) for row in body):
+            raise UserError(
+                f"{path}, line {rows[lone][0]}: is {' | '.join(top[lone])!r} a header? Name the "
+                f"`input` and `target` columns, or set `header` to true or false, {HOW_TO_SAY}."
+            )
+        if (
+            names
+            and len(body) > 9
+            and not any(all(map(_NAME.fullmatch, row)) for _, row in rows[lone + 1 :])
+        ):
+            logger.warning("%s, line %d: read as an example, not a header.", path, rows[lone][0])
+    # With no header, a lone cell may be a row that lost its delimiter, unless it stands apart.
+    apart = lone and rows[lone][0] > rows[lone - 1][0] + 1
+    if lone and not apart and not all(cells[0].startswith("#") for cells in top[:lone]):
+        raise UserError(
+            f"{path}, line {rows[0][0]}: only one cell is filled. If it is a title, delete it or "
+            "put a header below it; if it is an example, it lacks its input, target or delimiter."
+        )
+    return lone, False
+
+
+def _unnamed_columns(rows: list[Row], layout: Layout, where: str) -> tuple[int, dict[str, int]]:
+    width = Counter(_filled(cells) for _, cells in rows).most_common(1)[0][0]
+    if len({len(cells) for _, cells in rows}) == 1:  # The last column may be mostly empty.
+        width = max(_filled(cells) for _, cells in rows)
+    if layout.input or layout.target or layout.category:
+        return width, assign_by_position(width, layout, where)
+    used = [i for i in range(width) if any(cells[i : i + 1] != [""] for _, cells in rows)]
+    if len(used) > 2 and all(cells[used[0]].isdigit() for _, cells in rows if cells[used[0] :]):
+        raise UserError(
+            f"{where}: the first column may be row numbers or inputs. Add a header, or give "
+            f"`input` and `target` as column numbers {HOW_TO_SAY}."
+        )
+    places = assign_by_position(len(used), layout, where)
+    return width, {role: used[place] for role, place in places.items()}
+
+
+def _filled(cells: list[str]) -> int:
+    """The number of cells up to the last that is not empty."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
