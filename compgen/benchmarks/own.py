@@ -158,6 +158,8 @@ def _benchmark(
     read = cache(read)
     form = named(settings["formalism"], folder) if "formalism" in settings else None
     implied = ["conjuncts"] if isinstance(form, Sparql) else []
+    if "conjuncts" in settings.get("metrics", ()) and not implied:
+        raise UserError(f"{name}: the metric `conjuncts` needs `sparql` as the `formalism`.")
     return Benchmark(
         name,
         settings["description"],

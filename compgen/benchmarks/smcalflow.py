@@ -11,6 +11,7 @@ from compgen.data.sampling import permutation
 from compgen.data.sources import GITHUB, Source, present
 from compgen.errors import UserError
 from compgen.forms.lists import LISPRESS
+from compgen.metrics.errors import joins_domains
 
 _DATA = (
     f"{GITHUB}/berlino/grammar-prompting/b44075586a4f5e1bc195cc50535a85a5cbcbf322/data/"
@@ -34,15 +35,6 @@ _EVALUATION = {  # the same for every k
 SINGLE_DOMAIN_ROWS = 20_957  # A training file has these, and then its k cross-domain rows.
 _HALF = 360
 
-_ORG_CHART = {"FindManager", "FindReports", "FindTeamOf"}
-
-
-def domain(program: str) -> str:
-    """Cross-domain programs both create an event and look people up in the org chart."""
-    symbols = LISPRESS.atoms(program)
-    crosses = "CreateCommitEventWrapper" in symbols and symbols & _ORG_CHART
-    return "cross_domain" if crosses else "single_domain"
-
 
 def _rows(source: Source) -> list[Example]:
     path = source.fetch()
@@ -56,7 +48,8 @@ def _rows(source: Source) -> list[Example]:
                 f"{path}, line {line}: this is SMCalFlow-CS's first version, in LISP, whose scores "
                 "are not comparable. Give a folder of your own as the task."
             )
-        examples.append(Example(str(row), texts[0].strip(), texts[1].strip(), domain(texts[1])))
+        domain = "cross_domain" if joins_domains(LISPRESS.tokens(texts[1])) else "single_domain"
+        examples.append(Example(str(row), texts[0].strip(), texts[1].strip(), domain))
     return examples
 
 

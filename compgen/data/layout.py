@@ -85,7 +85,9 @@ def assign(names: Sequence[str], layout: Layout, where: str) -> dict[str, int]:
     left = [i for i, key in enumerate(keys) if key and i not in places.values()]
     missing = [role for role in ("input", "target") if role not in places]
     if len(missing) == len(left) == 1 or (layout.header and len(missing) == len(left)):
-        places.update(zip(missing, left, strict=True))
+        for role, place in zip(missing, left, strict=True):
+            logger.info("%s: reading %r as the %s.", where, names[place], role)
+            places[role] = place
     elif missing:
         raise UserError(
             f"{where}: cannot tell the {' and the '.join(missing)} among the columns "

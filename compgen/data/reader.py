@@ -47,6 +47,9 @@ def read_examples(path: Path, layout: Layout | None = None) -> list[Example]:
 
 
 def _example(path: Path, row: int, line: int, values: dict[str, Any]) -> Example:
+    others = values.pop("alternatives", None) or []
+    if not isinstance(others, list) or not all(isinstance(other, str) for other in others):
+        raise UserError(f"{path}, line {line}: `alternatives` must be a list of texts.")
     text = {}
     for role, value in values.items():
         if isinstance(value, list | dict | float):
@@ -54,12 +57,15 @@ def _example(path: Path, row: int, line: int, values: dict[str, Any]) -> Example
         text[role] = str(value).lower() if isinstance(value, bool) else (value or "").strip()
         if not text[role] and role in ("input", "target"):
             raise UserError(f"{path}, line {line}: the {role} is missing or empty.")
-        if not text[role].isascii() and not is_unicode(text[role]):
-            raise UserError(f"{path}, line {line}: the {role} has half of a surrogate pair.")
+        if "\0" in text[role] or not (text[role].isascii() or is_unicode(text[role])):
+            raise UserError(f"{path}, line {line}: the {role} has a NUL or half a surrogate pair.")
+        # Pasting leaves these, and no model can write one.
+        text[role] = text[role].replace("\N{NO-BREAK SPACE}", " ")
     target = text["target"]
     if len(target) > DEEPEST and max(accumulate(_STEP.get(char, 0) for char in target)) > DEEPEST:
         raise UserError(f"{path}, line {line}: brackets may nest {DEEPEST:,} deep at most.")
-    return Example(text.get("id") or str(row), text["input"], target, text.get("category") or None)
+    name, category = text.get("id") or str(row), text.get("category") or None
+    return Example(name, text["input"], target, category, tuple(others))
 
 
 def _from_json(path: Path, layout: Layout) -> Iterator[Record]:
@@ -75,19 +81,20 @@ def _from_json(path: Path, layout: Layout) -> Iterator[Record]:
         yield from records(path, table, layout)
         return
     keys: dict[str, str] = {}
+    # The first row need not have a category for later ones to have one.
+    awaited = layout.category if isinstance(layout.category, str) else None
     for line, row in chain([first], rows):
         if not isinstance(row, dict):
             raise UserError(f"{path}, line {line}: expected an object with an input and a target.")
         if not keys:
-            # The first row need not have a category for later ones to have one.
-            extra = layout.category if isinstance(layout.category, str) else None
-            names = list(dict.fromkeys([*row, *filter(None, [extra])]))
+            names = [key for key in dict.fromkeys([*row, awaited]) if key and key != "alternatives"]
             places = assign(names, layout, f"{path}, line {line}")
             note_unused(path, names, places)
-            keys = {"category": "category"} | {role: names[i] for role, i in places.items()}
-            if places.get("category") is None and "category" in (keys["input"], keys["target"]):
-                del keys["category"]
-        extra = None if extra in row else extra
+            keys = {role: names[place] for role, place in places.items()}
+            keys = {
+                key: key for key in ("category", "alternatives") if key not in keys.values()
+            } | keys
+        awaited = None if awaited in row else awaited
         yield line, {role: row.get(key) for role, key in keys.items()}
-    if extra:
-        raise UserError(f"{path}: no row has the key {extra!r}.")
+    if awaited:
+        raise UserError(f"{path}: no row has the key {awaited!r}.")

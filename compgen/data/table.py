@@ -108,6 +108,12 @@ def _unnamed_columns(rows: list[Row], layout: Layout, where: str) -> tuple[int, 
             f"`input` and `target` as column numbers {HOW_TO_SAY}."
         )
     places = assign_by_position(len(used), layout, where)
+    programs = [sum("(" in "".join(cells[i : i + 1]) for _, cells in rows) for i in used]
+    if programs[0] == len(rows) > 2 * programs[1]:
+        raise UserError(
+            f"{where}: the programs seem to come before their inputs. Add a header, or give "
+            f"`input` and `target` as column numbers {HOW_TO_SAY}."
+        )
     return width, {role: used[place] for role, place in places.items()}
 
 

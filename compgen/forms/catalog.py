@@ -1,8 +1,6 @@
 """Finds a formalism by its name, as a user's plug-in, or from a look at some programs."""
 
-import importlib
 import re
-import runpy
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from compgen.forms.cogs import COGS, COGS_ORIGINAL
 from compgen.forms.formalism import Formalism
 from compgen.forms.lists import LISPRESS, SEXPR, TOP
 from compgen.forms.plain import TOKENS
+from compgen.forms.plugins import load
 from compgen.forms.reversible import REVERSIBLE
 from compgen.forms.sparql import SPARQL
 
@@ -49,20 +48,12 @@ def named(name: str, folder: Path = Path()) -> Formalism:
     """One of ours, or a user's: `module:Name`, or `file.py:Name` with a path from `folder`."""
     if name in FORMALISMS:
         return FORMALISMS[name]
-    where, _, attribute = name.rpartition(":")
-    if not where:
+    if ":" not in name:
         hint = f"Choose from {', '.join(FORMALISMS)}, or name your own as file.py:Class."
         raise unknown("formalism", name, FORMALISMS, hint)
-    try:
-        if where.endswith(".py"):
-            found = runpy.run_path(str(folder / where)).get(attribute)
-        else:
-            found = getattr(importlib.import_module(where), attribute, None)
-        if isinstance(found, type) and issubclass(found, Formalism):
-            found = found()
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        raise UserError(f"Could not load the formalism {name}: {cause}") from error
+    found = load("formalism", name, folder)
+    if isinstance(found, type) and issubclass(found, Formalism):
+        found = found()
     if not isinstance(found, Formalism) or type(found).parse is Formalism.parse:
         raise UserError(f"{name} must be a subclass of compgen.forms.Formalism with a `parse`.")
     return found

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from compgen.forms.formalism import MASK, Formalism
-from compgen.forms.renaming import Term, canonical
+from compgen.forms.renaming import Term, canonical, node_key
 from compgen.forms.tree import Tree, between
 
 _TOKEN = re.compile(r"[(),=*;.]|[^\s(),=*;.]+")
@@ -71,7 +71,7 @@ class Cogs(Formalism):
         tree = self.parse(text)
         if tree is None:
             return None
-        return tree.fold(lambda node, keys: f"{node.label}({','.join(sorted(keys))})")
+        return tree.fold(lambda node, keys: node_key(node.label, sorted(keys)))
 
     @staticmethod
     def _spell(tree: Tree, *, masked: bool) -> str:

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable
 
 from compgen.forms.formalism import Formalism
+from compgen.forms.renaming import node_key
 from compgen.forms.tree import Tree
 
 
@@ -56,6 +58,22 @@ class Lispress(SExpressions):
     """SMCalFlow's programs. A type argument, `(^(Event) f)`, is a `^` over the type and `f`."""
 
     name = "lispress"
+
+    def semantic_key(self, text: str) -> Hashable | None:
+        """The same however the constraints that `&` joins are ordered and grouped."""
+
+        def joined(keys: list[str]) -> str:
+            return keys[0] if len(keys) == 1 else node_key("&", sorted(keys))
+
+        def conjuncts(node: Tree, arguments: list[list[str]]) -> list[str]:
+            if node.label != "&" or len(arguments) < 2:
+                return [node_key(node.label, map(joined, arguments))]
+            *others, longest = sorted(arguments, key=len)
+            longest.extend(key for keys in others for key in keys)
+            return longest
+
+        tree = self.parse(text)
+        return joined(tree.fold(conjuncts)) if tree else None
 
     def _touch(self, left: str, right: str) -> bool:
         return super()._touch(left, right) or (left in ("^", "#") and right == "(")

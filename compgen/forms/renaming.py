@@ -1,5 +1,6 @@
-"""A name for a set of terms that does not depend on their order or on their variables' names."""
+"""Keys for programs that do not depend on the order of their parts or on their variables' names."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -7,6 +8,14 @@ Term = tuple[str, ...]
 
 # Real programs settle within a dozen rounds. The cap keeps a degenerate one from taking hours.
 _ROUNDS = 100
+
+
+def node_key(label: str, keys: Iterable[str]) -> str:
+    """A node's key from its children's. Long ones are digested, so depth costs linear time."""
+    key = f"{len(label)}:{label}({','.join(keys)})"
+    if len(key) < 1000:
+        return key
+    return hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()
 
 
 def canonical(terms: Iterable[Term], is_variable: Callable[[str], bool]) -> frozenset[Term]:

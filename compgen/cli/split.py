@@ -1,0 +1,81 @@
+"""Split a file of (input, target) pairs into a task that tests composition.
+
+The folder that it writes is a TASK for every other command.
+"""
+
+import argparse
+import logging
+
+logger = logging.getLogger(__name__)
+
+_CHOICES = ("formalism", "input", "target", "category", "header", "delimiter", "quoted", "encoding")
+
+
+def _column(word: str) -> str | int:
+    return int(word) if word.isdecimal() else word
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="TSV, CSV or JSON; or a task, whose splits are pooled")
+    add("--by", required=True, choices=("random", "length", "template", "tmcd"))
+    add("--out", required=True, metavar="DIR", help="a new folder")
+    add(
+        "--sizes",
+        nargs="+",
+        default=["0.8", "0.1", "0.1"],
+        metavar="N",
+        help="train [validation] test, as rows or as shares (default: 0.8 0.1 0.1)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--length-of", choices=("input", "target"), help="for --by length (default: input)")
+    add("--divergence", type=float, metavar="D", help="for --by tmcd: stop once it is reached")
+
+    add = parser.add_argument_group("what is otherwise worked out from the file").add_argument
+    add("--formalism", metavar="NAME", help="such as funql, sexpr, calls, tokens or file.py:Class")
+    for role in ("input", "target", "category"):
+        add(f"--{role}", type=_column, metavar="COLUMN", help="its name, or its number from 1")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--delimiter", metavar="SIGN", help="`tab`, or one sign")
+    add("--quoted", action=argparse.BooleanOptionalAction, help="whether quotes enclose cells")
+    add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
+
+
+def main(args: argparse.Namespace) -> None:
+    import shlex
+    from pathlib import Path
+
+    from compgen.benchmarks.split_folder import read_pool, write_task
+    from compgen.data.audit import audit, table
+    from compgen.data.splitting import resolve_sizes, split
+    from compgen.errors import UserError
+
+    options = {}
+    for option, by in (("length_of", "length"), ("divergence", "tmcd")):
+        if (value := getattr(args, option)) is not None:
+            if args.by != by:
+                raise UserError(f"--{option.replace('_', '-')} goes with --by {by}.")
+            options[option] = value
+    if not 0 < options.get("divergence", 1) <= 1:
+        raise UserError(f"--divergence lies above 0 and up to 1, unlike {args.divergence}.")
+    if "://" in args.out:
+        raise UserError("--out must be a local folder.")
+
+    pool = read_pool(args.file, {key: getattr(args, key) for key in _CHOICES})
+    logger.info("%s rows, with targets read as %s.", f"{len(pool.examples):,}", pool.formalism.name)
+    sizes = resolve_sizes(args.sizes, len(pool.examples))
+    splits = split(pool.examples, args.by, sizes, pool.formalism, seed=args.seed, **options)
+    out = Path(args.out).expanduser()
+    write_task(out, splits, pool, {"by": args.by, "sizes": sizes, "seed": args.seed, **options})
+
+    report = audit(splits, pool.formalism)
+    print(table(report))
+    if malformed := sum(found["malformed"] for found in report.values()):
+        first = next(e for e in pool.examples if pool.formalism.parse(e.target) is None)
+        logger.warning(
+            "%d target(s) do not parse as %s, and were kept. The first: %.200s",
+            *(malformed, pool.formalism.name, first.target),
+        )
+    # A bare name could be taken for a built-in task's.
+    task = shlex.quote(str(out) if out.is_absolute() else f"./{out}")
+    logger.info("To train on it: cgen run %s --model t5-small --out RUN", task)
