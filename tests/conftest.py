@@ -10,6 +10,7 @@ from hypothesis import settings
 # TFDS, libtpu and gcloud each look for a cloud metadata server unless told not to.
 os.environ.update(
     NO_GCE_CHECK="true",
+    COMPGEN_OFFLINE="1",
     TPU_SKIP_MDS_QUERY="1",
     CLOUDSDK_CORE_CHECK_GCE_METADATA="false",
     JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"),
@@ -62,3 +63,17 @@ def cgen(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_t5(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.write_t5(tmp_path_factory.mktemp("tiny_t5"))
+
+
+@pytest.fixture(scope="session")
+def tiny_task(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.write_task(tmp_path_factory.mktemp("tiny_task"))

@@ -48,6 +48,10 @@ class Tokenizer:
     def encode_targets(self, texts: Iterable[str]) -> list[np.ndarray]:
         return self._encode(texts)
 
+    def truncate(self, inputs: np.ndarray, limit: int) -> np.ndarray:
+        """The start of an encoded input, still ended as the model expects."""
+        return inputs if len(inputs) <= limit else np.append(inputs[: limit - 1], inputs[-1:])
+
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         """An output's text, up to its end. A stray special token stays visible, and so wrong."""
         tokens = [int(token) for token in ids]
@@ -57,7 +61,16 @@ class Tokenizer:
         return escapes.unescape(text) if self.escapes else text
 
     def escape(self, text: str) -> str:
-        return escapes.escape(" ".join(text.split()), self.lacks) if self.escapes else text
+        if not self.escapes:
+            return text
+        folded = " ".join(text.split())
+        escaped = escapes.escape(folded, self.lacks)
+        if escaped is not folded and (missing := sorted(filter(self.lacks, set(escaped)))):
+            raise UserError(
+                f"This vocabulary can't write {folded[:60]!r}: it lacks {missing[0]!r}, which "
+                "escaping the characters that it lacks would need."
+            )
+        return escaped
 
     def lacks(self, character: str) -> bool:
         """Whether a character would come back as another, or as the unknown symbol."""

@@ -1,11 +1,13 @@
 """Reading and writing small files, on a disk or in a bucket, so that none is seen half written."""
 
+import importlib.util
 import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from compgen.data.folders import offline
 from compgen.errors import UserError
 
 # Without this, etils sends gs:// paths through TensorFlow.
@@ -20,7 +22,15 @@ def is_remote(path: str | os.PathLike[str]) -> bool:
 
 def locate(path: str | os.PathLike[str]) -> epath.Path:
     """An absolute local path, or a `gs://` one."""
-    return epath.Path(path if is_remote(path) else Path(path).expanduser().absolute())
+    if not is_remote(path):
+        return epath.Path(Path(path).expanduser().absolute())
+    if not os.fspath(path).startswith("gs://"):
+        raise UserError(f"{path} is neither a local path nor a gs:// one.")
+    if offline() and not os.environ.get("STORAGE_EMULATOR_HOST"):
+        raise UserError(f"{path} is in a bucket, and COMPGEN_OFFLINE is set.")
+    if importlib.util.find_spec("gcsfs") is None:
+        raise UserError(f"Reading {path} needs gcsfs. Install it, or compgen's `gcs` extra.")
+    return epath.Path(path)
 
 
 def write_text(path: epath.Path, text: str) -> None:

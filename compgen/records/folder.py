@@ -16,6 +16,8 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = files.locate(path)
         self.checkpoints = self.path / "checkpoints"
+        # Pieces of an evaluation that is under way.
+        self.partial = self.path / "partial"
 
     @property
     def started(self) -> bool:

@@ -23,6 +23,10 @@ class Corpus:
     sizes: Sequence[int]
     rates: Sequence[float]
 
+    @property
+    def longest(self) -> int:
+        return max(map(len, self.inputs)) + max(map(len, self.targets))
+
     def lane_lengths(self, model: LanguageModel) -> np.ndarray:
         """[examples, lanes]"""
         pairs = zip(self.inputs, self.targets, strict=True)

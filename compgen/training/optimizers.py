@@ -13,7 +13,7 @@ class Optimizer:
     """The learning rate rises for `warmup_steps`, then is constant or falls to 0 at `decay_steps`.
 
     Left out, a linear schedule ends with the run and warms up for 5% of it, and a constant one
-    does not warm up. `weight_decay` is the share of a matrix lost in a step, over the learning rate.
+    does not warm up. A step shrinks each matrix by `weight_decay` times the learning rate.
     """
 
     name: Literal["adamw", "adafactor"] = "adamw"

@@ -1,0 +1,33 @@
+"""Score a model as it is, with no training."""
+
+import argparse
+
+from compgen.cli import gin_flags
+from compgen.cli.run import run_and_print
+
+GIN_FLAGS = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help="a run folder, short name, hub id, model folder or T5X checkpoint")
+    add("--out", metavar="DIR", help="a new run folder for the scores")
+    add("--task", help="by default, the task of the run that is scored")
+    add("--split", action="append", help="by default the task's test splits; may be repeated")
+    add("--limit", type=int, metavar="N", help="score a sample of each split")
+    gin_flags.add_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    from compgen.experiments.sources import inherited_bindings
+
+    args.gin_bindings[:0] = inherited_bindings(args.model)
+    flags = {
+        "Run.model": args.model,
+        "Run.method": "none",
+        "Run.task": args.task,
+        "Run.out": args.out,
+        "Evaluation.splits": args.split,
+        "Evaluation.limit": args.limit,
+    }
+    run_and_print(gin_flags.configure(args, flags))

@@ -1,0 +1,40 @@
+"""The flags of the commands that take a run's configuration. Each is shorthand for a binding."""
+
+import argparse
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from compgen.experiments.settings import Config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("gin", "Any setting can be given as --gin.NAME=VALUE.")
+    group.add_argument("--gin_file", action="append", default=[], metavar="FILE")
+    group.add_argument(
+        "--gin_search_paths", action="append", default=[], metavar="DIRS", help="comma-separated"
+    )
+    group.add_argument(
+        "--gin_bindings", action="append", default=[], metavar="NAME=VALUE", help="as --gin.NAME"
+    )
+    group.add_argument(
+        "--module_import",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module that registers SeqIO tasks or plug-ins",
+    )
+
+
+def configure(args: argparse.Namespace, flags: Mapping[str, object]) -> "Config":
+    """`flags` maps gin names to what the command's own flags say, None where they say nothing."""
+    from compgen.experiments.configure import resolve, to_bindings
+
+    bindings = [
+        *(f"import {module}" for module in args.module_import),
+        *args.gin_bindings,
+        *args.gin,
+        *to_bindings({name: value for name, value in flags.items() if value is not None}),
+    ]
+    paths = [path for paths in args.gin_search_paths for path in paths.split(",") if path]
+    return resolve(args.gin_file, bindings, paths)

@@ -1,0 +1,117 @@
+"""A run's configuration from gin files and flags, and back to a gin file."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compgen.errors import UserError, unknown
+from compgen.experiments import gin_edge
+from compgen.experiments.settings import ARCHITECTURES, SECTIONS, Config, Run
+from compgen.experiments.sweep_grid import Sweep
+from compgen.experiments.values import Plugin
+
+
+@dataclasses.dataclass(frozen=True)
+class T5X:
+    """T5X's macros that are not simply another name for one of our settings."""
+
+    lengths: Mapping[str, int] | None = None
+    seed: int | None = None
+
+
+MACROS = {
+    "MIXTURE_OR_TASK_NAME": "Run.task",
+    "MODEL_DIR": "Run.out",
+    "INITIAL_CHECKPOINT_PATH": "Model.weights",
+    "TRAIN_STEPS": "Train.steps",
+    "BATCH_SIZE": "Train.batch_size",
+    "DROPOUT_RATE": "Train.dropout",
+    "TASK_FEATURE_LENGTHS": "T5X.lengths",
+    "RANDOM_SEED": "T5X.seed",
+}
+
+# A study's file holds its grid beside the settings that its runs share.
+_CLASSES = (*SECTIONS.values(), *ARCHITECTURES.values(), T5X, Sweep)
+
+
+def short_names(search_paths: Sequence[str] = ()) -> list[str]:
+    folders = (Path(folder) / "models" for folder in (*search_paths, gin_edge.PACKAGED))
+    return sorted({path.stem for folder in folders for path in folder.glob("*.gin")})
+
+
+def resolve(
+    gin_files: Sequence[str | os.PathLike[str]] = (),
+    bindings: Sequence[str] = (),
+    search_paths: Sequence[str] = (),
+) -> Config:
+    """The files for the run's model, method and task come first, so the user's settings win."""
+    given = gin_edge.read(gin_files, bindings, search_paths, _CLASSES, MACROS).bound
+    run = Run(**given["Run"])
+    if (weights := given["Model"].get("weights")) and "model" not in given["Run"]:
+        run = dataclasses.replace(run, model=weights)  # Or results would say t5-small.
+    names = {"models": run.model, "methods": run.method, "tasks": run.task}
+    defaults = [
+        path
+        for folder, name in names.items()
+        if "/" not in name and (path := gin_edge.find_file(f"{folder}/{name}.gin", search_paths))
+    ]
+    parsed = gin_edge.read([*defaults, *gin_files], bindings, search_paths, _CLASSES, MACROS)
+    bound = {name: dict(fields) for name, fields in parsed.bound.items()}
+    bound["Run"]["model"] = run.model
+    _apply_t5x(T5X(**bound["T5X"]), bound)
+    shapes = [cls(**bound[name]) for name, cls in ARCHITECTURES.items() if bound[name]]
+    if len(shapes) > 1:
+        kinds = " and ".join(type(shape).__name__ for shape in shapes)
+        raise UserError(f"Settings are given for both {kinds}, and {run.model} is only one.")
+    return Config(
+        **{field: cls(**bound[cls.__name__]) for field, cls in SECTIONS.items()},
+        architecture=shapes[0] if shapes else None,
+        imports=parsed.imports,
+    )
+
+
+def to_bindings(values: Mapping[str, Any]) -> list[str]:
+    """Python values, by their gin names, as gin reads them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    return [f"{name}={plain(value)!r}" for name, value in values.items()]
+
+
+def _apply_t5x(macros: T5X, bound: dict[str, dict[str, Any]]) -> None:
+    for feature, length in (macros.lengths or {}).items():
+        if feature not in ("inputs", "targets"):
+            raise unknown("feature in TASK_FEATURE_LENGTHS", feature, ("inputs", "targets"))
+        bound["Lengths"][feature] = length
+    if macros.seed is not None:  # T5X's own files say RANDOM_SEED = None.
+        bound["Run"].setdefault("seed", macros.seed)
+
+
+def to_gin(config: Config) -> str:
+    """A file that `cgen run --gin_file` replays.
+
+    What a packaged model's name already says is only a comment, so that `--model` can change it.
+    """
+    model_file = gin_edge.PACKAGED / "models" / f"{config.run.model}.gin"
+    packaged = config.run.model in short_names()
+    implied = gin_edge.read([model_file] * packaged, (), (), _CLASSES).bound
+    lines = [f"import {module}" for module in config.imports]
+    for section, fields in config.settings().items():
+        lines.append("")
+        for field, value in fields.items():
+            default = getattr(ARCHITECTURES[section], field) if section in ARCHITECTURES else ...
+            is_implied = packaged and implied[section].get(field, default) == value
+            if isinstance(value, Plugin):
+                name = f"{value.module}.{value.name}"
+                lines.append(f"{section}.{field} = @{name}")
+                lines += [f"{name}.{key} = {item!r}" for key, item in value.arguments.items()]
+            else:
+                lines.append(f"{'# ' * is_implied}{section}.{field} = {value!r}")
+    return "\n".join(lines).lstrip() + "\n"

@@ -1,0 +1,37 @@
+"""A run's model as a Hugging Face folder."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from compgen.errors import UserError
+from compgen.experiments import placed, sources
+from compgen.experiments.parser import stored_config
+from compgen.models.huggingface.writing import write_model
+from compgen.records import files
+from compgen.records.folder import RunFolder
+
+
+def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
+    """`out` appears whole or not at all."""
+    if files.is_remote(out):
+        raise UserError("An export is written to a local folder. Copy it to the bucket afterwards.")
+    target = Path(out).expanduser().resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise UserError(f"{out} already exists and is not empty. Choose another folder.")
+    folder = RunFolder(run)
+    record, config = folder.read_config(), stored_config(folder)
+    source = sources.open_run(folder)
+    model = placed.place(config, source.architecture, inherited_prompt=source.prompt_length)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+        draft = Path(scratch) / "model"
+        write_model(
+            draft,
+            source.architecture,
+            model.load(config, source),
+            source.tokenizer,
+            characters=record["characters"],
+            max_new_tokens=record["output_lengths"]["limit"],
+        )
+        draft.replace(target)

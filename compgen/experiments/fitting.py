@@ -1,0 +1,155 @@
+"""The training stage of a run: from its settings and data to a selected checkpoint."""
+
+import logging
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from compgen.benchmarks.scoring import score
+from compgen.experiments.display import Bar
+from compgen.experiments.parser import Decoder
+from compgen.experiments.placed import Placed
+from compgen.experiments.settings import Config
+from compgen.experiments.task_data import Split
+from compgen.models.network import Weights
+from compgen.models.source import Source
+from compgen.records.folder import RunFolder
+from compgen.records.log import TrainingLog
+from compgen.training import hosts
+from compgen.training.checkpoints import Checkpoints, Progress
+from compgen.training.feed import Corpus, Feed
+from compgen.training.hooks import Validator
+from compgen.training.loop import Loop
+from compgen.training.signals import Signals
+from compgen.training.step import State, Step
+
+logger = logging.getLogger(__name__)
+
+
+def make_step(config: Config, placed: Placed, corpus: Corpus, steps: int) -> tuple[Feed, Step]:
+    """The run's batches and its step, not yet compiled."""
+    model, mesh = placed.model, placed.placement.mesh
+    feed = Feed(
+        corpus,
+        model,
+        mesh,
+        batch_size=config.train.batch_size,
+        seed=config.run.seed,
+        max_tokens=placed.placement.micro_batch_tokens,
+    )
+    step = Step(
+        lambda weights, batch, key: model.bind(weights).loss(batch, key),
+        config.optimizer.for_steps(steps),
+        mesh,
+        placed.trainable,
+        placed.frozen,
+        feed.layout(),
+    )
+    return feed, step
+
+
+def initial_state(config: Config, source: Source, placed: Placed, step: Step) -> State:
+    frozen = placed.load(config, source)
+    trainable = {name: frozen.pop(name) for name in placed.trainable}
+    return State(0, trainable, frozen, step.initial_slots(trainable))
+
+
+def checkpoint_weights(
+    source: Source, placed: Placed, checkpoints: Checkpoints, step: int
+) -> tuple[Weights, Weights]:
+    """The trainable weights of a step, and the frozen ones."""
+    frozen = source.load(placed.frozen) if source.load and placed.frozen else {}
+    return checkpoints.read_weights(step, placed.trainable), frozen
+
+
+def fit(
+    config: Config,
+    source: Source,
+    placed: Placed,
+    corpus: Corpus,
+    validator: Validator | None,
+    folder: RunFolder,
+    signals: Signals,
+    steps: int,
+) -> Progress:
+    """Trains from the folder's last checkpoint, if it has one."""
+    checkpoints = Checkpoints(folder.checkpoints)
+    progress = checkpoints.last() or Progress()
+    checkpoints.prune(progress)
+    feed, step = make_step(config, placed, corpus, steps)
+    hosts.on_leader(
+        lambda: checkpoints.check_space(
+            placed.trainable, step.optimizer_layout, keeps_best=validator is not None
+        )
+    )
+    logger.info(
+        "Training for %d steps of %d examples, packed into %s, on %s.",
+        *(steps, feed.batch_size, feed.shape, placed.placement),
+    )
+    started = time.monotonic()
+    step.compile()
+    progress.compile_seconds = time.monotonic() - started
+    if progress.step:
+        logger.info("Resuming after step %d.", progress.step)
+        trainable, frozen = checkpoint_weights(source, placed, checkpoints, progress.step)
+        slots = checkpoints.read_slots(progress.step, step.optimizer_layout)
+        state = State(progress.step, trainable, frozen, slots)
+    else:
+        state = initial_state(config, source, placed, step)
+    with Bar("step", steps, progress.step) as bar, signals.deferring():
+        observer = _Observer(bar, TrainingLog(folder, progress.step))
+        loop = Loop(
+            step, feed, checkpoints, config.saving, validator, observer, signals, config.run.seed
+        )
+        loop.run(state, progress, steps)
+    if progress.stopped_early:
+        logger.info("Stopped early, at step %d.", progress.step)
+    return progress
+
+
+def make_validator(config: Config, splits: Sequence[Split], decoder: Decoder) -> Validator | None:
+    """In a mixture, the mean of the tasks' scores selects."""
+    limits = []
+    for split in splits:
+        # An output much longer than every gold one is wrong already, and costs most to decode.
+        gold = decoder.encoder.tokenizer.encode_targets(e.target for e in split.examples)
+        limits.append(min(decoder.limit, max(map(len, gold)) * 9 // 8 + 4))
+
+    def measure(weights: Weights) -> tuple[float, Mapping[str, float]]:
+        headlines, scalars = [], {}
+        for split, limit in zip(splits, limits, strict=True):
+            texts = [example.input for example in split.examples]
+            rows = decoder(weights, texts, split.name, lambda _: hosts.alive(), limit)
+            scores = score(
+                split.part.benchmark,
+                split.examples,
+                [row["prediction"] for row in rows],
+                analyse=False,
+                metrics=config.evaluation.metrics,
+            )
+            headlines.append(scores.headline)
+            scalars |= {f"{split.name}/{name}": value for name, value in scores.scalars.items()}
+        return statistics.fmean(headlines), scalars
+
+    return Validator(config.validation, measure) if splits else None
+
+
+class _Observer:
+    def __init__(self, bar: Bar, log: TrainingLog) -> None:
+        self._bar = bar
+        self._log = log if hosts.is_leader() else None
+
+    def stepped(self, step: int, loss: float, examples_per_second: float) -> None:
+        self._bar.show(step, f"loss {loss:.3f}", f"{examples_per_second:.1f} examples/s")
+
+    def log(self, row: dict[str, Any]) -> None:
+        if self._log:
+            self._log.add(row)
+            if "loss" not in row:
+                scores = (f"{name} {value:.1f}" for name, value in row.items() if name != "step")
+                logger.info("step %d: %s", row["step"], ", ".join(scores))
+
+    def flush(self) -> None:
+        if self._log:
+            self._log.flush()

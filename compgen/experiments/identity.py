@@ -1,0 +1,89 @@
+"""What makes a run the run that it is, and so whether a folder may be resumed."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from compgen.errors import UserError
+from compgen.experiments.placed import TRAINABLE
+from compgen.experiments.settings import Config
+from compgen.experiments.task_data import TaskData
+from compgen.models.source import Source
+from compgen.records.folder import RunFolder
+
+# How a run executes: these change nothing that it finds.
+_EXECUTION = ("Run.out", "Mesh", "Saving")
+# Names and paths, for which the fingerprints of what they lead to stand.
+_LOCATIONS = {
+    "Run.task": "training data",
+    "Run.model": "weights",
+    "Model.weights": "weights",
+    "Model.tokenizer": "tokenizer",
+}
+_TRAINING = ("Train", "Optimizer", "Validation")
+
+
+def flatten(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{name}.{key}": v for name, fields in settings.items() for key, v in fields.items()}
+
+
+def as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=dataclasses.asdict))
+
+
+def execution_settings(config: Config) -> list[str]:
+    return [name for name in flatten(config.settings()) if name.startswith(_EXECUTION)]
+
+
+def identity(config: Config, source: Source, data: TaskData, steps: int) -> dict[str, Any]:
+    """`steps` is no part of it, unless through the schedule. Nor is what is scored at the end."""
+    method = config.run.method
+    unused = [
+        *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", type(source.architecture).__name__,
+        *["Prompt"] * (method != "prompt"), *_TRAINING * (method not in TRAINABLE),
+    ]  # fmt: skip
+    settings = dataclasses.replace(config, optimizer=config.optimizer.for_steps(steps)).settings()
+    found = {k: v for k, v in flatten(settings).items() if not k.startswith(tuple(unused))}
+    if not config.lengths.truncate_inputs:  # Then the lengths only guard.
+        del found["Lengths.inputs"]
+    del found["Lengths.targets"]
+    shape = {type(source.architecture).__name__: dataclasses.asdict(source.architecture)}
+    found |= {"weights": source.fingerprint, "tokenizer": source.tokenizer.fingerprint()}
+    found |= data.fingerprints() if data.trains else {"task": data.name}
+    return as_json(found | flatten(shape))
+
+
+def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
+    """Refuses a folder that holds anything but this run, naming the differences."""
+    if not folder.started:
+        names = {path.name for path in folder.path.iterdir()} if folder.path.is_dir() else set()
+        # Besides hidden files, what a run that was killed as it began may have left.
+        if others := sorted(n for n in names - _FIRST_FILES if not n.startswith(".")):
+            raise UserError(
+                f"{folder.path} is not a run folder, and is not empty (it has {others[0]}). "
+                "Choose another --out."
+            )
+        return
+    stored = folder.read_config()
+    old, new = stored["identity"], record["identity"]
+    # A setting that the older version did not have was at its default, which keeps its meaning.
+    changed = [name for name in new if name in old and old[name] != new[name]]
+    if not changed:
+        return
+    before, after = flatten(stored["settings"]), flatten(record["settings"])
+    differences = [
+        f"{name} was {before.get(name)!r} and is now {after[name]!r}"
+        for name, content in _LOCATIONS.items()
+        if content in changed and before.get(name) != after[name]
+    ]
+    for name in changed:
+        said = f"{name} was {old[name]!r} and is now {new[name]!r}"
+        differences.append(said if "." in name else f"the {name} changed")
+    cure = "Choose another --out, or delete it."
+    if "Optimizer.decay_steps" in changed and stored["steps"] != record["steps"]:
+        cure = "Its learning rate decays over its own steps, so they can't change. " + cure
+    raise UserError(f"{folder.path} holds another run: {'; '.join(differences)}.\n{cure}")
+
+
+_FIRST_FILES = {"config.gin", "compgen_tokenizer.json"}

@@ -1,0 +1,94 @@
+"""A model laid out on the devices of this job."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from compgen.data.folders import cache_dir
+from compgen.errors import UserError
+from compgen.experiments.settings import Config
+from compgen.models import weights
+from compgen.models.network import PROMPT, LanguageModel, Numerics, Weights
+from compgen.models.source import Architecture, Source
+from compgen.training import hosts, mesh
+from compgen.tuning import finetune, prompt
+
+# Method -> the names of the weights that it trains.
+TRAINABLE = {"finetune": finetune.trainable, "prompt": prompt.trainable}
+
+
+def start_devices() -> None:
+    hosts.start()
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+
+
+def prompt_length(config: Config, inherited: int) -> int:
+    if config.run.method != "prompt":
+        return inherited
+    if inherited not in (0, config.prompt.length):
+        raise UserError(
+            f"{config.run.model} already has a prompt of {inherited} tokens. Set Prompt.length to "
+            "that to go on tuning it."
+        )
+    return config.prompt.length
+
+
+@dataclasses.dataclass(frozen=True)
+class Placed:
+    """Shapes and shardings. Nothing is allocated until `load`."""
+
+    model: LanguageModel
+    placement: mesh.Placement
+    trainable: weights.Layout
+    frozen: weights.Layout
+
+    @property
+    def layout(self) -> weights.Layout:
+        return {**self.frozen, **self.trainable}
+
+    def load(self, config: Config, source: Source) -> Weights:
+        """The weights that the run starts from."""
+        if source.load is None:
+            return weights.random_weights(self.model, self.layout, config.run.seed)
+        wanted = dict(self.layout)
+        new_prompt = None if source.prompt_length else wanted.pop(PROMPT, None)
+        loaded = source.load(wanted)
+        if new_prompt:
+            loaded[PROMPT] = config.prompt.initial(loaded, new_prompt, config.run.seed)
+        return loaded
+
+
+def place(
+    config: Config,
+    architecture: Architecture,
+    *,
+    inherited_prompt: int = 0,
+    longest: int = 0,
+    devices: Sequence[Any] | None = None,
+    memory: int | None = None,
+) -> Placed:
+    """On this job's devices, unless others are described. `longest` is an example's tokens."""
+    devices = devices or jax.devices()
+    dtype = config.model.dtype
+    if dtype == "auto":
+        dtype = "float32" if devices[0].platform == "cpu" else "bfloat16"
+    numerics = Numerics(dtype, config.train.dropout)
+    length = prompt_length(config, inherited_prompt)
+    model = architecture.build(numerics, length)
+    names = TRAINABLE[config.run.method](model) if config.run.method in TRAINABLE else []
+    placement = mesh.place(
+        config.mesh,
+        model,
+        trainable=names,
+        optimizer_slots=config.optimizer.slots,
+        longest=longest + length,
+        devices=devices,
+        memory=memory or mesh.device_memory(jax.local_devices()[0]),
+    )
+    if placement.remat:
+        model = architecture.build(dataclasses.replace(numerics, remat=True), length)
+    frozen = weights.layout(model, placement.mesh)
+    return Placed(model, placement, {name: frozen.pop(name) for name in names}, frozen)

@@ -1,0 +1,235 @@
+"""A run from start to end: check, train, decode, score, report."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from compgen.data.examples import Example, fingerprint
+from compgen.errors import UserError
+from compgen.experiments import configure, evaluation, fitting, identity, placed, results, sources
+from compgen.experiments.encoding import Encoder, OutputLengths
+from compgen.experiments.parser import Decoder
+from compgen.experiments.settings import Config
+from compgen.experiments.task_data import Split, TaskData
+from compgen.models.huggingface.reading import OWN_TOKENIZER
+from compgen.models.network import Weights
+from compgen.records import files, lock
+from compgen.records.folder import RunFolder
+from compgen.training import hosts
+from compgen.training.checkpoints import Checkpoints, Progress
+from compgen.training.feed import Corpus
+from compgen.training.signals import Signals
+
+logger = logging.getLogger(__name__)
+
+
+def status(config: Config) -> Literal["new", "unfinished", "complete"]:
+    """What running this would find. A mistake, or another run in the folder, is an error.
+
+    It starts no JAX backend, and so takes no accelerator.
+    """
+    return Experiment(config).status()
+
+
+def run(config: Config) -> dict[str, Any]:
+    """Does whatever of the run is not yet done, and returns its results.json."""
+    placed.start_devices()
+    experiment = Experiment(config)
+    folder = experiment.folder
+    with contextlib.ExitStack() as stack:
+        stack.callback(hosts.finished)
+        hosts.on_leader(experiment.status)  # Before the lock, which makes the folder.
+        hosts.on_leader(lambda: stack.enter_context(lock.exclusive(folder.path)))
+        if hosts.highest(experiment.status() != "complete"):
+            experiment.execute()
+        else:
+            logger.info("The run in %s is complete.", folder.path)
+            hosts.on_leader(experiment.note_new_places)
+    return folder.read_results()
+
+
+class Experiment:
+    """Making one finds the model and reads the data, so a mistake shows before any work."""
+
+    def __init__(self, config: Config) -> None:
+        if not config.run.out:
+            raise UserError("No run folder is named. Give one with --out.")
+        self.config = config
+        self.folder = RunFolder(config.run.out)
+        self.source = sources.open_model(config)
+        self.data = data = TaskData(config, self.source.tokenizer)
+        self.encoder = Encoder(self.source.tokenizer, config.lengths)
+        self.trains = config.run.method in placed.TRAINABLE
+        size = sum(len(data.training(part)) for part in data.parts) if self.trains else 0
+        self.steps = config.train.steps_for(size) if self.trains else 0
+        self.record = {
+            "settings": identity.as_json(config.settings()),
+            "imports": list(config.imports),
+            "task": data.name,
+            "execution": identity.execution_settings(config),
+            "steps": self.steps,
+            "identity": identity.identity(config, self.source, data, self.steps),
+            "scored": {split.name: fingerprint(split.examples) for split in data.scored},
+            "model": sources.describe(
+                config, self.source, placed.prompt_length(config, self.source.prompt_length)
+            ),
+        }
+
+    def status(self) -> Literal["new", "unfinished", "complete"]:
+        identity.check(self.folder, self.record)
+        if not self.folder.started:
+            return "new"
+        stored = self.folder.read_config()
+        progress = Checkpoints(self.folder.checkpoints).last()
+        if progress and progress.step > self.steps:
+            raise UserError(
+                f"The run in {self.folder.path} is already at step {progress.step}, past "
+                f"{self.steps}. Ask for at least that many, or choose another --out."
+            )
+        if not self.folder.complete:
+            return "unfinished"
+        new = self.record["settings"]["Evaluation"]
+        if all(stored[key] == self.record[key] for key in ("steps", "scored")) and all(
+            new[key] == value for key, value in stored["settings"]["Evaluation"].items()
+        ):
+            return "complete"
+        if self.trains and not progress:
+            raise UserError(
+                f"The weights of {self.folder.path} were deleted, so it can't be trained or "
+                "scored further. Choose another --out."
+            )
+        return "unfinished"
+
+    def note_new_places(self) -> None:
+        """A run that keeps only a prompt must know where its base model has moved."""
+        stored = self.folder.read_config()
+        if stored["model"] != self.record["model"]:
+            self.folder.write_config(stored | self.record, configure.to_gin(self.config))
+
+    def execute(self) -> None:
+        config, data, folder = self.config, self.data, self.folder
+        corpus = self._corpus() if self.trains else None
+        lengths = self._output_lengths(corpus)
+        for split in (*data.scored, *data.validation):
+            self.encoder.inputs([example.input for example in split.examples], split.name)
+        model = placed.place(
+            config,
+            self.source.architecture,
+            inherited_prompt=self.source.prompt_length,
+            longest=corpus.longest if corpus else 0,
+        )
+        decoder = Decoder(model, self.encoder, lengths)
+        hosts.on_leader(functools.partial(self._begin, lengths))
+
+        signals = Signals()
+        progress = None
+        if corpus:
+            checkpoints = Checkpoints(folder.checkpoints)
+            progress = checkpoints.last() or Progress()
+            if progress.step < self.steps and not progress.stopped_early:
+                validator = fitting.make_validator(config, data.validation, decoder)
+                progress = fitting.fit(
+                    config, self.source, model, corpus, validator, folder, signals, self.steps
+                )
+            checkpoints.prune(progress)
+            step = progress.selected_step
+            trainable, frozen = fitting.checkpoint_weights(self.source, model, checkpoints, step)
+            weights = frozen | trainable
+        else:
+            weights = model.load(config, self.source)
+
+        version = [progress and progress.selected_step, lengths.limit]
+        splits = {}
+        for split in data.scored:
+            predictor = functools.partial(_decode, decoder, weights)
+            rows = evaluation.predict_split(predictor, split, folder, signals, version=version)
+            train = data.training(split.part) if data.trains else None
+            splits[split.name] = evaluation.score_split(
+                split, rows, folder, metrics=config.evaluation.metrics, train=train
+            )
+        found = {
+            "task": data.name,
+            "model": results.model_name(config),
+            "family": self.source.architecture.family,
+            "method": config.run.method,
+            "retriever": None,
+            "oracle": False,
+            "seed": config.run.seed,
+            "parameters": results.count(model.layout)
+            - model.model.prompt_length * model.model.width,
+            "trainable_parameters": results.count(model.trainable),
+            "train": results.training_summary(config, progress) if progress else None,
+            "splits": splits,
+            "provenance": results.provenance(data, model, self.encoder.truncated),
+        }
+        hosts.on_leader(functools.partial(self._finish, found))
+
+    def _corpus(self) -> Corpus:
+        inputs: list[np.ndarray] = []
+        targets: list[np.ndarray] = []
+        sizes = []
+        for part in self.data.parts:
+            examples = self.data.training_through_seqio(part)
+            where = f"{part.benchmark.name}'s train"
+            inputs += self.encoder.inputs([example.input for example in examples], where)
+            targets += self.encoder.targets([example.target for example in examples], where)
+            sizes.append(len(examples))
+        return Corpus(inputs, targets, sizes, [part.rate for part in self.data.parts])
+
+    def _output_lengths(self, corpus: Corpus | None) -> OutputLengths:
+        """From the training targets; with none, as the scored run had them, or from the gold."""
+        tokenizer, name = self.source.tokenizer, self.config.model.weights or self.config.run.model
+        gold = tokenizer.encode_targets(e.target for s in self.data.scored for e in s.examples)
+        lengths = OutputLengths.of(corpus.targets if corpus else gold)
+        if not corpus and sources.is_run(name):
+            lengths = OutputLengths(**RunFolder(name).read_config()["output_lengths"])
+        limit = self.config.evaluation.max_output_tokens or lengths.limit
+        if over := [len(ids) for ids in gold if len(ids) > limit]:
+            logger.warning(
+                "%d gold targets are longer than the %d tokens at which decoding stops. "
+                "Evaluation.max_output_tokens=%d would reach them all.",
+                *(len(over), limit, max(over)),
+            )
+        return dataclasses.replace(lengths, limit=limit)
+
+    def _begin(self, lengths: OutputLengths) -> None:
+        folder, data = self.folder, self.data
+        if folder.complete:
+            logger.info("%s is complete with other steps or splits, and goes on.", folder.path)
+        for name in ("results.json", "report.html"):
+            (folder.path / name).unlink(missing_ok=True)
+        splits = [s.examples for s in data.scored] + [
+            data.training(p) for p in data.parts if data.trains
+        ]
+        characters = {c for examples in splits for e in examples for c in e.input + e.target}
+        record = {
+            **self.record,
+            "output_lengths": dataclasses.asdict(lengths),
+            # Those that an exported tokenizer must escape.
+            "characters": "".join(sorted(characters)),
+        }
+        files.write_json(folder.path / OWN_TOKENIZER, self.source.tokenizer.to_record())
+        folder.write_config(record, configure.to_gin(self.config))
+
+    def _finish(self, found: dict[str, Any]) -> None:
+        from compgen.report.page import write_report
+
+        folder = self.folder
+        write_report([folder.path], folder.path / "report.html", results={"format": 1, **found})
+        folder.write_results(found)
+        folder.partial.rmtree(missing_ok=True)
+
+
+def _decode(
+    decoder: Decoder,
+    weights: Weights,
+    split: Split,
+    examples: Sequence[Example],
+    on_batch: Callable[[int], None],
+) -> list[dict[str, Any]]:
+    return decoder(weights, [example.input for example in examples], split.name, on_batch)

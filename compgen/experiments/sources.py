@@ -1,0 +1,140 @@
+"""What `--model` names: a short name, a hub id, a model folder, a T5X checkpoint or a run."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from compgen.errors import UserError, unknown
+from compgen.experiments.configure import short_names
+from compgen.experiments.settings import ARCHITECTURES, Config
+from compgen.models import t5x
+from compgen.models.huggingface import hub, reading
+from compgen.models.network import PROMPT, Weights
+from compgen.models.source import Architecture, Source
+from compgen.models.tokenizer import Tokenizer
+from compgen.models.weights import Layout
+from compgen.records import files
+from compgen.records.folder import RunFolder
+from compgen.training.checkpoints import Checkpoints
+
+logger = logging.getLogger(__name__)
+
+# The vocabulary of every published T5X checkpoint, which holds none itself.
+_T5_TOKENIZER = "google-t5/t5-small"
+
+
+def open_model(config: Config) -> Source:
+    """The model that a run starts from."""
+    name = config.model.weights or config.run.model
+    if not config.model.pretrained:
+        if config.run.method != "finetune":
+            raise UserError("With Model.pretrained=False, only --method finetune makes sense.")
+        if config.architecture is None:
+            found = open_named(name, config.model.tokenizer)
+            return Source(found.architecture, found.tokenizer, None, "random")
+        on_hub = hub.is_hub_id(name) or Path(name).is_dir()
+        tokenizer = config.model.tokenizer or (name if on_hub else _T5_TOKENIZER)
+        return Source(config.architecture, reading.open_tokenizer(tokenizer), None, "random")
+    source = open_named(name, config.model.tokenizer)
+    if config.architecture and config.architecture != source.architecture:
+        ours, theirs = vars(config.architecture), vars(source.architecture)
+        field = next(key for key in ours if ours[key] != theirs.get(key))
+        raise UserError(
+            f"{type(config.architecture).__name__}.{field} is {ours[field]!r}, but the weights of "
+            f"{name} have {theirs.get(field)!r}. Set Model.pretrained=False to train a new shape."
+        )
+    return source
+
+
+def open_named(name: str, tokenizer_name: str | None = None) -> Source:
+    tokenizer = reading.open_tokenizer(tokenizer_name) if tokenizer_name else None
+    if is_run(name):
+        return open_run(RunFolder(name))
+    if checkpoint := t5x.find(name):
+        return t5x.open_model(checkpoint, tokenizer or reading.open_tokenizer(_T5_TOKENIZER))
+    if files.is_remote(name):
+        raise UserError(f"{name} is neither a run folder nor a T5X checkpoint.")
+    parent = Path(name).expanduser().parent
+    if Path(name).expanduser().is_dir() or (hub.is_hub_id(name) and not parent.is_dir()):
+        return reading.open_model(name, tokenizer)
+    siblings = [str(path) for path in parent.iterdir()] if "/" in name and parent.is_dir() else []
+    if hub.is_hub_id(name):  # It may be either: a folder here can share a publisher's name.
+        try:
+            return reading.open_model(name, tokenizer)
+        except UserError:
+            pass
+    hint = "Give a short name such as t5-small, a Hugging Face id, or a folder."
+    raise unknown("model", name, [*short_names(), *siblings], hint)
+
+
+def is_run(name: str) -> bool:
+    return (files.locate(name) / "config.gin").exists() and RunFolder(name).started
+
+
+def describe(config: Config, source: Source, prompt_length: int) -> dict[str, Any]:
+    """What a run must record for `open_run` to rebuild its model."""
+    name = config.model.weights or config.run.model
+    return {
+        "kind": type(source.architecture).__name__,
+        "architecture": dataclasses.asdict(source.architecture),
+        "prompt_length": prompt_length,
+        "base": os.fspath(files.locate(name)) if Path(name).expanduser().exists() else name,
+        "base_fingerprint": source.fingerprint,
+    }
+
+
+def open_run(folder: RunFolder) -> Source:
+    """A run's selected checkpoint, over the frozen weights that it was trained on."""
+    record = folder.read_config()
+    model, method = record["model"], record["settings"]["Run"]["method"]
+    tokenizer = Tokenizer.from_record(files.read_json(folder.path / reading.OWN_TOKENIZER))
+    base = None if method == "finetune" else _open_base(folder, model, record)
+    if method not in ("finetune", "prompt") and base:
+        return dataclasses.replace(base, tokenizer=tokenizer)
+
+    checkpoints = Checkpoints(folder.checkpoints)
+    progress = checkpoints.last()
+    if progress is None:
+        cause = "They were deleted" if folder.complete else "It has not saved any yet"
+        raise UserError(f"The run in {folder.path} has no weights. {cause}.")
+    step = progress.selected_step
+    if not folder.complete:
+        logger.warning("The run in %s is unfinished. Using its step %d.", folder.path, step)
+
+    def load(wanted: Layout) -> Weights:
+        if base is None or base.load is None:
+            return checkpoints.read_weights(step, wanted)
+        frozen = base.load({name: array for name, array in wanted.items() if name != PROMPT})
+        return frozen | checkpoints.read_weights(step, {PROMPT: wanted[PROMPT]})
+
+    architecture: Architecture = ARCHITECTURES[model["kind"]](**model["architecture"])
+    digest = hashlib.sha256(json.dumps([record["identity"], step], sort_keys=True).encode())
+    return Source(architecture, tokenizer, load, digest.hexdigest(), model["prompt_length"])
+
+
+def _open_base(folder: RunFolder, model: Mapping[str, Any], record: Mapping[str, Any]) -> Source:
+    cure = "If it has moved, repeat the run's command with the new --model: that trains nothing."
+    try:
+        base = open_named(model["base"], record["settings"]["Model"]["tokenizer"])
+    except UserError as error:
+        raise UserError(f"The run in {folder.path} needs its base model. {error}\n{cure}") from None
+    if base.fingerprint != model["base_fingerprint"]:
+        raise UserError(f"{model['base']} has changed since {folder.path} was run on it. {cure}")
+    return base
+
+
+def inherited_bindings(name: str) -> list[str]:
+    """If `name` is a run, what scoring its model takes over from it: the task and its lengths."""
+    if not is_run(name):
+        return []
+    record = RunFolder(name).read_config()
+    return [
+        *(f"import {module}" for module in record["imports"]),
+        f"Run.task={record['task']!r}",
+        *(f"Lengths.{key}={value!r}" for key, value in record["settings"]["Lengths"].items()),
+    ]

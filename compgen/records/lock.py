@@ -1,0 +1,72 @@
+"""Keeps two processes out of one run folder."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+import filelock
+from etils import epath
+
+from compgen.errors import UserError
+from compgen.records import files
+
+logger = logging.getLogger(__name__)
+
+NAME = ".lock"
+RENEW_SECONDS = 10.0
+
+
+@contextlib.contextmanager
+def exclusive(folder: epath.Path) -> Iterator[None]:
+    """However its holder dies, the lock ends with it."""
+    busy = UserError(f"Another process is using {folder}. Wait for it, or choose another --out.")
+    if files.is_remote(folder):
+        with _lease(folder / NAME, busy):
+            yield
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(os.fspath(folder / NAME)).acquire(timeout=0)
+    except filelock.Timeout:
+        raise busy from None
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
+    with lock:
+        yield
+
+
+@contextlib.contextmanager
+def _lease(path: epath.Path, busy: UserError) -> Iterator[None]:
+    """A bucket has no locks. The holder keeps rewriting an object; one that stays is stale."""
+
+    def read() -> bytes | None:
+        return path.read_bytes() if path.exists() else None
+
+    if seen := read():
+        logger.info("Waiting to see whether the last process to use %s is alive.", path.parent)
+        time.sleep(3 * RENEW_SECONDS)
+        if read() not in (seen, None):
+            raise busy
+    path.write_bytes(mine := uuid.uuid4().bytes)
+    time.sleep(RENEW_SECONDS / 10)  # Of two that start together, the later write stands.
+    if read() != mine:
+        raise busy
+    ended = threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(RENEW_SECONDS):
+            with contextlib.suppress(OSError):  # The next try comes soon enough.
+                path.write_bytes(uuid.uuid4().bytes)
+
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+        path.unlink(missing_ok=True)
