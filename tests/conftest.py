@@ -77,3 +77,18 @@ def tiny_task(tmp_path_factory):
     from tests import tiny
 
     return tiny.write_task(tmp_path_factory.mktemp("tiny_task"))
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Gives the folder of a model on the Hugging Face hub."""
+    from compgen.errors import UserError
+    from compgen.models.huggingface import hub
+
+    def fetch(name):
+        try:
+            return hub.fetch(name)
+        except UserError as error:
+            pytest.skip(f"needs {name}: {error}")
+
+    return fetch

@@ -26,15 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def bindings(args: argparse.Namespace) -> list[str]:
+    return [*(f"import {module}" for module in args.module_import), *args.gin_bindings, *args.gin]
+
+
+def search_paths(args: argparse.Namespace) -> list[str]:
+    return [path for paths in args.gin_search_paths for path in paths.split(",") if path]
+
+
 def configure(args: argparse.Namespace, flags: Mapping[str, object]) -> "Config":
     """`flags` maps gin names to what the command's own flags say, None where they say nothing."""
     from compgen.experiments.configure import resolve, to_bindings
 
-    bindings = [
-        *(f"import {module}" for module in args.module_import),
-        *args.gin_bindings,
-        *args.gin,
-        *to_bindings({name: value for name, value in flags.items() if value is not None}),
-    ]
-    paths = [path for paths in args.gin_search_paths for path in paths.split(",") if path]
-    return resolve(args.gin_file, bindings, paths)
+    given = to_bindings({name: value for name, value in flags.items() if value is not None})
+    return resolve(args.gin_file, [*bindings(args), *given], search_paths(args))

@@ -74,6 +74,17 @@ def resolve(
     )
 
 
+def read_sweep(
+    gin_files: Sequence[str | os.PathLike[str]],
+    bindings: Sequence[str] = (),
+    search_paths: Sequence[str] = (),
+) -> Sweep:
+    """The grid of a study, whose files may hold its runs' settings too."""
+    return Sweep(
+        **gin_edge.read(gin_files, bindings, search_paths, _CLASSES, MACROS).bound["Sweep"]
+    )
+
+
 def to_bindings(values: Mapping[str, Any]) -> list[str]:
     """Python values, by their gin names, as gin reads them."""
 
