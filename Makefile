@@ -1,0 +1,39 @@
+# `make run` and `make test` each do their own set-up, in .venv.
+PYTHON ?= python3
+OUT ?= runs/demo
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint bench
+
+run: .venv/.package
+	$(BIN)/cgen run demo --out "$(OUT)"
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One topic: make bench BENCHES=training
+BENCHES ?= training data analysis retrieval in_context
+bench: .venv/.package .venv-peers/.installed
+	set -e; for name in $(BENCHES); do BENCH_PYTHON=.venv-peers/bin/python $(BIN)/python -m bench.$$name; done
+
+.venv/.package: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "compgen needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --editable .
+	touch $@
+
+.venv/.tools: .venv/.package
+	$(BIN)/python $(INSTALL) --editable '.[dev,reference]'
+	touch $@
+
+.venv-peers/.installed: constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(INSTALL) torch transformers peft
+	touch $@
