@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from compgen.data.examples import Example
-from compgen.data.folders import cache_dir, data_dir
+from compgen.data.folders import whereabouts
 from compgen.data.sampling import sample
 from compgen.data.sources import sha256
 from compgen.errors import UserError, unknown
@@ -63,7 +63,7 @@ class Benchmark:
 
     def examples(self, split: str) -> Sequence[Example]:
         split = self.split_name(split)
-        key = (split, data_dir(), cache_dir())
+        key = (split, whereabouts())
         if key not in self._read:
             examples = tuple(self.read(split))
             check_size(f"{self.name}'s {split} split", len(examples), self.sizes[split])

@@ -9,7 +9,7 @@ from pathlib import Path
 from compgen.benchmarks import cfq_archive
 from compgen.benchmarks.benchmark import Benchmark, Original
 from compgen.data.examples import Example
-from compgen.data.folders import cache_dir, data_dir
+from compgen.data.folders import whereabouts
 from compgen.data.json_rows import read_json_rows
 from compgen.data.sources import Source, present
 from compgen.errors import UserError
@@ -52,7 +52,7 @@ def _read(name: str, reversible: bool, split: str) -> list[Example]:
 
 
 @lru_cache(maxsize=4)
-def _long_names(name: str, *folders: Path | None) -> dict[str, str]:
+def _long_names(name: str, folders: object) -> dict[str, str]:
     try:
         return long_names({query for _, query in _raw(name, "train")})
     except ValueError as error:
@@ -60,7 +60,7 @@ def _long_names(name: str, *folders: Path | None) -> dict[str, str]:
 
 
 def _convert(name: str, example: Example, prediction: str) -> str | None:
-    return from_reversible(prediction, _long_names(name, data_dir(), cache_dir()))
+    return from_reversible(prediction, _long_names(name, whereabouts()))
 
 
 def _files(name: str) -> dict[str, Path]:

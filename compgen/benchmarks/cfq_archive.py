@@ -10,6 +10,7 @@ from compgen.data import stored
 from compgen.data.folders import cache_dir, drafting
 from compgen.data.indices import read_ids
 from compgen.data.sources import Source, sha256
+from compgen.data.text import open_bytes
 from compgen.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -58,7 +59,6 @@ def _folder() -> Path:
 
 def _convert(archive: Path, folder: Path) -> None:
     import tarfile
-    import zlib
 
     import ijson
 
@@ -70,7 +70,7 @@ def _convert(archive: Path, folder: Path) -> None:
     # The pairs appear last, wherever the archive has them, and so mark the work as complete.
     with drafting(folder / _PAIRS) as pending:
         try:
-            with tarfile.open(archive, "r|*", bufsize=1 << 16) as tar:
+            with open_bytes(archive) as raw, tarfile.open(None, "r|", raw, 1 << 16) as tar:
                 for member in tar:
                     *_, parent, name = ["", *member.name.split("/")]
                     file = tar.extractfile(member) if member.isfile() else None
@@ -79,7 +79,8 @@ def _convert(archive: Path, folder: Path) -> None:
                     elif file and parent == "splits" and name in _SPLIT_FILES.values():
                         with drafting(folder / name) as draft, draft.open("wb") as copy:
                             shutil.copyfileobj(file, copy)
-        except (tarfile.TarError, ijson.JSONError, EOFError, zlib.error) as error:
+                raw.read()  # gzip checks its CRC at the very end.
+        except (tarfile.TarError, ijson.JSONError) as error:
             cause = str(error).partition("\n")[0]
             raise UserError(f"{archive} is damaged ({cause}). Delete or replace it.") from None
         if not pending.exists():

@@ -3,17 +3,18 @@
 from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 from compgen.benchmarks.benchmark import Benchmark, Original
 from compgen.data.examples import Example
+from compgen.data.folders import whereabouts
 from compgen.data.layout import Layout
 from compgen.data.reader import read_examples
 from compgen.data.sampling import sample
 from compgen.data.sources import GITHUB, Source, present
 from compgen.errors import UserError
-from compgen.forms.cogs import COGS, COGS_ORIGINAL
+from compgen.forms.cogs import COGS
 from compgen.forms.cogs_inverse import lemmas, to_original
+from compgen.forms.cogs_original import COGS_ORIGINAL
 
 # This commit has the correction of 50 obj_pp_to_subj_pp labels that was made in September 2022.
 _DATA = f"{GITHUB}/najoungkim/COGS/165a7b669eade971fa47bf568a2e51925360fed8/data"
@@ -80,12 +81,12 @@ def _gold(example: Example) -> str:
 
 
 @lru_cache(maxsize=1)
-def _lemmas(train: Path) -> dict[str, str]:
+def _lemmas(folders: object) -> dict[str, str]:
     return lemmas((example.input, example.target) for example in ORIGINAL.examples("train"))
 
 
 def _convert(example: Example, prediction: str) -> str | None:
-    return to_original(example.input, prediction, _lemmas(SOURCES["train"].fetch()))
+    return to_original(example.input, prediction, _lemmas(whereabouts()))
 
 
 ORIGINAL = Benchmark(

@@ -29,6 +29,11 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / usual) / "compgen"
 
 
+def whereabouts() -> tuple[str | None, ...]:
+    """Changes when either folder does, and is cheap enough to key a cache that every row asks."""
+    return os.environ.get("COMPGEN_DATA_DIR"), os.environ.get("COMPGEN_CACHE_DIR")
+
+
 def offline() -> bool:
     return os.environ.get("COMPGEN_OFFLINE", "").lower() not in ("", "0", "false", "no")
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from compgen.errors import UserError, unknown
 from compgen.forms.calls import CALLS, FUNQL
-from compgen.forms.cogs import COGS, COGS_ORIGINAL
+from compgen.forms.cogs import COGS
+from compgen.forms.cogs_original import COGS_ORIGINAL
 from compgen.forms.formalism import Formalism
 from compgen.forms.lists import LISPRESS, SEXPR, TOP
 from compgen.forms.plain import TOKENS

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from compgen.forms.cogs import COGS, COGS_ORIGINAL
+from compgen.forms.cogs import COGS
+from compgen.forms.cogs_original import COGS_ORIGINAL
 from compgen.forms.tree import Tree
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable
+from functools import cached_property
 
 Term = tuple[str, ...]
 
@@ -18,14 +19,36 @@ def node_key(label: str, keys: Iterable[str]) -> str:
     return hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()
 
 
-def canonical(terms: Iterable[Term], is_variable: Callable[[str], bool]) -> frozenset[Term]:
-    """The terms, with variables numbered by their place in the graph that the terms form.
+class UpToRenaming:
+    """A set of terms that equals any other that differs only in the names of its variables.
 
-    Equal results always mean equal programs. The converse rests on colour refinement, which
-    holds for trees and fails only for highly regular graphs.
+    Equal always means the same program. The converse rests on colour refinement, which holds for
+    trees and fails only for highly regular graphs.
     """
-    distinct = list(dict.fromkeys(terms))
-    colours = {word: 0 for term in distinct for word in term if is_variable(word)}
+
+    def __init__(self, terms: Iterable[Term], variables: Container[str]) -> None:
+        self._terms, self._variables = list(dict.fromkeys(terms)), variables
+        # Most programs differ here already, and are spared the search for a renaming.
+        self._shape = frozenset(
+            [tuple(["" if word in variables else word for word in term]) for term in self._terms]
+        )
+
+    @cached_property
+    def _canonical(self) -> frozenset[Term]:
+        return _renumber(self._terms, self._variables)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, UpToRenaming) or self._shape != other._shape:
+            return False
+        return self._canonical == other._canonical
+
+    def __hash__(self) -> int:
+        return hash(self._shape)
+
+
+def _renumber(distinct: list[Term], variables: Container[str]) -> frozenset[Term]:
+    """The terms, with variables numbered by their place in the graph that the terms form."""
+    colours = {word: 0 for term in distinct for word in term if word in variables}
 
     def coloured(term: Term) -> Term:
         # No token starts with a space, so no constant can pass for a variable.

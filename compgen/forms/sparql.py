@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from compgen.forms.formalism import MASK, Formalism
-from compgen.forms.renaming import canonical
+from compgen.forms.renaming import UpToRenaming
 from compgen.forms.tree import Tree
 
 Triple = tuple[str, str, str]  # A filter is (subject, "!=", object).
@@ -105,7 +105,8 @@ class Sparql(Formalism):
             return None
         head, triples = parts
         mirrored = [(o, r, s) for s, r, o in triples if r == "!="]
-        return canonical([tuple(head.split()), *triples, *mirrored], lambda word: word[0] == "?")
+        terms = [tuple(head.split()), *triples, *mirrored]
+        return UpToRenaming(terms, {word for term in terms for word in term if word[0] == "?"})
 
     def _cut(self, text: str) -> tuple[str, list[str]]:
         """The head and the items between the braces. No items if the frame is malformed."""
