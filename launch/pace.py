@@ -1,0 +1,13 @@
+"""How long the launcher waits. Limits count polls, so that a sleeping laptop uses none up."""
+
+POLL_SECONDS = 10.0
+# Before a VM that the API calls ready is given up. gcloud spends a minute or more on each.
+SILENT_POLLS = 15
+# Between requests for a slice that the zone has no room for.
+CAPACITY_POLLS = 6
+# A slice can't be deleted while it is being made, which can take this long.
+DELETION_POLLS = 180
+# For a step of the clean-up that meets a broken network.
+TRIES = 5
+# For a stopped program to save a checkpoint.
+SAVE_SECONDS = 300.0

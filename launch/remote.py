@@ -1,0 +1,104 @@
+"""Talking to `worker.py` on all VMs of a slice."""
+
+import base64
+import os
+import shlex
+import tempfile
+import zlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from compgen.launch import gcloud
+from compgen.launch.jobs import Job
+from compgen.launch.provision import Tpu
+
+_COPY_SECONDS = 4 * 3600
+
+
+@dataclass
+class Report:
+    """One VM's answer to a poll."""
+
+    state: str | None = None  # As `worker._state` gives it; None if the VM did not answer.
+    log: bytes = b""  # From the offset asked for.
+    behind: bool = False  # There is more log than this.
+
+
+class Workers:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._tpu = Tpu(job)
+        self._route = ["--internal-ip"] * job.request.internal_ip
+
+    def ssh_command(self, *words: object) -> list[str]:
+        line = shlex.join(["python3", f"{self.job.remote_folder}/worker.py", *map(str, words)])
+        flags = ["--worker=all", *self._route, f"--command={line}"]
+        return self._tpu.command("tpu-vm", "ssh", self.job.node, *flags)
+
+    def put_command(self, source: Path, target: str, worker: int | str = "all") -> list[str]:
+        return self._scp(str(source), f"{self.job.node}:{target}", worker)
+
+    def get_command(self, target: Path) -> list[str]:
+        """Copies the output folder to `target`/out."""
+        return self._scp(f"{self.job.node}:{self.job.remote_folder}/out", str(target.absolute()), 0)
+
+    def _scp(self, source: str, target: str, worker: int | str) -> list[str]:
+        flags = ["--recurse", f"--worker={worker}", *self._route]
+        return self._tpu.command("tpu-vm", "scp", source, target, *flags)
+
+    def _put(self, source: Path, target: str) -> None:
+        try:
+            gcloud.run(self.put_command(source, target), _COPY_SECONDS)
+        except gcloud.GcloudError as error:
+            # gcloud refuses to copy to several VMs if an ssh-agent runs without its key.
+            if "not present in the SSH agent" not in str(error):
+                raise
+            commands = [self.put_command(source, target, index) for index in range(self.job.vms)]
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(lambda command: gcloud.run(command, _COPY_SECONDS), commands))
+
+    def install(self, hosts: Sequence[str]) -> None:
+        """Returns when every VM is ready, so that they start within JAX's time to connect."""
+        self._put(self.job.upload, ".")
+        gcloud.run(self.ssh_command("install", ",".join(hosts)), timeout=3600)
+
+    def start(self) -> None:
+        if self.job.request.secrets:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "secrets")
+                path.touch(0o600)
+                values = [os.fsencode(os.environ[name]) for name in self.job.request.secrets]
+                path.write_bytes(b"\0".join(values))
+                self._put(path, self.job.remote_folder)
+        gcloud.run(self.ssh_command("start", self.job.attempt), timeout=600)
+
+    def stop(self, grace: float) -> None:
+        gcloud.run(self.ssh_command("stop", self.job.attempt, grace), timeout=grace + 120)
+
+    def poll(self, offsets: Sequence[int] = ()) -> list[Report]:
+        """A report for each VM, with its log from its offset if `offsets` are given."""
+        words = [",".join(map(str, offsets))] if offsets else []
+        try:
+            output = gcloud.run(self.ssh_command("poll", self.job.attempt, *words), timeout=180)
+        except gcloud.GcloudError as error:
+            output = error.output
+        return read_reports(output, offsets or [0] * self.job.vms)
+
+
+def read_reports(output: str, offsets: Sequence[int]) -> list[Report]:
+    """Skips damaged and repeated lines. The next poll asks again for what they held."""
+    reports = [Report() for _ in offsets]
+    for line in output.splitlines():
+        body, _, checksum = line.removeprefix("compgen ").rpartition(" ")
+        if not body or checksum != f"{zlib.crc32(body.encode()):08x}":
+            continue
+        index, kind, position, value = body.split(" ")
+        report = reports[int(index)]
+        have = offsets[int(index)] + len(report.log)
+        if kind == "state":
+            report.state, report.behind = value, have < int(position)
+        elif int(position) == have:
+            report.log += base64.b64decode(value)
+    return reports

@@ -1,0 +1,251 @@
+"""A cloud in a folder, and a `gcloud` for it. Its VMs are folders, where commands really run.
+
+`main` is `gcloud`, or the `ssh`, `scp` or `uv` that a test needs. It imports little, so that it
+starts quickly.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+VMS = {"v4-8": 1, "v5litepod-8": 1, "v6e-1": 1, "v4-16": 2, "v5p-16": 2, "v5litepod-16": 4}
+
+
+class Refusal(Exception):
+    pass
+
+
+class Cloud:
+    def __init__(self, root):
+        self.root = Path(root)
+
+    @contextlib.contextmanager
+    def state(self):
+        """`faults` are [pattern of a call, times, error]; `queue` a request's next states."""
+        with (self.root / "state.json").open("a+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            empty = {"nodes": {}, "queued": {}, "faults": [], "queue": [], "calls": []}
+            state = json.loads(file.read() or json.dumps(empty))
+            try:
+                yield state
+            finally:
+                file.truncate(0)
+                file.write(json.dumps(state))
+
+    def get(self, key):
+        with self.state() as state:
+            return state[key]
+
+    def calls(self, pattern=""):
+        return [line for line in map(" ".join, self.get("calls")) if re.search(pattern, line)]
+
+    def resources(self):
+        return [*self.get("nodes"), *self.get("queued")]
+
+    def fail(self, pattern, error, times=10**6):
+        with self.state() as state:
+            state["faults"].append([pattern, times, error])
+
+    def home(self, name, worker):
+        return self.root / "vms" / name / str(worker)
+
+    def add_node(self, name, kind, **fields):
+        with self.state() as state:
+            state["nodes"][name] = self.node(name, {"acceleratorType": kind, **fields})
+
+    def node(self, name, asked):
+        workers = range(VMS[asked["acceleratorType"]])
+        for worker in workers:
+            self.home(name, worker).mkdir(parents=True)
+        endpoints = [{"ipAddress": f"127.0.0.{worker + 1}"} for worker in workers]
+        return {"state": "READY", "networkEndpoints": endpoints, **asked}
+
+    def preempt(self, name, word):
+        """`word` is the node's new state, or None if it vanishes. Ends the caller if it is a VM."""
+        with self.state() as state:
+            if name in state["queued"]:
+                state["queued"][name]["state"] = {"state": "SUSPENDED"}
+            if word:
+                state["nodes"][name]["state"] = word
+            else:
+                del state["nodes"][name]
+        self.destroy(name)
+
+    def groups(self, name="*"):
+        """The process groups that worker.py started and that still hold their locks."""
+        groups = []
+        for path in self.root.glob(f"vms/{name}/*/compgen-*/pid-*"):
+            lock = path.with_name(path.name.replace("pid", "alive"))
+            with contextlib.suppress(FileNotFoundError), lock.open() as alive:
+                try:
+                    fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    groups.append(int(path.read_text()))
+        return groups
+
+    def destroy(self, name):
+        own = os.getpgrp()
+        groups = sorted(self.groups(name), key=own.__eq__)
+        shutil.rmtree(self.root / "vms" / name, ignore_errors=True)
+        for group in groups:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
+
+    def create(self, kind, name, asked):
+        with self.state() as state:
+            if name in state[kind]:
+                raise Refusal(f"ALREADY_EXISTS: {name}")
+            state[kind][name] = self.node(name, asked) if kind == "nodes" else asked
+
+    def describe(self, kind, name):
+        with self.state() as state:
+            if name not in state[kind]:
+                raise Refusal(f"NOT_FOUND: Resource '{name}' was not found")
+            found = state[kind][name]
+            final = ("ACTIVE", "FAILED", "SUSPENDED")
+            if kind == "queued" and found.get("state", {}).get("state") not in final:
+                word = state["queue"].pop(0) if state["queue"] else "ACTIVE"
+                found["state"] = {"state": word}
+                if word == "FAILED":
+                    found["state"]["failedData"] = {"error": {"message": "the request expired"}}
+                if word == "ACTIVE":
+                    state["nodes"][name] = self.node(name, found["tpu"]["nodeSpec"][0]["node"])
+            return found
+
+    def delete(self, kind, name, force=False):
+        with self.state() as state:
+            if name not in state[kind]:
+                raise Refusal(f"NOT_FOUND: Resource '{name}' was not found")
+            if name in state["queued"] and name in state["nodes"] and not force:
+                raise Refusal("FAILED_PRECONDITION: the node belongs to a queued resource")
+            del state[kind][name]
+            state["nodes"].pop(name, None)
+        self.destroy(name)
+
+    def shell(self, name, worker, command):
+        home = self.home(name, worker)
+        if not home.exists() or (home / "unreachable").exists():
+            return subprocess.Popen(["sh", "-c", "echo ssh: connection timed out >&2; exit 255"])
+        env = {k: v for k, v in os.environ.items() if k.startswith(("FAKE_", "JAX_", "STORAGE_"))}
+        env |= {key: os.environ[key] for key in NO_STRAY_CONNECTIONS if key in os.environ}
+        path = f"{self.root}/image:/usr/bin:/bin"
+        env |= {"HOME": str(home), "PATH": path, "FAKE_ADDRESS": f"127.0.0.{worker + 1}"}
+        return subprocess.Popen(["bash", "-c", command], cwd=home, env=env)
+
+    def copy(self, name, worker, source, target):
+        """As `scp -r`, where one of the two is HOST:PATH."""
+        home = self.home(name, worker)
+        paths = [
+            p if p.startswith("/") else f"{home}/{p.partition(':')[2]}" for p in (source, target)
+        ]
+        return subprocess.call(["cp", "-R", *paths]) if home.exists() else 255
+
+
+NO_STRAY_CONNECTIONS = (
+    "NO_GCE_CHECK", "TPU_SKIP_MDS_QUERY", "CLOUDSDK_CORE_CHECK_GCE_METADATA", "COMPGEN_OFFLINE",
+    "GCSFS_DEFAULT_LOCATION", "TENSORSTORE_GCS_HTTP_URL",
+)  # fmt: skip
+
+
+def gcloud(cloud, words):
+    with cloud.state() as state:
+        state["calls"].append(words)
+        for fault in state["faults"]:
+            if fault[1] and re.search(fault[0], " ".join(words)):
+                fault[1] -= 1
+                raise Refusal(fault[2])
+    flags = dict(word[2:].partition("=")[::2] for word in words if word.startswith("--"))
+    plain = [word for word in words if not word.startswith("--")]
+    assert {"project", "quiet"} <= flags.keys()
+    if plain[:2] == ["storage", "rsync"]:
+        return _rsync(cloud, plain[2], Path(plain[3]), flags.get("exclude", "$^"))
+    assert plain[:2] == ["compute", "tpus"] and "zone" in flags
+    kind, verb, name = {"tpu-vm": "nodes", "queued-resources": "queued"}[plain[2]], *plain[3:5]
+    if verb == "create":
+        labels = dict(pair.split("=") for pair in flags["labels"].split(","))
+        node = {"acceleratorType": flags["accelerator-type"], "labels": labels}
+        cloud.create(
+            kind, name, node if kind == "nodes" else {"tpu": {"nodeSpec": [{"node": node}]}}
+        )
+    elif verb == "describe":
+        found = cloud.describe(kind, name)
+        if "networkEndpoints" in flags["format"]:
+            print(",".join(endpoint["ipAddress"] for endpoint in found["networkEndpoints"]))
+        else:
+            print(json.dumps(found) if flags["format"] == "json" else found["state"]["state"])
+    elif verb == "delete":
+        cloud.delete(kind, name, "force" in flags)
+    else:
+        name = next(w for w in plain[4:] if not w.startswith("/")).partition(":")[0]
+        count = len(cloud.describe("nodes", name)["networkEndpoints"])
+        workers = range(count) if flags["worker"] == "all" else [int(flags["worker"])]
+        if verb == "scp":
+            return max(cloud.copy(name, worker, *plain[4:]) for worker in workers)
+        # As after a connection that broke once the command had run.
+        for _ in range(2 if os.environ.get("FAKE_SSH_TWICE") else 1):
+            shells = [cloud.shell(name, worker, flags["command"]) for worker in workers]
+            status = max(shell.wait() for shell in shells)
+        return status
+    return 0
+
+
+def _rsync(cloud, url, target, exclude):
+    source = cloud.root / "buckets" / url.removeprefix("gs://")
+    if not source.is_dir():
+        raise Refusal(f"Did not find existing container at: {url}")
+    for path in source.rglob("*"):
+        name = path.relative_to(source)
+        if path.is_file() and not re.match(exclude, str(name)):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, target / name)
+    return 0
+
+
+def ssh(cloud, words):
+    """For the real gcloud to call. There is one node, whose addresses end in 1, 2, ..."""
+    (name,), at = cloud.get("nodes"), words.index("--")
+    worker = int(words[at - 1].rpartition(".")[2]) - 1
+    return cloud.shell(name, worker, " ".join(words[at + 1 :])).wait()
+
+
+def scp(cloud, words):
+    (name,), address = cloud.get("nodes"), re.search(r"@127\.0\.0\.(\d+):", " ".join(words[-2:]))
+    assert "-r" in words
+    return cloud.copy(name, int(address[1]) - 1, *words[-2:])
+
+
+def uv(cloud, words):
+    """Installs the wheel for real, and borrows its dependencies from the tests' environment.
+
+    If the test gave a stand-in for the program, the environment's `python` runs that instead.
+    """
+    if (cloud.root / "broken-index").exists():
+        sys.exit("No solution found when resolving dependencies")
+    if words[0] == "venv":
+        return 0
+    Path("venv/bin").mkdir(parents=True)
+    if (cloud.root / "program.py").exists():
+        line = f'exec "{sys.executable}" -S "{cloud.root}/program.py" "$@"'
+    else:
+        site = Path("venv/site").absolute()
+        shutil.unpack_archive(words[words.index("--") + 1].removesuffix("[tpu]"), site, "zip")
+        line = f'PYTHONPATH="{site}${{PYTHONPATH:+:$PYTHONPATH}}" exec "{sys.executable}" "$@"'
+    Path("venv/bin/python").write_text(f"#!/bin/sh\n{line}\n")
+    Path("venv/bin/python").chmod(0o755)
+    return 0
+
+
+def main():
+    try:
+        tool = {"gcloud": gcloud, "ssh": ssh, "scp": scp, "uv": uv}[sys.argv[1]]
+        sys.exit(tool(Cloud(os.environ["FAKE_CLOUD"]), sys.argv[2:]))
+    except Refusal as refusal:
+        sys.exit(f"ERROR: (gcloud.compute.tpus) {refusal}")

@@ -1,0 +1,85 @@
+"""The real gcloud against a fake API: our flags parse, and we read its answers correctly."""
+
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from compgen.launch import bundle, gcloud, results, submit
+from compgen.launch.jobs import Request
+from compgen.launch.provision import Condition, Tpu
+from tests.launch.fake_api import FakeApi
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("gcloud") and shutil.which("ssh-keygen")),
+    reason="needs gcloud (conda-forge: google-cloud-sdk) and ssh-keygen on PATH",
+)
+WORDS = ["run", "demo"]
+
+
+@pytest.fixture
+def api(cloud, tmp_path, monkeypatch):
+    (cloud.root / "bin" / "gcloud").unlink()
+    cloud.tool("bin", "ssh")
+    cloud.tool("bin", "scp")
+    (tmp_path / "home" / ".ssh").mkdir(parents=True)
+    key = tmp_path / "home" / ".ssh" / "google_compute_engine"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    with FakeApi(cloud, key.with_suffix(".pub").read_text()) as server:
+        for name, value in server.environment(tmp_path / "home").items():
+            monkeypatch.setenv(name, value)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+    assert not server.strays
+
+
+def test_a_dry_run_pasted_into_bash(api, cloud, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_0123456789")
+    flags = ("--network=mine", "--labels=team=nlp")
+    request = Request(
+        "z", "p", "v5p-16", spot=True, queued=True, create_flags=flags, secrets=("HF_TOKEN",)
+    )
+    job = submit.new_job(request, WORDS, "gs://bucket/run", "job", "here")
+    script = submit.dry_run(job, WORDS, bundle.Extras())
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 and "ERROR" not in done.stderr, done.stderr
+
+    (asked,) = api.created
+    (spec,) = asked["tpu"]["nodeSpec"]
+    assert asked["spot"] == {} and asked["queueingPolicy"] == {"validUntilDuration": "21660s"}
+    assert (spec["nodeId"], spec["node"]["runtimeVersion"]) == ("job", "v2-alpha-tpuv5")
+    assert spec["node"]["labels"] == {"team": "nlp", "compgen-job": job.id}
+    assert spec["node"]["networkConfig"]["network"] == "mine"
+    assert spec["node"]["metadata"]["startup-script"].startswith("echo always > /sys")
+    env = cloud.starts(1)[0]["env"]
+    assert (env["COMPGEN_COORDINATOR"], env["HF_TOKEN"]) == ("127.0.0.1:8476", "hf_0123456789")
+    assert sorted(path.name for path in Path("here").iterdir()) == ["config.json", "results.json"]
+    assert not cloud.resources()
+
+
+def test_a_node_made_directly(api, cloud):
+    request = Request("z", "p", "v4-8", spot=True, internal_ip=True)
+    job = submit.new_job(request, WORDS, "gs://bucket/run", "job", None)
+    tpu = Tpu(job)
+    tpu.create()
+    (asked,) = api.created
+    assert (asked["runtimeVersion"], asked["acceleratorType"]) == ("tpu-ubuntu2204-base", "v4-8")
+    sighting = tpu.inspect()
+    assert (sighting.condition, sighting.spot) == (Condition.READY, True)
+    assert sighting.hosts == ("127.0.0.1",)
+
+    assert not results.fetch(job, Path("empty"))
+    out = cloud.home("job", 0) / job.remote_folder / "out"
+    out.mkdir(parents=True)
+    (out / "results.json").write_text("{}")
+    job.bucket = None
+    assert results.fetch(job, Path("here")) and Path("here/results.json").read_text() == "{}"
+
+    gcloud.run(tpu.delete_command(queued=False), timeout=60)
+    assert tpu.inspect().condition is Condition.ABSENT
+    api.error = {"code": 8, "message": 'There is no more capacity in the zone "z"'}
+    with pytest.raises(gcloud.GcloudError, match="no more capacity"):
+        tpu.create()
