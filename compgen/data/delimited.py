@@ -96,8 +96,6 @@ def _saved_with_quotes(path: Path, lines: Sequence[str]) -> bool:
 
 def _delimiter(path: Path, lines: Sequence[str], layout: Layout) -> str:
     start = [line for line in lines if line.strip()][:_LOOKED_AT]
-    if not start or sum("\t" in line.strip() for line in start) * 2 >= len(start):
-        return "\t"
     fits = {}
     for delimiter in _DELIMITERS:
         rows: list[list[str]] = []
@@ -110,11 +108,11 @@ def _delimiter(path: Path, lines: Sequence[str], layout: Layout) -> str:
             # A delimiter that is really part of the programs cuts through their brackets.
             width = widths.most_common(1)[0][0]
             whole = sum(len(row) == width and all(map(balanced, row)) for row in rows)
-            fits[delimiter] = whole / len(rows)
-    best = [delimiter for delimiter, fit in fits.items() if fit == max(fits.values()) > 0.5]
-    suffixes = [suffix.lower() for suffix in path.suffixes]
-    if ".tsv" in suffixes and "\t" in fits:
+            fits[delimiter] = (whole / len(rows), whole)
+    tabbed = sum("\t" in line.strip() for line in start)
+    if tabbed * 2 >= len(start) or (tabbed and ".tsv" in path.name.lower()):
         return "\t"
+    best = [sign for sign, fit in fits.items() if fit == max(fits.values()) and fit[0] > 0.5]
     if len(best) > 1:
         raise UserError(
             f"{path}: both {best[0]!r} and {best[1]!r} could separate its columns. "

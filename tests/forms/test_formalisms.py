@@ -1,0 +1,160 @@
+"""What holds for every formalism."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compgen.errors import UserError
+from compgen.forms import Tree, detect
+from compgen.forms.catalog import FORMALISMS, named
+
+PROGRAMS = {
+    "funql": "answer ( exclude ( lake , loc_2 ( m0 ) ) )",
+    "calls": 'send ( [ "a, b" , 2 ] , now ( ) , new york )',
+    "sexpr": '(and ((f x) "a ) b") (today) ())',
+    "lispress": '(Yield (& (^(Event) Empty) (Event.subject_? (?~= "a \\" b")) 3L))',
+    "top": "[IN:GET_WEATHER rain in [SL:LOCATION san jose ] ]",
+    "cogs": "say ( agent = Mia , ccomp = roll ( theme = pen ( nmod . in = * box ) ) )",
+    "cogs_original": "* pen ( x _ 1 ) ; roll . theme ( x _ 2 , x _ 1 ) AND box ( x _ 5 )",
+    "sparql": "SELECT count ( * ) WHERE { ?x0 a person . FILTER ( ?x0 != M1 ) . M0 p.q ?x0 }",
+    "sparql_rir": "SELECT count(*) WHERE lb ( ?x0 a film ) . ( ?x0 ( p , q ) ( M0 , M1 ) ) rb",
+    "tokens": "I_JUMP I_WALK I_JUMP",
+}
+each = pytest.mark.parametrize("name", FORMALISMS)
+
+
+def use_everything(formalism, text):
+    tree = formalism.parse(text)
+    formalism.atoms(text), formalism.compounds(text), formalism.template(text)
+    assert formalism.semantic_key(text) == formalism.semantic_key(text)
+    if tree is not None:
+        assert formalism.parse(formalism.show(tree)) == tree
+    return tree
+
+
+@each
+def test_a_program_is_printed_as_it_was_written(name):
+    formalism = FORMALISMS[name]
+    assert formalism.show(formalism.parse(PROGRAMS[name])) == PROGRAMS[name]
+
+
+@each
+def test_detection(name):
+    assert detect([PROGRAMS[name]] * 19 + ["(broken"]).name == name
+
+
+def test_prose_and_sql_are_plain_tokens():
+    assert detect(["SELECT count(*) FROM t WHERE a = 1", "SELECT b FROM t"]).name == "tokens"
+    assert detect(["It rained (a lot) today.", "yes"]).name == "tokens"
+
+
+@each
+@given(data=st.data())
+def test_damaged_programs_never_raise_and_what_parses_prints(name, data):
+    tokens = PROGRAMS[name].split()
+    extra = st.sampled_from([*tokens, *"()[]{},=*;.'\"", "LAMBDA a .", "AND", "x_1", ""])
+    for _ in range(data.draw(st.integers(1, 3))):
+        place = data.draw(st.integers(0, len(tokens)))
+        tokens[place : place + data.draw(st.integers(0, 3))] = [
+            data.draw(extra | st.text(max_size=3))
+        ]
+    use_everything(FORMALISMS[name], " ".join(tokens))
+
+
+def trees(leaves, node):
+    return st.recursive(
+        st.sampled_from(leaves).map(Tree),
+        lambda inner: st.lists(inner, min_size=1, max_size=3).flatmap(node),
+        max_leaves=12,
+    )
+
+
+def labelled(*labels):
+    return lambda children: st.sampled_from([Tree(label, tuple(children)) for label in labels])
+
+
+def with_roles(words):
+    roles = zip(("agent", "nmod . in", "theme"), words, strict=False)
+    return labelled("see", "* box")([Tree(role, (word,)) for role, word in roles])
+
+
+@pytest.mark.parametrize(
+    ("name", "strategy"),
+    [
+        ("funql", trees(["m0", "state", "0"], labelled("loc_2", "exclude"))),
+        ("calls", trees(["a b", "f()", "[]", '"x, (y"'], labelled("f", "[]"))),
+        ("lispress", trees(["3L", "Today()", '"a (b"'], labelled("&", "?~=", "^"))),
+        (
+            "top",
+            trees(["word", "[SL:EMPTY"], labelled("[IN:A", "[SL:B")).map(
+                lambda t: Tree("[IN:R", (t,))
+            ),
+        ),
+        ("cogs", trees(["Mia", "* owl"], with_roles)),
+    ],
+)
+@given(data=st.data())
+def test_print_then_parse(name, strategy, data):
+    tree = data.draw(strategy)
+    assert FORMALISMS[name].parse(FORMALISMS[name].show(tree)) == tree
+
+
+@pytest.mark.parametrize(
+    ("name", "opening", "closing"),
+    [
+        ("funql", "f ( ", " )"),
+        ("lispress", "(& a ", ")"),
+        ("top", "[IN:A ", " ]"),
+        ("cogs", "f ( agent = ", " )"),
+    ],
+)
+def test_depth_needs_no_recursion(name, opening, closing):
+    tree = use_everything(FORMALISMS[name], opening * 5000 + "x" + closing * 5000)
+    assert len(list(tree.walk())) > 5000
+    assert hash(tree) and repr(tree)
+    assert use_everything(FORMALISMS[name], opening * 5000) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        *((name, "") for name in FORMALISMS),
+        *(
+            ("calls", t)
+            for t in ("f(a", "f(a))", "f(a,)", "f(,a)", "f(a) g", "(a)", "f(a]", "a, b")
+        ),
+        *(("sexpr", t) for t in ("(f", "(f) (g)", '(f "a)', ")(")),
+        *(("top", t) for t in ("[IN:A b", "b [IN:A ]", "[IN:A ] ]")),
+        *(("cogs", t) for t in ("f ( a )", "f ( agent = )", "f ( agent = a ) b", "a b", "f ( )")),
+        *(("cogs_original", t) for t in ("f ( x _ 1 ) AND", "f ( a , b , c )", "f ( x _ )")),
+        *(
+            ("sparql", f"SELECT count(*) WHERE {t}")
+            for t in ("{ }", "{ a b }", "{ a b c", "{ a != c }")
+        ),
+        ("sparql_rir", "SELECT count(*) WHERE lb ( a ( p , ) ( b ) ) rb"),
+        ("sparql_rir", "SELECT count(*) WHERE lb ( a ( lb ) ( b ) ) rb"),
+    ],
+)
+def test_malformed(name, text):
+    assert FORMALISMS[name].parse(text) is None
+    assert FORMALISMS[name].semantic_key(text) is None
+
+
+def test_a_plug_in_needs_only_a_parser(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from compgen.forms import Formalism, Tree\n"
+        "class Chain(Formalism):\n"
+        "    def parse(self, text):\n"
+        "        first, *rest = text.split(' | ')\n"
+        "        return Tree(first, tuple(map(Tree, rest)))\n"
+        "number = 3\n"
+    )
+    assert named("mine.py:Chain", tmp_path).compounds("ls | wc") == {"ls( wc )": 1}
+    for name, cause in {
+        "mine.py:Chian": "Did you mean 'Chain'",
+        "mine.py:number": "subclass",
+        "gone.py:Chain": "Cannot load",
+        "funkql": "Did you mean 'funql'",
+    }.items():
+        with pytest.raises(UserError, match=cause):
+            named(name, tmp_path)
