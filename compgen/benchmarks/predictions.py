@@ -121,7 +121,10 @@ def read_predictions(origin: Origin, name: str, examples: Sequence[Example]) -> 
     rows = _rows(list(read_lines(origin)), name)
     if len(rows) != len(examples):
         hint = "Check the task and split, and give --limit if they are for a sample."
-        if len(rows) > len(examples) and any(not row.prediction.strip() for row in rows):
+        have, want = {row.id for row in rows}, {example.id for example in examples}
+        if have & want:
+            hint = f"{len(want - have)} ids are missing and {len(have - want)} are unknown. {hint}"
+        elif len(rows) > len(examples) and any(not row.prediction.strip() for row in rows):
             hint = "An empty line counts as an empty prediction."
         raise UserError(
             f"{name} has {len(rows)} predictions, and there are {len(examples)} examples. {hint}"

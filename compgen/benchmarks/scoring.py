@@ -51,29 +51,27 @@ def _has_semantics(formalism: Formalism) -> bool:
     return type(formalism).semantic_key is not Formalism.semantic_key
 
 
-def _attempt(benchmark: Benchmark, example: Example, prediction: str, correct: bool) -> Attempt:
-    original: tuple[str | None, str] = prediction, example.target
-    if benchmark.original and not correct:
-        original = benchmark.original.convert(example, prediction), benchmark.original.gold(example)
-    return Attempt(prediction, example.target, correct, original)
-
-
-def _lenient_scores(benchmark: Benchmark, attempt: Attempt) -> dict[str, float]:
-    """The scores that forgive more than exact match does."""
+def _attempt(
+    benchmark: Benchmark, example: Example, prediction: str, correct: bool
+) -> tuple[Attempt, dict[str, float]]:
+    """Also returns the scores that forgive more than exact match does."""
     scores: dict[str, float] = {}
     if _has_semantics(benchmark.formalism):
-        scores["semantic_match"] = attempt.correct or _means_the_same(
-            attempt.prediction, attempt.target, benchmark.formalism
+        scores["semantic_match"] = correct or _means_the_same(
+            prediction, example.target, benchmark.formalism
         )
-    if benchmark.original:
-        (converted, gold), formalism = attempt.original, benchmark.original.formalism
-        same = attempt.correct or (
-            converted is not None and exact_match(converted, gold, formalism)
-        )
+    converted: str | None = prediction
+    gold = example.target
+    if original := benchmark.original:
+        same, formalism = correct, original.formalism
+        if not correct:
+            converted, gold = original.convert(example, prediction), original.gold(example)
+            same = converted is not None and exact_match(converted, gold, formalism)
         scores["original_exact_match"] = same
         if _has_semantics(formalism):
             scores["original_semantic_match"] = same or _means_the_same(converted, gold, formalism)
-    return scores
+    same_meaning = correct or any(scores.values())
+    return Attempt(prediction, example.target, correct, same_meaning, (converted, gold)), scores
 
 
 @functools.lru_cache(maxsize=1)  # A run scores several splits against one training set.
@@ -171,8 +169,9 @@ def score(
         if "accuracy" in benchmark.metrics:
             scores["accuracy"] = correct
         if parsing and analyse:
-            attempts.append(_attempt(benchmark, example, prediction, correct))
-            scores |= _lenient_scores(benchmark, attempts[-1])
+            attempt, lenient = _attempt(benchmark, example, prediction, correct)
+            attempts.append(attempt)
+            scores |= lenient
         for scorer in scorers.values():
             scores |= scorer(example, prediction)
         if parsing:  # SQuAD's exact match drops punctuation, which a program can't do without.

@@ -1,14 +1,13 @@
 """Metrics beyond a task's own: the user's, or one of ours that the task does not have."""
 
 import numbers
-import runpy
 from collections.abc import Callable, Sequence
-from importlib import import_module
 
 import numpy as np
 
 from compgen.data.examples import Example
 from compgen.errors import UserError, unknown
+from compgen.forms import plugins
 from compgen.metrics import errors, text
 
 # One example's score: True, False or a fraction; None where the metric does not apply.
@@ -42,17 +41,10 @@ def _scorer(metric: Metric, name: str) -> Scorer:
 
 
 def _load(reference: str) -> object:
-    source, colon, name = reference.rpartition(":")
-    if not colon:
+    if ":" not in reference:
         hint = f"Choose from {', '.join(BUILT_IN)}, or name your own as file.py:function."
         raise unknown("metric", reference, BUILT_IN, hint)
-    try:
-        members = runpy.run_path(source) if source.endswith(".py") else vars(import_module(source))
-    except (ImportError, OSError) as error:
-        raise UserError(f"Cannot load the metric {reference}: {error}.") from None
-    if name not in members:
-        raise unknown("metric", name, members, f"{source} does not define it.")
-    return members[name]
+    return plugins.load("metric", reference)
 
 
 def resolve(metrics: Sequence[str | Metric]) -> dict[str, Scorer]:

@@ -30,6 +30,7 @@ class Attempt:
     prediction: str
     target: str
     correct: bool
+    same_meaning: bool
     # Both in the original form, if the task's is an intermediate one. None has no way back.
     original: tuple[str | None, str]
 
@@ -69,18 +70,20 @@ def analyse_errors(
         found = {"unbalanced": not attempt.correct and unbalanced(attempt.prediction)}
         new = set()
         if prior:
-            measured["gold_likelihood"].append(100 * prior.likelihood(gold))
-            measured["prediction_likelihood"].append(100 * prior.likelihood(predicted))
-            new = prior.unseen(gold)
+            likelihood, new = prior.likelihood(gold), prior.unseen(gold)
+            measured["gold_likelihood"].append(100 * likelihood)
             if not attempt.correct:
+                likelihood = prior.likelihood(predicted)
                 found["train_copy"] = predicted in prior
                 found["commoner_trigram"] = prior.prefers(predicted, gold)
                 found["unseen_symbol"] = bool(new)
                 new |= prior.unseen(predicted)
+            measured["prediction_likelihood"].append(100 * likelihood)
         if domains and joins_domains(gold):
             applies.add("single_domain")
             found["single_domain"] = not joins_domains(predicted)
-        if conjuncts and not attempt.correct and attempt.original[0] is not None:
+        # A query that only renames its variables lacks nothing.
+        if conjuncts and not attempt.same_meaning and attempt.original[0] is not None:
             has, needs = conjuncts(attempt.original[0]), conjuncts(attempt.original[1])
             if has is not None and needs is not None:
                 found["missing_conjuncts"] = bool(needs[1] - has[1])

@@ -24,7 +24,8 @@ def exact_match(prediction: str, target: str, formalism: Formalism = _ANY) -> bo
 def unbalanced(text: str) -> bool:
     """Whether a bracket outside string literals is left open, or closes nothing or another kind."""
     opened = []
-    for token in filter(_BRACKETS.__contains__, tokens(text)):
+    has_literals = '"' in text or "'" in text
+    for token in filter(_BRACKETS.__contains__, tokens(text) if has_literals else text):
         if token not in _OPENER:
             opened.append(token)
         elif not opened or opened.pop() != _OPENER[token]:

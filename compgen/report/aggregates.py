@@ -48,7 +48,7 @@ def kind(task: str, split: str) -> str:
     """Whether a split tests composition. Of a user's data, and of mixed splits, we can't tell."""
     if data_set(task) not in _SETS or split in ("train", "validation"):
         return OTHER
-    if task.startswith(_RANDOM) or split == "test_single":
+    if task.startswith(_RANDOM) or split.endswith("_single"):
         return IN_DISTRIBUTION
     return IN_DISTRIBUTION if task in _TEST_LIKE_TRAINING and split == "test" else COMPOSITIONAL
 

@@ -98,12 +98,15 @@ def compare(
     if split and split not in shared:
         raise unknown("split of both runs:", split, shared)
     chosen = [split] if split else [name for name in shared if name != "validation"] or shared
+    shapes = {run.architecture for run in runs if one.model != other.model}
     return {
         "first": _name(one),
         "second": _name(other),
         "oracle": one.oracle or other.oracle,
         "settings": {
-            key: [run.settings.get(key, "unset") for run in runs] for key in differing(runs)
+            key: [run.settings.get(key, "unset") for run in runs]
+            for key in differing(runs)
+            if key.partition(".")[0] not in shapes
         },
         "splits": {
             name: _compare_split(name, one.outcomes[name], other.outcomes[name], metric)

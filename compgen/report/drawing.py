@@ -61,7 +61,7 @@ def _draw_series(axes: Axes, series: Series, log: bool, nudge: float) -> None:
 
     pen = _pen(series.style)
     if not series.x:
-        axes.axhline(series.y[0], **pen | {"marker": ""})
+        axes.axhline(series.y[0], **pen)
         return
     x = list(map(place, series.x))
     axes.plot(x, series.y, clip_on=False, **pen)

@@ -5,7 +5,6 @@ under one method, and a mean joins tasks of one data set. Any setting that diffe
 starts a line of its own, except the few that are usually tuned for each size or task.
 """
 
-import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -20,12 +19,16 @@ _ELSEWHERE = {
     "Run.task", "Run.method", "Run.seed", "Run.out",
     "Evaluation.limit", "Evaluation.per_category", "Evaluation.splits", "Evaluation.metrics",
 }  # fmt: skip
-_MODEL = ("Run.model", "Model.*")
 _TUNED = ("Optimizer.learning_rate", "Train.steps", "Train.batch_size")
+# These follow from the model, the task or the number of steps.
+_IMPLIED = (
+    "Run.model", "Model.weights", "Model.tokenizer", "Optimizer.warmup_steps",
+    "Optimizer.decay_steps", "Lengths.inputs", "Lengths.targets", "Evaluation.max_output_tokens",
+)  # fmt: skip
 _DATA = "training data"
 
 _SIZE = re.compile(
-    r"[-_.](?:tiny|mini|small|base|medium|large|x+l|\d+(?:\.\d+)?[mb])(?=$|[-_.])", re.IGNORECASE
+    r"[-_.](?:tiny|mini|small|base|medium|large|x+l|\d+(?:\.\d+)?[mb])(?=$|[-_. ])", re.IGNORECASE
 )
 
 
@@ -68,10 +71,6 @@ def _grouped(runs: Iterable[Run], by: Callable[[Run], Hashable]) -> list[list[Ru
     return list(groups.values())
 
 
-def _matches(key: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(key, pattern) for pattern in patterns)
-
-
 def differing(runs: Sequence[Run]) -> list[str]:
     """The settings, other than the task, method and seed, that these runs do not agree on."""
     keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _ELSEWHERE)
@@ -92,9 +91,9 @@ def _axes(runs: Sequence[Run]) -> list[str]:
         if any(len({_value(run, key) for run in group}) > 1 for group in groups):
             axes.append(key)
 
-    keys = differing(runs)
+    keys, shapes = differing(runs), {run.architecture for run in runs}
     for key in keys:
-        if not _matches(key, _MODEL + _TUNED):
+        if key not in _TUNED + _IMPLIED and key.partition(".")[0] not in shapes:
             add(key, within=lambda run: None)
     for key in keys:
         add(key, within=lambda run: (run.task, run.model, run.parameters))

@@ -14,7 +14,8 @@ def save_scores(
     out: str | os.PathLike[str], system: Mapping[str, Any], split: str, scores: Scores
 ) -> None:
     """Adds a split to the folder. `system` has the task, model, parameters, method and seed."""
-    folder, splits = RunFolder(out), {}
+    folder = RunFolder(out)
+    splits: dict[str, Any] = {}
     if folder.started:
         if folder.read_config().get("scored") != system:
             raise UserError(f"{folder.path} holds another run or system. Choose another --out.")

@@ -18,7 +18,7 @@ from compgen.report import browser, drawing, names, tables
 from compgen.report.aggregates import data_set
 from compgen.report.charts import Chart
 from compgen.report.findings import findings
-from compgen.report.runs import Item, find_runs, read_run
+from compgen.report.runs import Item, Run, find_runs, read_run
 from compgen.report.sections import Section, categories, errors, scaling, scores, training
 from compgen.report.study import Study, arrange
 
@@ -27,7 +27,9 @@ logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
 
 
-def _read(folders: Sequence[Location], results: Mapping[str, Any] | None, published: bool) -> Study:
+def _read(
+    folders: Sequence[Location], results: Mapping[str, Any] | None
+) -> tuple[list[Run], list[str]]:
     runs, notes = [], []
     shared: dict[str, list[Item]] = {}
     for folder in find_runs(folders):
@@ -36,12 +38,12 @@ def _read(folders: Sequence[Location], results: Mapping[str, Any] | None, publis
         except UserError as error:
             notes.append(f"Left out: {error}")
     if not runs:
-        where = ", ".join(map(os.fspath, folders))
+        where = ", ".join(map(str, folders))
         cause = notes[0].removeprefix("Left out: ") if notes else "`cgen run` makes one."
         raise UserError(f"There is no finished run in {where}. {cause}")
     for note in notes:
         logger.warning("%s", note)
-    return arrange(runs, notes, published)
+    return runs, notes
 
 
 def _sections(study: Study) -> list[Section]:
@@ -102,13 +104,15 @@ def write_report(
     *,
     export: Location | None = None,
     published: bool = True,
+    notes: Sequence[str] = (),
     results: Mapping[str, Any] | None = None,
-) -> Study:
+) -> None:
     """Writes the page for the runs at or under `folders`.
 
     Args:
       export: a folder for each figure as SVG and PDF, and each table as CSV, Markdown and LaTeX.
       published: whether to set the papers' scores beside ours.
+      notes: what the reader should know about these runs.
       results: what results.json will hold, for a single run that has yet to write it.
     """
     page, exports = files.locate(out), None if export is None else files.locate(export)
@@ -116,7 +120,8 @@ def write_report(
         raise UserError(
             f"{page} is a folder. Name the page itself, such as {page / 'report.html'}."
         )
-    study = _read(folders, results, published)
+    runs, left_out = _read(folders, results)
+    study = arrange(runs, [*notes, *left_out], published)
     sections = _sections(study)
     file_names, drawn = _file_names(sections), {}
     if exports and not files.is_remote(exports):
@@ -132,4 +137,3 @@ def write_report(
             for kind, content in contents.items():
                 (exports / f"{file_names[block.name]}.{kind}").write_bytes(content)
     files.write_text(page, _html(study, sections, drawn))
-    return study

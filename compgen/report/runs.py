@@ -53,6 +53,8 @@ class Run:
     task: str
     model: str
     family: str
+    # The section of the settings that gives the model's shape, such as T5.
+    architecture: str | None
     parameters: int | None
     method: str
     retriever: str | None
@@ -137,6 +139,7 @@ def read_run(
             task=results["task"],
             model=results["model"],
             family=results.get("family") or "",
+            architecture=config.get("model", {}).get("kind"),
             parameters=results.get("parameters"),
             method=results["method"],
             retriever=results.get("retriever"),

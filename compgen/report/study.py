@@ -251,5 +251,7 @@ def arrange(runs: Sequence[Run], notes: Sequence[str] = (), published: bool = Tr
                     f"On {evaluation.label}, the runs of “{line.label}” also differ in "
                     f"{', '.join(keys)}."
                 )
+    if published and any(run.task == "smcalflow_length" for run in runs):
+        notes.append("smcalflow_length is a reconstruction: the paper's own split is not public.")
     overview.sort(key=lambda evaluation: (evaluation.kind, evaluation.parts[0]))
     return Study(runs, lines, splits, overview, detail, list(dict.fromkeys(notes)), published)

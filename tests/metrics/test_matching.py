@@ -1,6 +1,6 @@
 import pytest
 
-from compgen.forms.cogs import COGS_ORIGINAL
+from compgen.forms.cogs_original import COGS_ORIGINAL
 from compgen.metrics.matching import exact_match, unbalanced
 
 

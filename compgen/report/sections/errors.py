@@ -39,8 +39,9 @@ def _against_gold(study: Study, measure: str, y_label: str) -> list[Panel]:
         panels.append(scaling.panel(study, evaluation, f"prediction_{measure}", y_label))
         for side, (label, style) in _LEVELS.items():
             # Runs that trained on different data have different levels.
-            levels = {o.summary.get(f"{side}_{measure}") for _, _, o in evaluation.outcomes}
-            panels[-1].series.extend(Series(label, style, (), [y]) for y in sorted(levels - {None}))
+            key = f"{side}_{measure}"
+            levels = {o.summary[key] for _, _, o in evaluation.outcomes if key in o.summary}
+            panels[-1].series.extend(Series(label, style, (), [y]) for y in sorted(levels))
     return panels
 
 

@@ -1,0 +1,97 @@
+"""How long scoring and reporting take, as a user runs them.
+
+Needs COGS and GeoQuery. The predictions are gold programs with errors put in, and the run folders
+are made from them: the times are real, and the scores mean nothing.
+"""
+
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from compgen.benchmarks import registry
+from compgen.benchmarks.scoring import score
+from compgen.data.examples import Example
+from compgen.records.folder import RunFolder
+
+SIZES = {"t5-small": 6e7, "t5-base": 2.2e8, "t5-large": 7.7e8, "t5-3b": 3e9, "t5-11b": 1.1e10}
+GEOQUERY = ("standard", "template1", "template2", "template3", "tmcd1", "tmcd2", "tmcd3", "length")
+
+
+def spoil(examples: Sequence[Example], share: float, seed: int) -> list[str]:
+    """The targets, with one word replaced in `share` of them. They still parse, which is slower."""
+    rng, predictions = random.Random(seed), []
+    for example in examples:
+        words = example.target.split()
+        if rng.random() < share:
+            places = [i for i, word in enumerate(words) if len(word) > 1 and word != "AND"]
+            words[rng.choice(places)] = rng.choice(["lake", "cake", "m1"]) + "s"
+        predictions.append(" ".join(words))
+    return predictions
+
+
+def seconds(*arguments: object) -> float:
+    command = [sys.executable, "-m", "compgen", *map(str, arguments)]
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return round(time.perf_counter() - start, 1)
+
+
+def write_runs(root: Path) -> int:
+    """10 tasks x 5 sizes x 2 methods x 2 seeds, COGS on the paper's 1,050 examples a split."""
+    count = 0
+    for task in (*(f"geoquery_{name}" for name in GEOQUERY), "cogs", "cogs_original"):
+        benchmark = registry.find(task)
+        splits = [s for s in ("validation", *benchmark.scored_splits) if s in benchmark.splits]
+        samples = {split: benchmark.sample(split, 1050) for split in splits}
+        for rank, (model, parameters) in enumerate(SIZES.items()):
+            for method, wrong in (("finetune", 0.3), ("prompt", 0.7 - 0.13 * rank)):
+                for seed in (0, 1):
+                    count += 1
+                    folder, summaries = RunFolder(root / str(count)), {}
+                    folder.write_config({"settings": {"Run": {"model": model, "seed": seed}}}, "")
+                    for split, examples in samples.items():
+                        scores = score(benchmark, examples, spoil(examples, wrong, count))
+                        folder.write_predictions(split, scores.rows)
+                        summaries[split] = scores.summary | {"of": benchmark.size(split)}
+                    folder.write_metrics(
+                        {"step": step, "loss": wrong + 50 / step}
+                        | ({} if step % 500 else {"validation/exact_match": 100 - 100 * wrong})
+                        for step in range(10, 5001, 10)
+                    )
+                    run = {"task": task, "model": model, "method": method, "seed": seed}
+                    folder.write_results(run | {"parameters": int(parameters), "splits": summaries})
+    return count
+
+
+def main() -> None:
+    results = {}
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        for task in ("cogs", "cogs_original"):
+            examples = registry.find(task).examples("gen")
+            for share in (0.2, 1.0):
+                path = root / "predictions.txt"
+                path.write_text("\n".join(spoil(examples, share, 0)), "utf-8")
+                label = f"score {task}, {len(examples):,} predictions, {share:.0%} wrong (s)"
+                results[label] = seconds("score", task, "--split", "gen", path, "--json")
+        runs, page = write_runs(root / "runs"), root / "report.html"
+        results["report, 1 run (s)"] = seconds("report", root / "runs" / "41", "--out", page)
+        results[f"report, {runs} runs (s)"] = seconds("report", root / "runs", "--out", page)
+        results[f"page of {runs} runs (MB)"] = round(page.stat().st_size / 1e6, 1)
+        results[f"report, {runs} runs, with --export (s)"] = seconds(
+            "report", root / "runs", "--out", page, "--export", root / "export"
+        )
+    for label, value in results.items():
+        print(f"{label:<62}{value:>6}")
+    out = Path(__file__).parent / "results" / "analysis.json"
+    out.parent.mkdir(exist_ok=True)
+    out.write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Run a study, tasks x models x methods x seeds, and write its report.
+
+The same command again skips the finished cells and resumes the rest.
+"""
+
+import argparse
+import logging
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from compgen.cli import gin_flags
+from compgen.errors import UserError
+
+if TYPE_CHECKING:
+    from compgen.experiments.sweep import Sweeper
+    from compgen.experiments.sweep_grid import Cell
+
+logger = logging.getLogger(__name__)
+
+GIN_FLAGS = True
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not i/n with i at most n, such as 2/4")
+    return int(match[1]), int(match[2])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("study", metavar="GIN_FILE", help="names the grid; studies/laptop.gin comes with compgen")
+    add("--out", required=True, metavar="DIR", help="for the cells' folders and the report")
+    add("--dry-run", action="store_true", help="list the cells and their states, and run nothing")
+    add("--shard", type=_shard, default=(1, 1), metavar="i/n", help="run the ith of n shares")
+    gin_flags.add_arguments(parser)
+
+
+def _states(sweeper: "Sweeper", cells: Sequence["Cell"]) -> dict["Cell", str | UserError]:
+    states: dict[Cell, str | UserError] = {}
+    for cell in cells:
+        try:
+            states[cell] = sweeper.state(cell)
+        except UserError as error:
+            states[cell] = error
+    return states
+
+
+def _print_cells(sweeper: "Sweeper", states: dict["Cell", str | UserError]) -> None:
+    from compgen.records.folder import RunFolder
+    from compgen.report import names
+
+    width = max((len(cell.name) for cell in states), default=0)
+    for cell, state in states.items():
+        note = ""
+        if isinstance(state, UserError):
+            state, note = "failed", " ".join(str(state).split())
+        elif state == "finished":
+            splits = RunFolder(sweeper.out / cell.name).read_results()["splits"]
+            note = ", ".join(f"{name} {s[names.headline(s)]:.1f}" for name, s in splits.items())
+        elif source := sweeper.grid.searched_by(cell):
+            note = f"learning rate from {len(sweeper.trials(source))} trials on {source.group}"
+        print(f"{state:<12}{cell.name:<{width}}  {note}".rstrip())
+
+
+def _write_report(sweeper: "Sweeper") -> None:
+    """On every finished cell, whichever shard ran it."""
+    from compgen.report.page import write_report
+
+    states = _states(sweeper, sweeper.grid.cells)
+    done = [sweeper.out / cell.name for cell, state in states.items() if state == "finished"]
+    if done:
+        missing = len(states) - len(done)
+        notes = [f"{missing} of the sweep's {len(states)} cells have not finished."] * bool(missing)
+        page = sweeper.out / "report.html"
+        write_report(done, page, export=sweeper.out / "export", notes=notes)
+        print(page)
+
+
+def main(args: argparse.Namespace) -> int:
+    from compgen.experiments import sweep_jobs
+    from compgen.experiments.sweep import Sweeper
+
+    bindings, paths = gin_flags.bindings(args), gin_flags.search_paths(args)
+    sweeper = Sweeper([args.study, *args.gin_file], bindings, paths, args.out)
+    states = _states(sweeper, sweeper.shard(*args.shard))
+    mistakes = [state for state in states.values() if isinstance(state, UserError)]
+    if states and len(mistakes) == len(states):
+        raise mistakes[0]
+    if args.dry_run:
+        _print_cells(sweeper, states)
+        return 2 if mistakes else 0
+    for mistake in dict.fromkeys(map(str, mistakes)):
+        logger.warning("Some cells can't run: %s", mistake)
+    for index, (cell, state) in enumerate(states.items(), 1):
+        if isinstance(state, UserError):
+            continue
+        logger.info("[%d/%d] %s: %s", index, len(states), cell.name, state)
+        try:
+            sweeper.finish(cell)
+            states[cell] = "finished"
+        except UserError as error:
+            states[cell] = error
+            if sweep_jobs.hosts() > 1:  # They may not all have seen it fail.
+                break
+    if sweep_jobs.is_leader():
+        _print_cells(sweeper, states)
+        _write_report(sweeper)
+    return 0 if set(states.values()) <= {"finished"} else 1

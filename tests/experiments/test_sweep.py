@@ -1,0 +1,245 @@
+"""`cgen sweep`, mostly with a stand-in for training that writes real run folders."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from compgen.experiments import gin_edge, identity, sweep_jobs
+from tests.report.made_runs import make_run, read_csv
+
+GRID = """
+Sweep.tasks = ["demo"]
+Sweep.models = ["t5-small", "t5-base"]
+Train.steps = 7
+"""
+SEARCH = """
+Sweep.learning_rates = {"finetune": [0.1, 0.01, 0.001]}
+Sweep.search_on = {"": "model=t5-small"}
+"""
+
+
+@pytest.fixture
+def sweep(tmp_path, cgen):
+    def run(text, *flags):
+        (tmp_path / "study.gin").write_text(text)
+        return cgen("sweep", tmp_path / "study.gin", "--out", tmp_path / "out", *flags)
+
+    return run
+
+
+@pytest.fixture
+def trainer(monkeypatch):
+    """Scores best at a rate of 0.01. `exits` maps a job's name to the status that it fails with."""
+    fake = SimpleNamespace(ran={}, exits={}, reported=[])
+
+    def run(job):
+        config = fake.ran[job.name] = job.config
+        if status := fake.exits.get(job.name):
+            raise sweep_jobs.JobFailed(job, status)
+        make_run(
+            job.folder.path,
+            80 if config.optimizer.learning_rate == 0.01 else 30,
+            **{key: getattr(config.run, key) for key in ("task", "model", "method", "seed")},
+            split=(config.evaluation.splits or ["test"])[0],
+            provenance={"data": sweep_jobs._checksums(config.run.task, ())},
+        )
+        record = {"settings": config.settings(), "execution": identity.execution_settings(config)}
+        job.folder.write_config(identity.as_json(record) | {"model": {"kind": "T5"}}, "")
+        job.folder.checkpoints.mkdir(exist_ok=True)
+
+    monkeypatch.setattr(sweep_jobs.Job, "run", run)
+    return fake
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("compgen.report.page.write_report", lambda *_, **__: None)
+
+
+def states(outcome):
+    return {line.split()[1]: line.split()[0] for line in outcome.out.splitlines() if " " in line}
+
+
+def test_a_failed_cell_stops_no_other_and_is_all_that_runs_again(sweep, trainer, tmp_path):
+    grid = GRID + "Sweep.seeds = [0, 1]\nSweep.keep_weights = False"
+    trainer.exits = {"demo/t5-small/finetune/seed0": 1}
+    outcome = sweep(grid)
+    assert outcome.status == 1
+    assert list(states(outcome).values()) == ["failed", "finished", "finished", "finished"]
+    assert "1 of the sweep&#39;s 4 cells" in (tmp_path / "out/report.html").read_text("utf-8")
+
+    trainer.exits, trainer.ran = {}, {}
+    assert sweep(grid, "--gin.Mesh.remat=True").status == 0
+    assert list(trainer.ran) == ["demo/t5-small/finetune/seed0"]
+    assert not list(tmp_path.rglob("checkpoints"))
+    rows = read_csv(tmp_path / "out/export/scores.csv")
+    assert [(row["model"], row["seeds"]) for row in rows] == [("t5-small", "2"), ("t5-base", "2")]
+    assert len(read_csv(tmp_path / "out/export/slopes.csv")) == 1
+
+
+@pytest.mark.usefixtures("no_report")
+def test_precedence_is_file_then_settings_then_variant_then_flag(sweep, trainer, tmp_path):
+    (tmp_path / "wide.gin").write_text("Train.batch_size = 64")
+    grid = f"""{GRID}
+Sweep.settings = {{"model=t5-base": ["Train.steps = 8", "{tmp_path / "wide.gin"}"]}}
+Sweep.variants = {{"plain": [], "long": ["Train.steps = 9", "Train.dropout = 0.2"]}}
+"""
+    assert sweep(grid, "--gin.Train.dropout=0.3").status == 0
+    trains = [(c.train.steps, c.train.batch_size, c.train.dropout) for c in trainer.ran.values()]
+    assert trains == [(7, 16, 0.3), (9, 16, 0.3), (8, 64, 0.3), (9, 64, 0.3)]
+    assert len(list(tmp_path.rglob("checkpoints"))) == 4
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_cell_is_not_finished_once_its_settings_or_data_change(sweep, trainer, tmp_path):
+    (tmp_path / "mine").mkdir()
+    for split in ("train", "test"):
+        (tmp_path / f"mine/{split}.tsv").write_text("a b\tf ( x )\nb c\tf ( y )\n")
+    grid = GRID + f"Sweep.tasks = [{str(tmp_path / 'mine')!r}]"
+    sweep(grid)
+    assert set(states(sweep(grid, "--dry-run")).values()) == {"finished"}
+    assert set(states(sweep(grid, "--dry-run", "--gin.Train.steps=8")).values()) == {"changed"}
+    (tmp_path / "mine/test.tsv").write_text("a b\tf ( z )\n")
+    assert set(states(sweep(grid, "--dry-run")).values()) == {"changed"}
+
+
+@pytest.mark.usefixtures("no_report")
+def test_the_search_picks_on_validation_at_one_size_for_all(sweep, trainer, tmp_path):
+    trainer.exits = {"_search/demo/t5-small/finetune/rate0.1": 1}  # It diverges.
+    assert sweep(GRID + SEARCH).status == 0
+    assert [
+        (c.run.model, c.optimizer.learning_rate, c.evaluation.splits) for c in trainer.ran.values()
+    ] == [
+        *(("t5-small", rate, ("validation",)) for rate in (0.1, 0.01, 0.001)),
+        ("t5-small", 0.01, None),
+        ("t5-base", 0.01, None),
+    ]
+    choice = json.loads((tmp_path / "out/_search/demo/t5-small/finetune/choice.json").read_text())
+    assert choice["scores"] == [[0.1, None], [0.01, 80], [0.001, 30]]
+    trainer.ran = {}
+    assert sweep(GRID + SEARCH).status == 0
+    assert not trainer.ran
+
+
+def test_a_trial_that_is_killed_decides_nothing(sweep, trainer):
+    trainer.exits = {"_search/demo/t5-small/finetune/rate0.01": -9}
+    outcome = sweep(GRID + SEARCH)
+    assert (outcome.status, set(states(outcome).values())) == (1, {"failed"})
+    assert all(name.startswith("_search") for name in trainer.ran)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_shards_divide_the_cells_and_keep_a_search_together(sweep, tmp_path, first):
+    def shards(grid):
+        return [states(sweep(grid, "--dry-run", "--shard", f"{first + i}/3")) for i in range(3)]
+
+    grid = GRID + "Sweep.seeds = [0, 1]\nSweep.methods = ['finetune', 'prompt']"
+    names = [name for shard in shards(grid) for name in shard]
+    assert sorted(names) == sorted(states(sweep(grid, "--dry-run")))
+    assert sorted(map(len, shards(grid))) == [2, 3, 3]
+    searched = [sum("finetune" in name for name in shard) for shard in shards(grid + SEARCH)]
+    assert sorted(searched) == [0, 0, 4]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "cause"),
+    [
+        (GRID + "Train.stpes = 1", [], "Train.steps"),
+        (GRID + "Sweep.tasks = ['dmeo']", [], "Did you mean 'demo'"),
+        (GRID + SEARCH + "Sweep.tasks = ['geoquery_standard']", [], "no validation split"),
+        (GRID + SEARCH + "Validation.split = 'test'", [], "test set may select nothing"),
+        (GRID, ["--shard", "3/2"], "i/n"),
+        ("Train.steps = 1", [], "Sweep.tasks is empty"),
+    ],
+)
+def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
+    outcome = sweep(text, *flags)
+    assert (outcome.status, cause in outcome.err, trainer.ran) == (2, True, {})
+
+
+@pytest.mark.parametrize(
+    ("study", "cells"),
+    [
+        ("laptop", 4),
+        ("paper_main", 170),
+        ("paper_search", 170),
+        ("paper_output_forms", 100),
+        ("paper_cfq_downsampled", 80),
+    ],
+)
+def test_shipped_studies_resolve(cgen, tmp_path, study, cells):
+    assert (gin_edge.PACKAGED / f"studies/{study}.gin").exists()
+    outcome = cgen("sweep", f"studies/{study}.gin", "--out", tmp_path, "--dry-run")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert list(states(outcome).values()) == ["new"] * cells
+
+
+def stand_in(monkeypatch, code):
+    monkeypatch.setattr(sweep_jobs, "COMMAND", [sys.executable, "-c", code])
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 75), (signal.SIGINT, 130)])
+def test_a_signal_lets_the_cell_save_and_starts_no_other(
+    sweep, monkeypatch, tmp_path, number, status
+):
+    log = tmp_path / "log"
+    stand_in(
+        monkeypatch,
+        f"""
+import signal, sys, time
+def save(*_):
+    time.sleep(0.3)
+    open({str(log)!r}, "a").write(" saved")
+    sys.exit(75)
+signal.signal(signal.SIGTERM, save)
+open({str(log)!r}, "a").write("started")
+time.sleep(60)
+""",
+    )
+
+    def interrupt():
+        for _ in range(600):
+            if log.exists():
+                return os.kill(os.getpid(), number)
+            time.sleep(0.05)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    assert sweep(GRID).status == status
+    assert log.read_text() == "started saved"
+
+
+def test_on_a_pod_a_cell_has_its_own_port_and_a_failure_ends_the_sweep(
+    sweep, monkeypatch, tmp_path
+):
+    log = tmp_path / "log"
+    code = f"import os; print(os.environ['COMPGEN_COORDINATOR'], file=open({str(log)!r}, 'a'))"
+    stand_in(monkeypatch, code + "; exit(1)")
+    monkeypatch.setenv("COMPGEN_COORDINATOR", "127.0.0.1:8000")
+    monkeypatch.setenv("COMPGEN_NUM_PROCESSES", "2")
+    monkeypatch.setenv("COMPGEN_PROCESS_ID", "1")
+    outcome = sweep(GRID + "Sweep.seeds = [0, 1]", "--shard", "2/2")
+    assert (outcome.status, outcome.out, log.read_text()) == (1, "", "127.0.0.1:8001\n")
+
+
+def test_a_real_cell_trains_once_and_is_reported(sweep, tmp_path, tiny_t5, tiny_task):
+    grid = f"""
+Sweep.tasks = [{str(tiny_task)!r}]
+Sweep.models = [{str(tiny_t5)!r}]
+Sweep.variants = {{"slow": ["Optimizer.learning_rate = 0.001"]}}
+Sweep.keep_weights = False
+Train.steps = 2
+Validation.every = 0
+Evaluation.splits = ["test"]
+"""
+    assert sweep(grid).status == 0
+    (run,) = read_csv(tmp_path / "out/export/runs.csv")
+    assert (run["steps"], run["learning rate"]) == ("2", "0.001")
+    assert not list(tmp_path.rglob("checkpoints"))
+    assert list(states(sweep(grid, "--dry-run")).values()) == ["finished"]
