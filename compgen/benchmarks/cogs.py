@@ -51,7 +51,7 @@ def _read_original(split: str) -> list[Example]:
         return _gen_validation()
     examples = read_examples(SOURCES[split].fetch(), Layout(category=3))
     # Ids name their file, so that one lookup serves every split.
-    return [replace(example, id=f"{split}-{row}") for row, example in enumerate(examples)]
+    return [Example(f"{split}-{i}", e.input, e.target, e.category) for i, e in enumerate(examples)]
 
 
 def _gen_validation() -> list[Example]:
@@ -66,12 +66,11 @@ def _gen_validation() -> list[Example]:
 def _read_variable_free(split: str) -> list[Example]:
     examples = []
     for example in ORIGINAL.examples(split):
-        target = example.input  # A primitive's LAMBDA form has no variable-free one.
-        if example.category != "primitive":
-            if (tree := COGS_ORIGINAL.variable_free(example.target)) is None:
-                raise UserError(f"COGS's row {example.id} is malformed: {example.target:.200}")
-            target = COGS.show(tree)
-        examples.append(replace(example, target=target))
+        primitive = example.category == "primitive"  # Its LAMBDA form has no variable-free one.
+        target = example.input if primitive else COGS_ORIGINAL.variable_free(example.target)
+        if target is None:
+            raise UserError(f"COGS's row {example.id} is malformed: {example.target:.200}")
+        examples.append(Example(example.id, example.input, target, example.category))
     return examples
 
 

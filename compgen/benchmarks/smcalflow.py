@@ -40,7 +40,9 @@ def _rows(source: Source) -> list[Example]:
     path = source.fetch()
     examples = []
     for row, (line, record) in enumerate(read_json_rows(path)):
-        texts = [record.get(key) for key in ("utterance", "plan")] if type(record) is dict else []
+        texts = (
+            [record.get(key, "") for key in ("utterance", "plan")] if type(record) is dict else []
+        )
         if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
             raise UserError(f"{path}, line {line}: expected the texts `utterance` and `plan`.")
         if re.search(r"\( ?Yield :output", texts[1]):

@@ -22,7 +22,7 @@ from compgen.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-DEEPEST = 1000  # brackets within brackets; the benchmarks reach about 25
+DEEPEST = 1000  # brackets within brackets; the benchmarks reach about 20
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _JSON_START = re.compile(r'[\s\ufeff]*(?:\[\s*)?\{\s*"[^"\t\n]*"\s*:')

@@ -15,7 +15,7 @@ from compgen.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-# The longest row of the benchmarks, a news article, has about 16,000 characters.
+# The longest rows of the benchmarks, news articles, have about 11,000 characters.
 LONGEST_ROW = 1_000_000
 
 Origin = str | os.PathLike[str] | BinaryIO

@@ -31,7 +31,7 @@ class Tfds:
 
     @property
     def folder(self) -> Path:
-        key = hashlib.sha256(json.dumps([self.name, self.fields, self.module]).encode())
+        key = hashlib.sha256(json.dumps([self.name, self.fields]).encode())
         slug = re.sub(r"[^\w.]", "-", self.name)[:60]
         return cache_dir() / "tfds" / f"{slug}-{key.hexdigest()[:12]}"
 

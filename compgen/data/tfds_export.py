@@ -13,8 +13,10 @@ from compgen.errors import UserError, unknown
 
 def export(name: str, module: str, folder: Path, fields: list[str]) -> None:
     import tensorflow_datasets as tfds
+    from tensorflow_datasets.core import visibility
 
-    # TFDS would otherwise ask a bucket of Google's for metadata, and has no public switch.
+    # TFDS would otherwise ask a bucket of Google's for metadata, and for community data sets.
+    visibility.set_availables([visibility.DatasetType.TFDS_PUBLIC])
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     if module:
         importlib.import_module(module)

@@ -17,7 +17,7 @@ _VARIABLE = re.compile(r"(?:x _ )?\d+")  # ReCOGS writes the number alone.
 _TIGHT_VARIABLE = re.compile(r"\bx ?_ ?(\d+)\b")
 
 # A variable-free form repeats a shared node, so a crafted graph could double it at every level.
-_MOST_NODES = 100_000
+_LONGEST = 20_000  # characters; COGS reaches about 500
 
 Parts = tuple[list[str], list[Term], list[Term]]  # bound variables, fronted terms, the other terms
 
@@ -78,39 +78,39 @@ class CogsOriginal(Formalism):
         parts = self._parts(text)
         return parts and parts[1] + parts[2]
 
-    def variable_free(self, text: str) -> Tree | None:
-        """The same meaning as a `Cogs` tree, by Qiu et al.'s rules. None if it has none."""
-        terms = self.terms(text)
-        if not terms:
-            return None
+    def variable_free(self, text: str) -> str | None:
+        """The variable-free form, by Qiu et al.'s rules. None if there is none."""
         labels: dict[str, str] = {}
         edges: dict[str, list[tuple[str, str]]] = {}
-        for head, node, *child in terms:
-            word, _, role = head.partition(" . ")
-            if labels.setdefault(node, word).removeprefix("* ") != word.removeprefix("* "):
+        parents: dict[str, int] = {}
+        for term in self.terms(text) or ():
+            word, _, role = term[0].partition(" . ")
+            label = labels.setdefault(term[1], word)
+            if label != word and label.removeprefix("* ") != word.removeprefix("* "):
                 return None
-            if bool(role) != bool(child) or not _VARIABLE.fullmatch(node):
+            if bool(role) != (len(term) == 3):
                 return None
-            edges.setdefault(node, []).extend((role, argument) for argument in child)
-        parents = Counter(child for out in edges.values() for _, child in out)
-        order = [node for node in edges if not parents[node]]
-        if len(order) != 1 or any(_VARIABLE.fullmatch(n) and n not in labels for n in parents):
+            if role:
+                edges.setdefault(term[1], []).append((role, term[2]))
+                parents[term[2]] = parents.get(term[2], 0) + 1
+        order = [node for node in labels if node not in parents]
+        names = parents.keys() - labels.keys()
+        if len(order) != 1 or not all(map(_VARIABLE.fullmatch, labels)):
             return None
         for node in order:  # Grows, so that each node follows all its parents.
             for _, child in edges.get(node, ()):
                 parents[child] -= 1
                 if not parents[child]:
                     order.append(child)
-        if any(parents.values()):  # a cycle
+        if any(parents.values()) or any(map(_VARIABLE.fullmatch, names)):  # a cycle, or no label
             return None
-        trees: dict[str, Tree] = {}
-        sizes: dict[str, int] = {}
         for node in reversed(order):
-            out = edges.get(node, ())
-            roles = tuple(Tree(role, (trees[child],)) for role, child in out)
-            trees[node] = Tree(labels.get(node, node), roles)
-            sizes[node] = 1 + sum(sizes[child] for _, child in out)
-        return trees[order[0]] if sizes[order[0]] <= _MOST_NODES else None
+            if node in edges:
+                roles = [f"{role} = {labels.get(child, child)}" for role, child in edges[node]]
+                labels[node] += f" ( {' , '.join(roles)} )"
+                if len(labels[node]) > _LONGEST:
+                    return None
+        return labels[order[0]]
 
     def is_literal(self, token: str) -> bool:
         return _VARIABLE.fullmatch(token) is not None
@@ -121,8 +121,8 @@ class CogsOriginal(Formalism):
 
     def compounds(self, text: str) -> Counter[str]:
         """Those of the variable-free form, so that a word's position plays no part."""
-        if tree := self.variable_free(text):
-            return COGS.compounds(COGS.show(tree))
+        if free := self.variable_free(text):
+            return COGS.compounds(free)
         terms = self.terms(text) or []
         words = {term[1]: term[0] for term in terms if len(term) == 2}
         return Counter(
@@ -132,8 +132,8 @@ class CogsOriginal(Formalism):
         )
 
     def template(self, text: str) -> str:
-        if tree := self.variable_free(text):
-            return COGS.template(COGS.show(tree))
+        if free := self.variable_free(text):
+            return COGS.template(free)
         terms = self.terms(text)
         if terms is None:
             return super().template(text)

@@ -10,9 +10,9 @@ from compgen.data.tfds import Tfds
 from compgen.errors import UserError
 from tests.data_folders import pairs, use_data_folder
 
-PAWS = 'id\tsentence1\tsentence2\tlabel\r\n1\t"A b\tb A"\t0\r\n2\tC d\td C\t1\r\n'
+PAWS = "id\tsentence1\tsentence2\tlabel\r\n1\tA b\tb A\t0\r\n2\tC d\td C\t1\r\n"
 PAWS_PAIRS = {
-    ('paws sentence1: "A b sentence2: b A"', "different_meaning"),
+    ("paws sentence1: A b sentence2: b A", "different_meaning"),
     ("paws sentence1: C d sentence2: d C", "paraphrase"),
 }
 ANSWERS = [{"text": text, "answer_start": 0} for text in ("Ann", "Ann Lee", "Ann")]
@@ -59,28 +59,31 @@ def shrink(monkeypatch, name, size):
 def test_any_tfds_data_set_by_two_fields(builder_files, monkeypatch):
     with monkeypatch.context() as online:
         online.delenv("COMPGEN_OFFLINE")
-        options = {"input": "sentence1", "target": "label", "module": "local_files"}
+        options = {
+            "input": "sentence1",
+            "target": "sentence2",
+            "category": "label",
+            "module": "local_files",
+        }
         registry.register_tfds("mine", "paws_wiki/labeled_final_tokenized", **options)
     mine = registry.find("mine")
     assert mine.splits == ("train", "validation", "test")
 
     # From here on, no subprocess could start.
-    with monkeypatch.context() as broken:
-        broken.setattr(sys, "executable", "/nowhere")
-        assert set(pairs(mine.examples("dev"))) == {
-            ('"A b', "different_meaning"),
-            ("C d", "paraphrase"),
-        }
+    monkeypatch.setattr(sys, "executable", "/nowhere")
+    rows = {(e.input, e.target, e.category) for e in mine.examples("dev")}
+    assert rows == {("A b", "b A", "different_meaning"), ("C d", "d C", "paraphrase")}
     assert len(mine.checksums()) == 3
-
-    # What TFDS has prepared serves the built-in task, offline too.
+    # The built-in task asks for the same three fields.
     assert set(pairs(shrink(monkeypatch, "paws", 2).examples("train"))) == PAWS_PAIRS
 
 
 def test_squad_through_tfds(builder_files, monkeypatch):
     with monkeypatch.context() as online:
         online.delenv("COMPGEN_OFFLINE")
-        Tfds("squad/v1.1", ("id",), module="local_files").splits()
+        Tfds(
+            "squad/v1.1", ("id", "question", "context", "answers/text"), module="local_files"
+        ).splits()
     [question] = shrink(monkeypatch, "squad", 1).examples("train")
     assert (*pairs([question]), question.alternatives) == (SQUAD_PAIR, ("Ann Lee",))
 

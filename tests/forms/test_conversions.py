@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compgen.forms.cogs import COGS
 from compgen.forms.cogs_inverse import lemmas, to_original
 from compgen.forms.cogs_original import COGS_ORIGINAL
 from compgen.forms.reversible import from_reversible, long_names, to_reversible
@@ -22,7 +21,7 @@ FREE = (
 
 
 def test_cogs_both_ways():
-    assert COGS.show(COGS_ORIGINAL.variable_free(ORIGINAL)) == FREE
+    assert COGS_ORIGINAL.variable_free(ORIGINAL) == FREE
     assert lemmas([(SENTENCE, ORIGINAL)]) == {"tried": "try"}
     assert to_original(SENTENCE, FREE, {"tried": "try"}) == ORIGINAL
 
@@ -89,7 +88,7 @@ def sentences(draw):
 @given(sentences())
 def test_cogs_invert_then_convert(pair):
     original = to_original(*pair, {"saw": "see"})
-    assert COGS.show(COGS_ORIGINAL.variable_free(original)) == pair[1]
+    assert COGS_ORIGINAL.variable_free(original) == pair[1]
 
 
 RAW = (
