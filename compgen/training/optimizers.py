@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Literal, Self
 
+import jax
+import jax.numpy as jnp
 import optax
 
 from compgen.errors import UserError, at_least
@@ -57,15 +59,22 @@ class Optimizer:
             rest = optax.linear_schedule(peak, 0.0, max(self.decay_steps - warmup, 1))
         return optax.join_schedules([rise, rest], [warmup])
 
+    def clipping(self, norm: jax.Array) -> jax.Array | float:
+        """What to multiply gradients of this global norm by.
+
+        As a scalar it fuses into the update, where Optax's clipping copies every gradient.
+        """
+        return self.clip_norm / jnp.maximum(norm, self.clip_norm) if self.clip_norm else 1.0
+
     def build(self) -> optax.GradientTransformation:
+        """All but the clipping."""
         if self.name == "adamw":
             scale = optax.scale_by_adam()
         else:
             # It gives a step downhill, and the stages below expect a gradient.
             adafactor = optax.adafactor(multiply_by_parameter_scale=self.parameter_scaling)
             scale = optax.chain(adafactor, optax.scale(-1.0))
-        stages = [optax.clip_by_global_norm(self.clip_norm)] if self.clip_norm else []
-        stages.append(scale)
+        stages = [scale]
         if self.weight_decay:
             stages.append(
                 optax.add_decayed_weights(

@@ -63,6 +63,7 @@ class Step:
         self._loss = loss
         self._transform = optimizer.build()
         self._rate = optimizer.rate()
+        self._clipping = optimizer.clipping
         self._mesh = mesh
         self._trainable = dict(trainable)
         self._frozen = dict(frozen)
@@ -92,10 +93,11 @@ class Step:
     def _update(
         self, trainable: Weights, slots: Any, sums: Sums, words: jax.Array, requests: jax.Array
     ) -> tuple[Weights, Any, Report]:
-        gradients = jax.tree.map(lambda gradient: gradient * (1 / sums.weight), sums.gradients)
+        norm = optax.tree.norm(sums.gradients) / sums.weight
+        gradients = optax.tree.scale(self._clipping(norm) / sums.weight, sums.gradients)
         updates, slots = self._transform.update(gradients, slots, trainable)
         rate = jnp.asarray(self._rate(words[1].astype(jnp.int32)))
-        report = Report(sums.loss / sums.weight, optax.tree.norm(gradients), rate, requests.max())
+        report = Report(sums.loss / sums.weight, norm, rate, requests.max())
         return jax.tree.map(jnp.add, trainable, updates), slots, report
 
     def compile(self) -> None:
