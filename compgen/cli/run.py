@@ -4,9 +4,11 @@ The same command again resumes the run, or prints its scores if it is complete.
 """
 
 import argparse
+import logging
 from typing import TYPE_CHECKING
 
 from compgen.cli import gin_flags
+from compgen.errors import UserError
 
 if TYPE_CHECKING:
     from compgen.experiments.settings import Config
@@ -17,8 +19,13 @@ GIN_FLAGS = True
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", nargs="?", help="a name from `cgen tasks`, a folder, or a SeqIO task or mixture")
-    add("--model", help="a short name (t5-small by default), hub id, folder, run or T5X checkpoint")
-    add("--method", help="finetune (the default) or prompt")
+    add(
+        "--model",
+        help="a short name (t5-small by default), hub id, folder, run or T5X checkpoint; for icl "
+        "also the address of an OpenAI-compatible server",
+    )
+    add("--method", help="finetune (the default), prompt or icl")
+    add("--retriever", help="for icl: bm25 (the default) or another; see `cgen retrieve --help`")
     add("--out", metavar="DIR", help="the run folder")
     add("--steps", type=int, metavar="N", help="in all, pre-training not counted")
     add("--batch-size", type=int, metavar="N", help="examples a step")
@@ -41,8 +48,15 @@ def main(args: argparse.Namespace) -> None:
         "Optimizer.learning_rate": args.learning_rate,
         "Saving.every": args.save_every,
         "Evaluation.limit": args.limit,
+        "Icl.retriever": args.retriever,
     }
-    run_and_print(gin_flags.configure(args, flags))
+    config = gin_flags.configure(args, flags)
+    training = (args.steps, args.batch_size, args.learning_rate, args.save_every)
+    if config.run.method == "icl" and any(value is not None for value in training):
+        logging.getLogger(__name__).warning("--method icl trains nothing, whatever the flags say.")
+    if config.run.method != "icl" and args.retriever:
+        raise UserError("--retriever is for --method icl.")
+    run_and_print(config)
 
 
 def run_and_print(config: "Config") -> None:

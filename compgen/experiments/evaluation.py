@@ -61,8 +61,12 @@ def score_split(
     *,
     metrics: Sequence[str],
     train: Sequence[Example] | None,
+    summarize: Callable[[Sequence[dict[str, Any]]], dict[str, Any]] = lambda rows: {},
 ) -> dict[str, Any]:
-    """Writes the split's predictions, and returns its entry in results.json."""
+    """Writes the split's predictions, and returns its entry in results.json.
+
+    `summarize` adds to that entry, from the scored rows.
+    """
     benchmark = split.part.benchmark
     predictions = [row["prediction"] for row in predicted]
     scores = score(benchmark, split.examples, predictions, metrics=metrics, train=train)
@@ -73,6 +77,7 @@ def score_split(
         "data": fingerprint(split.examples),
         "of": len(benchmark.examples(split.split)),
         "hit_length_limit": sum("hit_length_limit" in row for row in predicted),
+        **summarize(rows),
     }
     if split.part.own_metrics:
         summary["seqio_metrics"] = split.part.own_metrics(split.split, split.examples, predictions)

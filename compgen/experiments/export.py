@@ -7,7 +7,7 @@ from pathlib import Path
 from compgen.errors import UserError
 from compgen.experiments import placed, sources
 from compgen.experiments.parser import stored_config
-from compgen.models.huggingface.writing import write_model
+from compgen.models.huggingface.writing import family_of, write_model
 from compgen.records import files
 from compgen.records.folder import RunFolder
 
@@ -22,6 +22,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     folder = RunFolder(run)
     record, config = folder.read_config(), stored_config(folder)
     source = sources.open_run(folder)
+    family_of(source.architecture)  # Refuses before the weights are read.
     model = placed.place(config, source.architecture, inherited_prompt=source.prompt_length)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:

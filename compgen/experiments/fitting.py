@@ -8,7 +8,7 @@ from typing import Any
 
 from compgen.benchmarks.scoring import score
 from compgen.experiments.display import Bar
-from compgen.experiments.parser import Decoder
+from compgen.experiments.parser import TextDecoder
 from compgen.experiments.placed import Placed
 from compgen.experiments.settings import Config
 from compgen.experiments.task_data import Split
@@ -108,7 +108,9 @@ def fit(
     return progress
 
 
-def make_validator(config: Config, splits: Sequence[Split], decoder: Decoder) -> Validator | None:
+def make_validator(
+    config: Config, splits: Sequence[Split], decoder: TextDecoder
+) -> Validator | None:
     """In a mixture, the mean of the tasks' scores selects."""
     limits = []
     for split in splits:

@@ -7,19 +7,26 @@ from typing import Any
 
 from compgen.errors import UserError
 from compgen.experiments.placed import TRAINABLE
-from compgen.experiments.settings import Config
+from compgen.experiments.settings import ARCHITECTURES, Config
 from compgen.experiments.task_data import TaskData
 from compgen.models.source import Source
 from compgen.records.folder import RunFolder
 
 # How a run executes: these change nothing that it finds.
-_EXECUTION = ("Run.out", "Mesh", "Saving")
+_EXECUTION = (
+    "Run.out", "Mesh", "Saving", "Endpoint.concurrency", "Endpoint.retries", "Endpoint.timeout",
+    "Endpoint.key_variable", "Endpoint.cache",
+)  # fmt: skip
 # Names and paths, for which the fingerprints of what they lead to stand.
 _LOCATIONS = {
     "Run.task": "training data",
     "Run.model": "weights",
     "Model.weights": "weights",
     "Model.tokenizer": "tokenizer",
+    "Endpoint.model": "weights",
+    "Icl.encoder": "retriever",
+    "Icl.draft": "retriever",
+    "Icl.retrieve_on": "retriever",
 }
 _TRAINING = ("Train", "Optimizer", "Validation")
 
@@ -36,22 +43,39 @@ def execution_settings(config: Config) -> list[str]:
     return [name for name in flatten(config.settings()) if name.startswith(_EXECUTION)]
 
 
-def identity(config: Config, source: Source, data: TaskData, steps: int) -> dict[str, Any]:
+def of_source(source: Source) -> dict[str, Any]:
+    """A model's part of a run's identity."""
+    shape = {type(source.architecture).__name__: dataclasses.asdict(source.architecture)}
+    found = {"weights": source.fingerprint, "tokenizer": source.tokenizer.fingerprint()}
+    return found | flatten(shape)
+
+
+def identity(
+    config: Config, model: Mapping[str, Any], data: TaskData, steps: int
+) -> dict[str, Any]:
     """`steps` is no part of it, unless through the schedule. Nor is what is scored at the end."""
     method = config.run.method
     unused = [
-        *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", type(source.architecture).__name__,
+        *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", *ARCHITECTURES,
         *["Prompt"] * (method != "prompt"), *_TRAINING * (method not in TRAINABLE),
+        *["Icl"] * (method != "icl"),
     ]  # fmt: skip
     settings = dataclasses.replace(config, optimizer=config.optimizer.for_steps(steps)).settings()
     found = {k: v for k, v in flatten(settings).items() if not k.startswith(tuple(unused))}
     if not config.lengths.truncate_inputs:  # Then the lengths only guard.
         del found["Lengths.inputs"]
     del found["Lengths.targets"]
-    shape = {type(source.architecture).__name__: dataclasses.asdict(source.architecture)}
-    found |= {"weights": source.fingerprint, "tokenizer": source.tokenizer.fingerprint()}
     found |= data.fingerprints() if data.trains else {"task": data.name}
-    return as_json(found | flatten(shape))
+    if method == "icl" and isinstance(config.icl.retriever, str):
+        found["Icl.retriever"] = config.icl.retriever.rpartition("/")[2]  # Its file may move.
+    return as_json({**found, **model})
+
+
+def changed(stored: Mapping[str, Any], record: Mapping[str, Any]) -> list[str]:
+    """The parts of the identity in which two records differ."""
+    old, new = stored["identity"], record["identity"]
+    # A setting that the older version did not have was at its default, which keeps its meaning.
+    return [name for name in new if name in old and old[name] != new[name]]
 
 
 def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
@@ -66,22 +90,20 @@ def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
             )
         return
     stored = folder.read_config()
-    old, new = stored["identity"], record["identity"]
-    # A setting that the older version did not have was at its default, which keeps its meaning.
-    changed = [name for name in new if name in old and old[name] != new[name]]
-    if not changed:
+    if not (differing := changed(stored, record)):
         return
+    old, new = stored["identity"], record["identity"]
     before, after = flatten(stored["settings"]), flatten(record["settings"])
     differences = [
         f"{name} was {before.get(name)!r} and is now {after[name]!r}"
         for name, content in _LOCATIONS.items()
-        if content in changed and before.get(name) != after[name]
+        if content in differing and before.get(name) != after[name]
     ]
-    for name in changed:
+    for name in differing:
         said = f"{name} was {old[name]!r} and is now {new[name]!r}"
         differences.append(said if "." in name else f"the {name} changed")
     cure = "Choose another --out, or delete it."
-    if "Optimizer.decay_steps" in changed and stored["steps"] != record["steps"]:
+    if "Optimizer.decay_steps" in differing and stored["steps"] != record["steps"]:
         cure = "Its learning rate decays over its own steps, so they can't change. " + cure
     raise UserError(f"{folder.path} holds another run: {'; '.join(differences)}.\n{cure}")
 

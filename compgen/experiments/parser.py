@@ -8,7 +8,7 @@ from typing import Any
 
 from compgen.decoding.greedy import Greedy
 from compgen.errors import UserError
-from compgen.experiments import configure, placed, sources
+from compgen.experiments import configure, context, in_context, placed, sources
 from compgen.experiments.encoding import Encoder, OutputLengths
 from compgen.experiments.settings import Config, Lengths, Model
 from compgen.models.network import Weights
@@ -17,12 +17,13 @@ from compgen.records.folder import RunFolder
 logger = logging.getLogger(__name__)
 
 
-class Decoder:
+class TextDecoder:
     """Compiles once for a model, whatever weights it is then given."""
 
     def __init__(self, model: placed.Placed, encoder: Encoder, lengths: OutputLengths) -> None:
         self.encoder = encoder
         self.limit = lengths.limit
+        self._model = model.model
         self._greedy = Greedy(
             model.model,
             model.placement.mesh,
@@ -41,13 +42,16 @@ class Decoder:
         limit: int | None = None,
     ) -> list[dict[str, Any]]:
         """For each text its "prediction", and "hit_length_limit" if it did."""
-        outputs = self._greedy(
-            weights, self.encoder.inputs(texts, where), limit or self.limit, on_batch
-        )
+        inputs = self.encoder.inputs(texts, where)
+        context.check(self._model, inputs, None, where)
+        rooms = [context.room(self._model) - len(ids) for ids in inputs]
+        limit = min(limit or self.limit, max(rooms, default=1))
         return [
-            {"prediction": self.encoder.tokenizer.decode(output.tokens)}
-            | ({} if output.finished else {"hit_length_limit": True})
-            for output in outputs
+            {"prediction": self.encoder.tokenizer.decode(output.tokens[:room])}
+            | ({} if output.finished and len(output.tokens) <= room else {"hit_length_limit": True})
+            for output, room in zip(
+                self._greedy(weights, inputs, limit, on_batch), rooms, strict=True
+            )
         ]
 
 
@@ -79,11 +83,13 @@ def stored_config(folder: RunFolder) -> Config:
 
 def load(path: str | os.PathLike[str]) -> Parser:
     folder = RunFolder(path)
+    if folder.read_config()["settings"]["Run"]["method"] == "icl":
+        return Parser(in_context.load(folder))
     config = stored_config(folder)
     source = sources.open_run(folder)
     placed.start_devices()
     model = placed.place(config, source.architecture, inherited_prompt=source.prompt_length)
     weights = model.load(config, source)
     lengths = OutputLengths(**folder.read_config()["output_lengths"])
-    decoder = Decoder(model, Encoder(source.tokenizer, config.lengths), lengths)
+    decoder = TextDecoder(model, Encoder(source.tokenizer, config.lengths), lengths)
     return Parser(lambda texts: decoder(weights, texts, "the input"))

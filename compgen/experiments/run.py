@@ -5,15 +5,17 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from compgen.data.examples import Example, fingerprint
+from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.experiments import configure, evaluation, fitting, identity, placed, results, sources
+from compgen.experiments import context, evaluation, fitting, identity, placed, results, sources
 from compgen.experiments.encoding import Encoder, OutputLengths
-from compgen.experiments.parser import Decoder
+from compgen.experiments.in_context import InContext
+from compgen.experiments.parser import TextDecoder
+from compgen.experiments.recorder import Recorder, Status
 from compgen.experiments.settings import Config
 from compgen.experiments.task_data import Split, TaskData
 from compgen.models.huggingface.reading import OWN_TOKENIZER
@@ -28,37 +30,41 @@ from compgen.training.signals import Signals
 logger = logging.getLogger(__name__)
 
 
-def status(config: Config) -> Literal["new", "unfinished", "complete"]:
+def status(config: Config) -> Status:
     """What running this would find. A mistake, or another run in the folder, is an error.
 
     It starts no JAX backend, and so takes no accelerator.
     """
-    return Experiment(config).status()
+    return _prepare(config).recorder.status()
 
 
 def run(config: Config) -> dict[str, Any]:
     """Does whatever of the run is not yet done, and returns its results.json."""
     placed.start_devices()
-    experiment = Experiment(config)
-    folder = experiment.folder
+    experiment = _prepare(config)
+    recorder, folder = experiment.recorder, experiment.recorder.folder
     with contextlib.ExitStack() as stack:
         stack.callback(hosts.finished)
-        hosts.on_leader(experiment.status)  # Before the lock, which makes the folder.
+        hosts.on_leader(recorder.status)  # Before the lock, which makes the folder.
         hosts.on_leader(lambda: stack.enter_context(lock.exclusive(folder.path)))
-        if hosts.highest(experiment.status() != "complete"):
+        if hosts.highest(recorder.status() != "complete"):
             experiment.execute()
         else:
             logger.info("The run in %s is complete.", folder.path)
-            hosts.on_leader(experiment.note_new_places)
+            hosts.on_leader(recorder.note_new_places)
     return folder.read_results()
+
+
+def _prepare(config: Config) -> "Experiment | InContext":
+    if not config.run.out:
+        raise UserError("No run folder is named. Give one with --out.")
+    return InContext(config) if config.run.method == "icl" else Experiment(config)
 
 
 class Experiment:
     """Making one finds the model and reads the data, so a mistake shows before any work."""
 
     def __init__(self, config: Config) -> None:
-        if not config.run.out:
-            raise UserError("No run folder is named. Give one with --out.")
         self.config = config
         self.folder = RunFolder(config.run.out)
         self.source = sources.open_model(config)
@@ -67,63 +73,32 @@ class Experiment:
         self.trains = config.run.method in placed.TRAINABLE
         size = sum(len(data.training(part)) for part in data.parts) if self.trains else 0
         self.steps = config.train.steps_for(size) if self.trains else 0
-        self.record = {
-            "settings": identity.as_json(config.settings()),
-            "imports": list(config.imports),
-            "task": data.name,
-            "execution": identity.execution_settings(config),
-            "steps": self.steps,
-            "identity": identity.identity(config, self.source, data, self.steps),
-            "scored": {split.name: fingerprint(split.examples) for split in data.scored},
-            "model": sources.describe(
+        self.recorder = Recorder.of(
+            config,
+            data,
+            steps=self.steps,
+            essence=identity.identity(config, identity.of_source(self.source), data, self.steps),
+            model=sources.describe(
                 config, self.source, placed.prompt_length(config, self.source.prompt_length)
             ),
-        }
-
-    def status(self) -> Literal["new", "unfinished", "complete"]:
-        identity.check(self.folder, self.record)
-        if not self.folder.started:
-            return "new"
-        stored = self.folder.read_config()
-        progress = Checkpoints(self.folder.checkpoints).last()
-        if progress and progress.step > self.steps:
-            raise UserError(
-                f"The run in {self.folder.path} is already at step {progress.step}, past "
-                f"{self.steps}. Ask for at least that many, or choose another --out."
-            )
-        if not self.folder.complete:
-            return "unfinished"
-        new = self.record["settings"]["Evaluation"]
-        if all(stored[key] == self.record[key] for key in ("steps", "scored")) and all(
-            new[key] == value for key, value in stored["settings"]["Evaluation"].items()
-        ):
-            return "complete"
-        if self.trains and not progress:
-            raise UserError(
-                f"The weights of {self.folder.path} were deleted, so it can't be trained or "
-                "scored further. Choose another --out."
-            )
-        return "unfinished"
-
-    def note_new_places(self) -> None:
-        """A run that keeps only a prompt must know where its base model has moved."""
-        stored = self.folder.read_config()
-        if stored["model"] != self.record["model"]:
-            self.folder.write_config(stored | self.record, configure.to_gin(self.config))
+        )
 
     def execute(self) -> None:
         config, data, folder = self.config, self.data, self.folder
         corpus = self._corpus() if self.trains else None
         lengths = self._output_lengths(corpus)
-        for split in (*data.scored, *data.validation):
-            self.encoder.inputs([example.input for example in split.examples], split.name)
         model = placed.place(
             config,
             self.source.architecture,
             inherited_prompt=self.source.prompt_length,
             longest=corpus.longest if corpus else 0,
         )
-        decoder = Decoder(model, self.encoder, lengths)
+        if corpus:
+            context.check(model.model, corpus.inputs, corpus.targets, "the training data")
+        for split in (*data.scored, *data.validation):
+            inputs = self.encoder.inputs([example.input for example in split.examples], split.name)
+            context.check(model.model, inputs, None, split.name)
+        decoder = TextDecoder(model, self.encoder, lengths)
         hosts.on_leader(functools.partial(self._begin, lengths))
 
         signals = Signals()
@@ -167,7 +142,7 @@ class Experiment:
             "splits": splits,
             "provenance": results.provenance(data, model, self.encoder.truncated),
         }
-        hosts.on_leader(functools.partial(self._finish, found))
+        hosts.on_leader(functools.partial(self.recorder.finish, found))
 
     def _corpus(self) -> Corpus:
         inputs: list[np.ndarray] = []
@@ -199,34 +174,22 @@ class Experiment:
 
     def _begin(self, lengths: OutputLengths) -> None:
         folder, data = self.folder, self.data
-        if folder.complete:
-            logger.info("%s is complete with other steps or splits, and goes on.", folder.path)
-        for name in ("results.json", "report.html"):
-            (folder.path / name).unlink(missing_ok=True)
         splits = [s.examples for s in data.scored] + [
             data.training(p) for p in data.parts if data.trains
         ]
         characters = {c for examples in splits for e in examples for c in e.input + e.target}
-        record = {
-            **self.record,
-            "output_lengths": dataclasses.asdict(lengths),
-            # Those that an exported tokenizer must escape.
-            "characters": "".join(sorted(characters)),
-        }
         files.write_json(folder.path / OWN_TOKENIZER, self.source.tokenizer.to_record())
-        folder.write_config(record, configure.to_gin(self.config))
-
-    def _finish(self, found: dict[str, Any]) -> None:
-        from compgen.report.page import write_report
-
-        folder = self.folder
-        write_report([folder.path], folder.path / "report.html", results={"format": 1, **found})
-        folder.write_results(found)
-        folder.partial.rmtree(missing_ok=True)
+        self.recorder.begin(
+            {
+                "output_lengths": dataclasses.asdict(lengths),
+                # Those that an exported tokenizer must escape.
+                "characters": "".join(sorted(characters)),
+            }
+        )
 
 
 def _decode(
-    decoder: Decoder,
+    decoder: TextDecoder,
     weights: Weights,
     split: Split,
     examples: Sequence[Example],

@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from compgen.errors import UserError, at_least, unknown
+from compgen.experiments.values import Plugin
+from compgen.icl.endpoint import Endpoint
+from compgen.icl.prompts import Order
+from compgen.models.decoder import Decoder
 from compgen.models.source import Architecture
 from compgen.models.t5 import T5
 from compgen.training.hooks import Validation
@@ -20,7 +24,7 @@ class Run:
 
     task: str = ""
     model: str = "t5-small"
-    method: Literal["finetune", "prompt", "none"] = "finetune"
+    method: Literal["finetune", "prompt", "icl", "none"] = "finetune"
     seed: int = 0
     out: str = ""
 
@@ -69,6 +73,27 @@ class Train:
 
 
 @dataclasses.dataclass(frozen=True)
+class Icl:
+    """A prompt takes exemplars until it has `count` or the next would pass `tokens`."""
+
+    retriever: str | Plugin = "bm25"
+    tokens: int | None = 1920
+    count: int | None = None
+    order: Order = "similar_last"
+    # A task with the same inputs in another output form, on which exemplars are chosen.
+    retrieve_on: str | None = None
+    # The model of the retriever `bert`, and the run folder of `draft`.
+    encoder: str = "google-bert/bert-base-uncased"
+    draft: str | None = None
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "tokens")
+        at_least(0, self, "count")
+        if self.tokens is None and self.count is None:
+            raise UserError("Icl.tokens and Icl.count are both None. One must end a prompt.")
+
+
+@dataclasses.dataclass(frozen=True)
 class Lengths:
     """The most tokens of an input and of a target, with their end-of-sequence token.
 
@@ -106,6 +131,8 @@ class Config:
     train: Train
     optimizer: Optimizer
     prompt: Prompt
+    icl: Icl
+    endpoint: Endpoint
     lengths: Lengths
     validation: Validation
     evaluation: Evaluation
@@ -129,4 +156,4 @@ class Config:
 SECTIONS: Mapping[str, Any] = {
     field.name: field.type for field in dataclasses.fields(Config) if isinstance(field.type, type)
 }
-ARCHITECTURES: Mapping[str, Any] = {cls.__name__: cls for cls in (T5,)}
+ARCHITECTURES: Mapping[str, Any] = {cls.__name__: cls for cls in (T5, Decoder)}

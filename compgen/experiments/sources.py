@@ -12,11 +12,13 @@ from typing import Any
 from compgen.errors import UserError, unknown
 from compgen.experiments.configure import short_names
 from compgen.experiments.settings import ARCHITECTURES, Config
+from compgen.icl.endpoint import is_endpoint
 from compgen.models import t5x
+from compgen.models.decoder import Decoder
 from compgen.models.huggingface import hub, reading
 from compgen.models.network import PROMPT, Weights
 from compgen.models.source import Architecture, Source
-from compgen.models.tokenizer import Tokenizer
+from compgen.models.tokenizer import CausalTokenizer, Tokenizer
 from compgen.models.weights import Layout
 from compgen.records import files
 from compgen.records.folder import RunFolder
@@ -26,10 +28,24 @@ logger = logging.getLogger(__name__)
 
 # The vocabulary of every published T5X checkpoint, which holds none itself.
 _T5_TOKENIZER = "google-t5/t5-small"
+# For a decoder-only shape that starts from random weights and names none.
+CAUSAL_TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
 
 
 def open_model(config: Config) -> Source:
     """The model that a run starts from."""
+    source = _open_model(config)
+    is_causal = isinstance(source.tokenizer, CausalTokenizer)
+    if is_causal != isinstance(source.architecture, Decoder):
+        kind = "a decoder-only model's" if is_causal else "T5's"
+        raise UserError(
+            f"The tokenizer is {kind}, and {config.run.model} is not of that kind. Name another "
+            "in Model.tokenizer."
+        )
+    return source
+
+
+def _open_model(config: Config) -> Source:
     name = config.model.weights or config.run.model
     if not config.model.pretrained:
         if config.run.method != "finetune":
@@ -38,9 +54,18 @@ def open_model(config: Config) -> Source:
             found = open_named(name, config.model.tokenizer)
             return Source(found.architecture, found.tokenizer, None, "random")
         on_hub = hub.is_hub_id(name) or Path(name).is_dir()
-        tokenizer = config.model.tokenizer or (name if on_hub else _T5_TOKENIZER)
+        usual = CAUSAL_TOKENIZER if isinstance(config.architecture, Decoder) else _T5_TOKENIZER
+        tokenizer = config.model.tokenizer or (name if on_hub else usual)
         return Source(config.architecture, reading.open_tokenizer(tokenizer), None, "random")
+    if name in short_names() and not Path(name).exists():
+        raise UserError(
+            f"{name} is a shape with no public weights. Use an open model, such as "
+            f"{CAUSAL_TOKENIZER}, or train the shape from scratch with Model.pretrained=False."
+        )
     source = open_named(name, config.model.tokenizer)
+    if config.architecture and type(config.architecture) is not type(source.architecture):
+        kinds = [type(shape).__name__ for shape in (config.architecture, source.architecture)]
+        raise UserError(f"Settings are given for a {kinds[0]}, and {name} is a {kinds[1]}.")
     if config.architecture and config.architecture != source.architecture:
         ours, theirs = vars(config.architecture), vars(source.architecture)
         field = next(key for key in ours if ours[key] != theirs.get(key))
@@ -52,6 +77,8 @@ def open_model(config: Config) -> Source:
 
 
 def open_named(name: str, tokenizer_name: str | None = None) -> Source:
+    if is_endpoint(name):
+        raise UserError("An endpoint can only be prompted. Use it with `cgen run --method icl`.")
     tokenizer = reading.open_tokenizer(tokenizer_name) if tokenizer_name else None
     if is_run(name):
         return open_run(RunFolder(name))
@@ -92,6 +119,11 @@ def open_run(folder: RunFolder) -> Source:
     """A run's selected checkpoint, over the frozen weights that it was trained on."""
     record = folder.read_config()
     model, method = record["model"], record["settings"]["Run"]["method"]
+    if method == "icl":
+        raise UserError(
+            f"{folder.path} is an in-context run, with no weights of its own: it prompts "
+            f"{model['base']}. `cgen predict` takes it, and `cgen run` scores its other splits."
+        )
     tokenizer = Tokenizer.from_record(files.read_json(folder.path / reading.OWN_TOKENIZER))
     base = None if method == "finetune" else _open_base(folder, model, record)
     if method not in ("finetune", "prompt") and base:

@@ -39,7 +39,7 @@ class Split:
 class TaskData:
     """Everything is read and checked when this is made, before any training."""
 
-    def __init__(self, config: Config, tokenizer: Tokenizer) -> None:
+    def __init__(self, config: Config, tokenizer: Tokenizer | None) -> None:
         custom.resolve(config.evaluation.metrics)
         self._config = config
         self._tokenizer = tokenizer
@@ -85,6 +85,8 @@ class TaskData:
         if task not in reading.names():
             hint = "See `cgen tasks`; --module_import loads SeqIO tasks of your own."
             raise unknown("task", task, reading.names(), hint)
+        if self._tokenizer is None:
+            raise UserError(f"Reading the SeqIO task {task} needs a Model.tokenizer.")
         return [
             Part(found, rate)
             if isinstance(found, Benchmark)

@@ -4,12 +4,22 @@ A layer is built with shapes only: its parameters hold `jax.ShapeDtypeStruct`s u
 `Network.bind` puts arrays there. Parameters are float32, and are cast to the activations' type.
 """
 
+import functools
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from compgen.models.axes import constrain
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "silu": jax.nn.silu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "gelu_tanh": functools.partial(jax.nn.gelu, approximate=True),
+    "relu": jax.nn.relu,
+}
 
 
 def parameter(
@@ -23,12 +33,23 @@ class Linear(nnx.Module):
     """A product with a matrix stored as [inputs, outputs]."""
 
     def __init__(
-        self, inputs: int, outputs: int, axes: tuple[str | None, str | None], gain: float = 1.0
+        self,
+        inputs: int,
+        outputs: int,
+        axes: tuple[str | None, str | None],
+        gain: float = 1.0,
+        *,
+        bias: bool = False,
     ) -> None:
         self.kernel = parameter((inputs, outputs), axes, std=gain * inputs**-0.5)
+        self.biased = bias
+        if bias:
+            self.bias = parameter((outputs,), (None,))
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         flat = x.reshape(-1, x.shape[-1]) @ self.kernel[...].astype(x.dtype)
+        if self.biased:
+            flat += self.bias[...].astype(x.dtype)
         return flat.reshape(*x.shape[:-1], -1)
 
 
@@ -41,6 +62,22 @@ class RMSNorm(nnx.Module):
         wide = x.astype(jnp.float32)
         wide *= jax.lax.rsqrt(jnp.mean(wide * wide, axis=-1, keepdims=True) + self.epsilon)
         return (wide * self.scale[...]).astype(x.dtype)
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, width: int, epsilon: float, *, bias: bool = True) -> None:
+        self.scale = parameter((width,), (None,), mean=1.0)
+        self.biased = bias
+        if bias:
+            self.bias = parameter((width,), (None,))
+        self.epsilon = epsilon
+
+    def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
+        wide = x.astype(jnp.float32)
+        wide -= jnp.mean(wide, axis=-1, keepdims=True)
+        wide *= jax.lax.rsqrt(jnp.mean(wide * wide, axis=-1, keepdims=True) + self.epsilon)
+        wide *= self.scale[...]
+        return (wide + self.bias[...] if self.biased else wide).astype(x.dtype)
 
 
 class Dropout:

@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,13 @@ import tokenizers
 from compgen.errors import UserError
 from compgen.models import escapes
 
+logger = logging.getLogger(__name__)
+
 FORMAT = 1
+
+# How a decoder-only model is shown an example, in training and in a prompt. Checkpoints are
+# trained on this spelling: it must never change.
+QUESTION, ANSWER = "In: ", "\nOut:"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,14 +93,14 @@ class Tokenizer:
 
     def _encode(self, texts: Iterable[str]) -> list[np.ndarray]:
         escaped = [self.escape(text) for text in texts]
-        return [
-            np.array([*encoding.ids, self.eos], np.int32)
-            # In pieces, because an Encoding is many times larger than its ids.
-            for start in range(0, len(escaped), 4096)
-            for encoding in self.backend.encode_batch_fast(
-                escaped[start : start + 4096], add_special_tokens=False
-            )
-        ]
+        return [np.array([*ids, self.eos], np.int32) for ids in self._ids(escaped)]
+
+    def _ids(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        # In pieces, because an Encoding is many times larger than its ids.
+        for start in range(0, len(texts), 4096):
+            piece = texts[start : start + 4096]
+            for encoding in self.backend.encode_batch_fast(piece, add_special_tokens=False):
+                yield encoding.ids
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(dataclasses.astuple(self)).encode()).hexdigest()
@@ -101,11 +108,12 @@ class Tokenizer:
     def to_record(self) -> dict[str, Any]:
         return {"format": FORMAT, **dataclasses.asdict(self)}
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
+    @staticmethod
+    def from_record(record: Mapping[str, Any]) -> "Tokenizer":
         if record["format"] > FORMAT:
             raise UserError("This tokenizer was saved by a newer compgen. Upgrade compgen.")
-        return cls(**{name: value for name, value in record.items() if name != "format"})
+        cls = CausalTokenizer if record.get("causal") else Tokenizer
+        return cls(record["definition"], record["eos"], record["escapes"])
 
     @classmethod
     def from_sentencepiece(cls, model: bytes) -> Self:
@@ -126,3 +134,64 @@ class Tokenizer:
         backend.decoder = tokenizers.decoders.Metaspace()
         backend.add_special_tokens([p.piece for p in proto.pieces if p.type != p.NORMAL])
         return cls(backend.to_str(), spec.eos_id, escapes=True)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CausalTokenizer(Tokenizer):
+    """For a decoder-only model, which reads `In: x\\nOut:` and goes on with ` y` and its end."""
+
+    escapes: bool = False
+
+    def encode_prompts(self, texts: Iterable[str]) -> list[np.ndarray]:
+        """Texts as they are, after whatever the model expects at the start of one."""
+        return [np.array(self._start + ids, np.int32) for ids in self._ids(self._checked(texts))]
+
+    def encode_inputs(self, texts: Iterable[str]) -> list[np.ndarray]:
+        return self.encode_prompts(f"{QUESTION}{text}{ANSWER}" for text in texts)
+
+    def encode_targets(self, texts: Iterable[str]) -> list[np.ndarray]:
+        # After what precedes it, because some tokenizers put a space at the start of any text.
+        continued = self._ids(self._checked(f"{ANSWER} {text}" for text in texts))
+        return [np.array([*ids[len(self._answer) :], self.eos], np.int32) for ids in continued]
+
+    def truncate(self, inputs: np.ndarray, limit: int) -> np.ndarray:
+        if len(inputs) <= limit:
+            return inputs
+        kept = inputs[: max(limit - len(self._answer), 0)]
+        ending = self.encode_inputs(["a"])[0][-len(self._answer) :]
+        return np.concatenate([kept, ending])
+
+    def decode(self, ids: Sequence[int] | np.ndarray) -> str:
+        before = super().decode(self._answer)
+        return super().decode([*self._answer, *ids]).removeprefix(before).removeprefix(" ")
+
+    @functools.cached_property
+    def line_ends(self) -> tuple[int, ...]:
+        """The end of the text, and each token that holds a line break, as `)\\n` may."""
+        tokens = self.backend.decode_batch([[token] for token in range(self.size)])
+        return (self.eos, *(token for token, text in enumerate(tokens) if "\n" in text))
+
+    def to_record(self) -> dict[str, Any]:
+        return {**super().to_record(), "causal": True}
+
+    @functools.cached_property
+    def _start(self) -> list[int]:
+        probe = self.backend.encode("a")
+        return probe.ids[: probe.special_tokens_mask.index(0)]
+
+    @functools.cached_property
+    def _answer(self) -> list[int]:
+        return next(self._ids([ANSWER]))
+
+    @functools.cached_property
+    def _seen(self) -> set[str]:
+        return set()
+
+    def _checked(self, texts: Iterable[str]) -> list[str]:
+        """Even a vocabulary of bytes may lack some, and the library drops those silently."""
+        texts = list(texts)
+        for character in sorted(set().union(*texts) - self._seen):
+            self._seen.add(character)
+            if self.lacks(character):
+                logger.warning("The model's tokenizer changes or drops %r.", character)
+        return texts

@@ -1,7 +1,7 @@
 """What must be known of a model type to read and write its folders."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,32 @@ class Stored(NamedTuple):
 
     name: str
     transposed: bool = False
+    # Where queries, keys and values share a tensor: which of them this is. Its outputs are then
+    # `groups` runs of the three: one in GPT-2, and one for each head in GPT-NeoX.
+    third: int | None = None
+    groups: int = 1
+
+    def shape(self, ours: tuple[int, ...]) -> tuple[int, ...]:
+        whole = ours if self.third is None else (*ours[:-1], 3 * ours[-1])
+        return whole[::-1] if self.transposed else whole
+
+    def read(self, tensors: "Tensors", index: tuple[slice, ...]) -> np.ndarray:
+        """A part of our parameter."""
+        if self.third is None and self.transposed:
+            return tensors.read(self.name, index[::-1]).T
+        if self.third is None:
+            return tensors.read(self.name, index)
+        whole = tensors.read(self.name).T if self.transposed else tensors.read(self.name)
+        own = whole.reshape(*whole.shape[:-1], self.groups, 3, -1)[..., self.third, :]
+        return own.reshape(*whole.shape[:-1], -1)[index]
+
+    def join(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Their tensor, from our one parameter or our three."""
+        whole = parts[0]
+        if self.third is not None:
+            grouped = [part.reshape(*part.shape[:-1], self.groups, -1) for part in parts]
+            whole = np.stack(grouped, axis=-2).reshape(*whole.shape[:-1], -1)
+        return np.ascontiguousarray(whole.T if self.transposed else whole)
 
 
 class Tensors(Mapping[str, tuple[int, ...]]):

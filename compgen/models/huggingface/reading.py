@@ -3,24 +3,29 @@
 import functools
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError
 
 from compgen.errors import UserError
 from compgen.models import weights
-from compgen.models.huggingface import hub, t5
+from compgen.models.huggingface import gpt2, gpt_neox, hub, llama, t5
 from compgen.models.huggingface.family import Family, Stored, Tensors
-from compgen.models.network import PROMPT, Numerics
+from compgen.models.network import PROMPT, Network, Numerics, Weights
 from compgen.models.source import Source, check_shapes
 from compgen.models.tokenizer import Tokenizer
 from compgen.records.files import locate, read_json
 
 # By `model_type`, which is also each architecture's `family`.
-FAMILIES: dict[str, Family] = {"t5": t5.FAMILY}
+FAMILIES: dict[str, Family] = {
+    "t5": t5.FAMILY,
+    "llama": llama.FAMILY,
+    "qwen2": llama.FAMILY,
+    "gpt_neox": gpt_neox.FAMILY,
+    "gpt2": gpt2.FAMILY,
+}
 
 # What an export adds to the usual files.
 OWN_TOKENIZER = "compgen_tokenizer.json"
@@ -30,8 +35,21 @@ PROMPT_TENSOR = "prompt_embeddings"
 
 def open_model(name: str, tokenizer: Tokenizer | None = None) -> Source:
     """A folder or a hub id. Its weights are checked against its config, and not yet read."""
+    # The config comes first, so that gigabytes are not downloaded only to be refused.
+    config, family = _read_config(hub.fetch(name, weights=False))
     folder = hub.fetch(name)
-    config, family = _read_config(folder)
+    tensors, fingerprint = open_tensors(name, folder)
+    architecture = family.read_config(config, tensors)
+    prompt_length = tensors[PROMPT_TENSOR][0] if PROMPT_TENSOR in tensors else 0
+    names = {**family.names(architecture, tensors), PROMPT: Stored(PROMPT_TENSOR)}
+    network = architecture.build(Numerics(), prompt_length)
+    load = loader(name, network, tensors, names, family.ignored)
+    tokenizer = tokenizer or _read_tokenizer(folder, family)
+    return Source(architecture, tokenizer, load, fingerprint, prompt_length)
+
+
+def open_tensors(name: str, folder: Path) -> tuple[Tensors, str]:
+    """A folder's weights, and their fingerprint."""
     files = hub.weight_files(folder)
     if missing := [path.name for path in files if not path.exists()]:
         raise UserError(
@@ -40,33 +58,24 @@ def open_model(name: str, tokenizer: Tokenizer | None = None) -> Source:
         )
     files += [folder / PROMPT_FILE] * (folder / PROMPT_FILE).exists()
     try:
-        tensors = Tensors(files)
+        return Tensors(files), _fingerprint(files)
     except SafetensorError as error:
         raise UserError(f"The weights in {folder} are damaged: {error}.") from None
-    architecture = family.read_config(config, tensors)
-    prompt_length = tensors[PROMPT_TENSOR][0] if PROMPT_TENSOR in tensors else 0
-    names = {**family.names(architecture, tensors), PROMPT: Stored(PROMPT_TENSOR)}
-    needed = {
-        names[ours].name: shape[::-1] if names[ours].transposed else shape
-        for ours, shape in architecture.build(Numerics(), prompt_length).shapes().items()
-    }
+
+
+def loader(
+    name: str, network: Network, tensors: Tensors, names: Mapping[str, Stored], ignored: str
+) -> Callable[[weights.Layout], Weights]:
+    """Reads `network`'s weights. Tensors that do not fit it exactly are refused at once."""
+    needed = {names[ours].name: names[ours].shape(size) for ours, size in network.shapes().items()}
     found = {
         theirs: shape
         for theirs, shape in tensors.items()
-        if theirs in needed or not re.fullmatch(family.ignored, theirs)
+        if theirs in needed or not re.fullmatch(ignored, theirs)
     }
     check_shapes(name, found, needed)
-
-    def read(ours: str, index: tuple[slice, ...]) -> np.ndarray:
-        theirs, transposed = names[ours]
-        return tensors.read(theirs, index[::-1]).T if transposed else tensors.read(theirs, index)
-
-    return Source(
-        architecture,
-        tokenizer or _read_tokenizer(folder, family),
-        functools.partial(weights.read_shards, read),
-        _fingerprint(files),
-        prompt_length,
+    return functools.partial(
+        weights.read_shards, lambda ours, index: names[ours].read(tensors, index)
     )
 
 
@@ -89,6 +98,8 @@ def _read_config(folder: Path) -> tuple[dict[str, Any], Family]:
         raise UserError(
             f"{folder} holds a model of type {kind!r}. compgen reads: {', '.join(FAMILIES)}."
         )
+    if config.get("quantization_config"):
+        raise UserError(f"{folder} has a quantization_config. Use the unquantized weights.")
     return config, FAMILIES[kind]
 
 

@@ -8,14 +8,28 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
+from compgen.errors import UserError
 from compgen.models import escapes
 from compgen.models.huggingface import reading
+from compgen.models.huggingface.family import Family, Stored
 from compgen.models.network import PROMPT, Weights
 from compgen.models.source import Architecture
-from compgen.models.tokenizer import Tokenizer
+from compgen.models.tokenizer import CausalTokenizer, Tokenizer
 from compgen.records.files import locate, write_json
 
 SHARD_BYTES = 4 << 30
+
+
+def family_of(architecture: Architecture) -> Family:
+    """Refuses a shape that no model type of transformers can hold."""
+    if architecture.family not in reading.FAMILIES:
+        raise UserError(
+            "transformers has no model type with PaLM's layers, so this model can't be exported. "
+            "`cgen predict`, compgen.load and --model all take its run folder."
+        )
+    family = reading.FAMILIES[architecture.family]
+    family.write_config(architecture)
+    return family
 
 
 def write_model(
@@ -28,8 +42,8 @@ def write_model(
     max_new_tokens: int,
 ) -> None:
     """`characters` are those whose escapes the folder's own tokenizer must know."""
-    family = reading.FAMILIES[architecture.family]
-    config = family.write_config(architecture)
+    family = family_of(architecture)
+    config = {"eos_token_id": tokenizer.eos, **family.write_config(architecture)}
     special_ids = {key: value for key, value in config.items() if key.endswith("_token_id")}
     documents = {
         "config.json": config,
@@ -44,6 +58,7 @@ def write_model(
             "clean_up_tokenization_spaces": False,
             "split_special_tokens": True,
             "model_input_names": ["input_ids", "attention_mask"],
+            **({"padding_side": "left"} if isinstance(tokenizer, CausalTokenizer) else {}),
         },
         reading.OWN_TOKENIZER: tokenizer.to_record(),
     }
@@ -66,23 +81,26 @@ def write_model(
     _write_tensors(folder, weights, family.names(architecture, ()))
 
 
-def _write_tensors(folder: Path, weights: Weights, names: Mapping[str, Any]) -> None:
+def _write_tensors(folder: Path, weights: Weights, names: Mapping[str, Stored]) -> None:
+    parts: dict[str, list[str]] = {}
+    for ours in sorted(names, key=lambda name: names[name].third or 0):
+        parts.setdefault(names[ours].name, []).append(ours)
     shards: list[list[str]] = [[]]
     size = 0
-    for ours in names:
-        if size and size + weights[ours].nbytes > SHARD_BYTES:
+    for theirs, own in parts.items():
+        more = sum(weights[ours].nbytes for ours in own)
+        if size and size + more > SHARD_BYTES:
             shards.append([])
             size = 0
-        shards[-1].append(ours)
-        size += weights[ours].nbytes
+        shards[-1].append(theirs)
+        size += more
     index = {}
     for number, shard in enumerate(shards, 1):
         part = f"-{number:05}-of-{len(shards):05}" if len(shards) > 1 else ""
         tensors = {}
-        for ours in shard:
-            theirs, transposed = names[ours]
-            array = np.asarray(weights[ours])
-            tensors[theirs] = np.ascontiguousarray(array.T if transposed else array)
+        for theirs in shard:
+            own = parts[theirs]
+            tensors[theirs] = names[own[0]].join([np.asarray(weights[ours]) for ours in own])
             index[theirs] = f"model{part}.safetensors"
         save_file(tensors, folder / f"model{part}.safetensors", metadata={"format": "pt"})
     if len(shards) > 1:

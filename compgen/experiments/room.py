@@ -1,0 +1,65 @@
+"""How an in-context run shares a model's context between the prompt and the output."""
+
+import dataclasses
+import heapq
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from compgen.data.examples import Example
+from compgen.errors import UserError
+from compgen.experiments.encoding import OutputLengths
+from compgen.experiments.settings import Config
+from compgen.icl.prompts import Budget
+
+logger = logging.getLogger(__name__)
+
+Count = Callable[[str], int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Room:
+    prompt_tokens: int | None
+    output_tokens: int
+    count: Count | None
+
+    @property
+    def budget(self) -> Budget | None:
+        return Budget(self.prompt_tokens, self.count) if self.prompt_tokens and self.count else None
+
+    def warn_of_long(self, scored: Sequence[Example]) -> None:
+        if scored and self.count and (most := _longest(scored, self.count)) > self.output_tokens:
+            logger.warning(
+                "Decoding stops at %d tokens, and some gold targets are longer. "
+                "Evaluation.max_output_tokens=%d would reach the longest.",
+                *(self.output_tokens, most),
+            )
+
+
+def share_context(
+    config: Config, train: Sequence[Example], count: Count | None, context: int | None
+) -> Room:
+    """The prompt gives way only as far as the longest training target needs, up to a half."""
+    longest = _longest(train, count)
+    asked = config.evaluation.max_output_tokens
+    output = asked or OutputLengths.of([np.empty(longest)]).limit
+    if count is None or context is None:
+        return Room(config.icl.tokens if count else None, output, count)
+    reserved = asked or min(max(longest, min(128, context // 8)), context // 2)
+    if reserved >= context:
+        raise UserError(
+            f"Evaluation.max_output_tokens is {asked}, which leaves no room for a prompt in the "
+            f"model's context of {context} tokens."
+        )
+    prompt = min(config.icl.tokens or context, context - reserved)
+    if config.icl.tokens and prompt < config.icl.tokens:
+        logger.info("Prompts have up to %d tokens, as the context holds %d.", prompt, context)
+    return Room(prompt, min(output, context - prompt), count)
+
+
+def _longest(examples: Sequence[Example], count: Count | None) -> int:
+    """A target's most tokens, with its line's end. Few are counted, since a server may do that."""
+    texts = heapq.nlargest(32, {f" {e.target}\n" for e in examples}, key=lambda t: (len(t), t))
+    # No token is shorter than a byte.
+    return max(count(text) if count else len(text.encode()) for text in texts)

@@ -1,0 +1,197 @@
+"""One decoder-only model, whose options cover PaLM, Llama, Qwen2, GPT-NeoX and GPT-2."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from compgen.errors import UserError, at_least
+from compgen.models import layers
+from compgen.models.axes import constrain
+from compgen.models.decoder_attention import KeysAndValues, Rotation, frequencies
+from compgen.models.decoder_layers import Layer, View, make_norm
+from compgen.models.layers import Dropout, Linear
+from compgen.models.network import Batch, Lanes, LanguageModel, Numerics, layer_caller
+
+# A prompt is read this many tokens at a time. Memory then does not grow with its length squared,
+# and neither the masked half of attention nor the padding after the longest row is computed.
+CHUNK = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """The shape of a decoder-only model. The defaults are SmolLM2-135M's.
+
+    docs/decoder-models.md explains each field.
+    """
+
+    vocab_size: int = 49152
+    width: int = 576
+    mlp_width: int = 1536
+    heads: int = 9
+    kv_heads: int = 3
+    head_width: int = 64
+    layers: int = 30
+    context: int = 8192
+    block: Literal["serial", "parallel", "parallel_two_norms"] = "serial"
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu"] = "silu"
+    gated: bool = True
+    norm: Literal["rms", "layer", "layer_no_bias"] = "rms"
+    epsilon: float = 1e-5
+    qkv_bias: bool = False
+    out_bias: bool = False
+    mlp_bias: bool = False
+    tied_embeddings: bool = True
+    scaled_logits: bool = False
+    positions: Literal["rotary", "learned"] = "rotary"
+    rotary_base: float = 100000.0
+    rotary_fraction: float = 1.0
+    # Every frequency is divided by the factor; with `rotary_context`, only the low ones (Llama 3).
+    rotary_factor: float = 1.0
+    rotary_context: int | None = None
+    rotary_low: float = 1.0
+    rotary_high: float = 4.0
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "vocab_size", "width", "mlp_width", "heads", "kv_heads", "head_width")
+        at_least(1, self, "layers", "context", "rotary_base", "rotary_factor", "rotary_context")
+        if self.heads % self.kv_heads:
+            raise UserError(
+                f"Decoder.heads ({self.heads}) must be a multiple of Decoder.kv_heads "
+                f"({self.kv_heads})."
+            )
+        turned = int(self.head_width * self.rotary_fraction)
+        if self.positions == "rotary" and (turned % 2 or not 0 < turned <= self.head_width):
+            raise UserError(
+                "Decoder.head_width x Decoder.rotary_fraction must be an even number, no more "
+                f"than the head's width, and is {turned}."
+            )
+
+    @property
+    def family(self) -> str:
+        """The nearest published architecture."""
+        if self.block == "parallel":
+            return "palm"
+        if self.positions == "learned":
+            return "gpt2"
+        if self.norm != "rms":
+            return "gpt_neox"
+        return "qwen2" if self.qkv_bias and not self.out_bias else "llama"
+
+    def build(self, numerics: Numerics, prompt_length: int = 0) -> "DecoderModel":
+        return DecoderModel(self, numerics, prompt_length)
+
+
+class Cache(NamedTuple):
+    """Slots for the padded inputs, and after them for the outputs, so all rows write at one."""
+
+    past: list[KeysAndValues]
+    read: jax.Array  # [batch]: the input's tokens that `past` holds
+    first_output: jax.Array  # []
+
+
+class DecoderModel(LanguageModel):
+    def __init__(self, shape: Decoder, numerics: Numerics, prompt_length: int) -> None:
+        std = 1.0 if shape.scaled_logits else shape.width**-0.5
+        super().__init__(shape.vocab_size, shape.width, numerics, prompt_length, std)
+        self.shape = shape
+        if shape.positions == "learned":
+            self.positions = layers.parameter(
+                (shape.context, shape.width), (None, "embed"), std=std
+            )
+        self.layers = nnx.List([Layer(shape, numerics.dropout) for _ in range(shape.layers)])
+        self.norm = make_norm(shape)
+        if not shape.tied_embeddings:
+            self.output = Linear(shape.width, shape.vocab_size, ("embed", "vocab"))
+
+    def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
+        text = np.concatenate([self.with_prompt(inputs), targets])
+        scored = np.arange(len(text)) >= len(text) - len(targets)
+        return {"text": {"tokens": text[:-1], "labels": text[1:], "scored": scored[1:]}}
+
+    def forward_flops(self, lengths: Mapping[str, int]) -> float:
+        shape, length = self.shape, lengths["text"]
+        projections = 2 * (shape.heads + shape.kv_heads) * shape.head_width * shape.width
+        mlp = (2 + shape.gated) * shape.width * shape.mlp_width
+        attention = 2 * length * shape.heads * shape.head_width
+        layer = projections + mlp + attention
+        return 2.0 * length * (shape.layers * layer + shape.width * shape.vocab_size)
+
+    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length vocab"]:
+        dropout = Dropout(self.numerics.dropout, key)
+        text = batch["text"]
+        slots = jnp.arange(text["tokens"].shape[1])
+        visible = layers.same_segment(text["segments"], text["segments"])
+        x, rotation = self._embed(text["tokens"], text["positions"])
+        view = View(rotation, visible & (slots[:, None] >= slots))
+        x = dropout(x)
+        for layer in self.layers:
+            x, _ = layer_caller(self.numerics.remat)(layer, x, view, dropout.next_key())
+        return self._project(x)
+
+    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        text = batch["text"]
+        scored = text["scored"].astype(jnp.float32)
+        return layers.cross_entropy(self.logits(batch, key), text["labels"], scored)
+
+    def prefill(
+        self, inputs: Int[Array, "batch length"], lengths: Int[Array, " batch"], outputs: int
+    ) -> tuple[Cache, Int[Array, " batch"]]:
+        """Reads all but each row's last token. That is the first step's, so no logits are made."""
+        chunk = min(CHUNK, inputs.shape[1])
+        inputs = jnp.pad(inputs, ((0, 0), (0, -inputs.shape[1] % chunk)))
+        read = jnp.maximum(lengths - 1, 0)
+
+        def read_chunk(number: jax.Array, past: list[KeysAndValues]) -> list[KeysAndValues]:
+            start = number * chunk
+            tokens = jax.lax.dynamic_slice_in_dim(inputs, start, chunk, 1)
+            x, rotation = self._embed(tokens, start + jnp.arange(chunk)[None])
+            return self._extend(x, View(rotation, None, start), past)[1]
+
+        size = (len(inputs), self.shape.kv_heads, inputs.shape[1] + outputs, self.shape.head_width)
+        empty = constrain(jnp.zeros(size, self.numerics.dtype), "batch", "heads", None, None)
+        past = jax.lax.fori_loop(
+            0, -(-read.max() // chunk), read_chunk, [(empty, empty)] * self.shape.layers
+        )
+        last = jnp.take_along_axis(inputs, read[:, None], axis=1)[:, 0]
+        return Cache(past, read, jnp.int32(inputs.shape[1])), last
+
+    def step(
+        self, cache: Cache, token: Int[Array, " batch"], index: Int[Array, ""]
+    ) -> tuple[Cache, Float[Array, "batch vocab"]]:
+        slots, slot = jnp.arange(cache.past[0][0].shape[2]), cache.first_output + index
+        visible = (slots < cache.read[:, None]) | ((slots >= cache.first_output) & (slots <= slot))
+        x, rotation = self._embed(token[:, None], cache.read[:, None] + index)
+        x, past = self._extend(x, View(rotation, visible[:, None], slot), cache.past)
+        return cache._replace(past=past), self._project(x)[:, 0]
+
+    def _embed(self, tokens: jax.Array, positions: jax.Array) -> tuple[jax.Array, Rotation | None]:
+        x = self.embed(tokens, prompted=True)
+        if self.shape.positions == "learned":
+            return x + self.positions[...].at[positions].get(mode="clip").astype(x.dtype), None
+        angles = positions[:, None, :, None].astype(jnp.float32) * frequencies(self.shape)
+        return x, Rotation(jnp.cos(angles), jnp.sin(angles))
+
+    def _extend(
+        self, x: jax.Array, view: View, past: list[KeysAndValues]
+    ) -> tuple[jax.Array, list[KeysAndValues]]:
+        extended = []
+        for layer, old in zip(self.layers, past, strict=True):
+            x, new = layer_caller(False)(layer, x, view, None, old)
+            extended.append(new)
+        return x, extended
+
+    def _project(self, x: jax.Array) -> jax.Array:
+        x = self.norm(x) * (self.width**-0.5 if self.shape.scaled_logits else 1)
+        if self.shape.tied_embeddings:
+            table = self.embedding[...].astype(x.dtype)
+            flat = jnp.einsum("td,vd->tv", x.reshape(-1, self.width), table)
+            logits = flat.reshape(*x.shape[:2], -1)
+        else:
+            logits = self.output(x)
+        return constrain(logits, "batch", None, "vocab")
