@@ -111,6 +111,7 @@ def start() -> dict[str, dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, tenfold, archive, read)}
+    # The smallest go first: Linux counts the parent's peak memory as a child's too.
+    parts = {part.__name__: part for part in (start, archive, read, tenfold)}
     for part in sys.argv[1:] or parts:
         report("data", parts[part]())

@@ -61,12 +61,14 @@ def main(args: argparse.Namespace) -> None:
     if "://" in args.out:
         raise UserError("--out must be a local folder.")
 
-    pool = read_pool(args.file, {key: getattr(args, key) for key in _CHOICES})
+    choices = {key: value for key in _CHOICES if (value := getattr(args, key)) is not None}
+    pool = read_pool(args.file, choices)
     logger.info("%s rows, with targets read as %s.", f"{len(pool.examples):,}", pool.formalism.name)
     sizes = resolve_sizes(args.sizes, len(pool.examples))
     splits = split(pool.examples, args.by, sizes, pool.formalism, seed=args.seed, **options)
     out = Path(args.out).expanduser()
-    write_task(out, splits, pool, {"by": args.by, "sizes": sizes, "seed": args.seed, **options})
+    made_by = {"by": args.by, "sizes": sizes, "seed": args.seed, **options, **choices}
+    write_task(out, splits, pool, made_by)
 
     report = audit(splits, pool.formalism)
     print(table(report))

@@ -36,7 +36,7 @@ def read_rows(path: Path, layout: Layout) -> list[Row]:
     return list(_cut(path, lines, delimiter, quoted))
 
 
-def balanced(text: str) -> bool:
+def _balanced(text: str) -> bool:
     return all(text.count(left) == text.count(right) for left, right in ("()", "[]", "{}"))
 
 
@@ -107,7 +107,7 @@ def _delimiter(path: Path, lines: Sequence[str], layout: Layout) -> str:
         if widths:
             # A delimiter that is really part of the programs cuts through their brackets.
             width = widths.most_common(1)[0][0]
-            whole = sum(len(row) == width and all(map(balanced, row)) for row in rows)
+            whole = sum(len(row) == width and all(map(_balanced, row)) for row in rows)
             fits[delimiter] = (whole / len(rows), whole)
     tabbed = sum("\t" in line.strip() for line in start)
     if tabbed * 2 >= len(start) or (tabbed and ".tsv" in path.name.lower()):
