@@ -1,7 +1,8 @@
 """How long scoring and reporting take, as a user runs them.
 
 Needs COGS and GeoQuery. The predictions are gold programs with errors put in, and the run folders
-are made from them: the times are real, and the scores mean nothing.
+are made from them: the times are real, and the scores mean nothing. Name `score` or `report` to
+run only that.
 """
 
 import json
@@ -68,28 +69,39 @@ def write_runs(root: Path) -> int:
     return count
 
 
+def time_scoring(root: Path) -> dict[str, float]:
+    results, path = {}, root / "predictions.txt"
+    for task in ("cogs", "cogs_original"):
+        examples = registry.find(task).examples("gen")
+        for share in (0.2, 1.0):
+            path.write_text("\n".join(spoil(examples, share, 0)), "utf-8")
+            label = f"score {task}, {len(examples):,} predictions, {share:.0%} wrong (s)"
+            results[label] = seconds("score", task, "--split", "gen", path, "--json")
+    return results
+
+
+def time_reports(root: Path) -> dict[str, float]:
+    runs, page = root / "runs", root / "report.html"
+    count = write_runs(runs)
+    return {
+        "report, 1 run (s)": seconds("report", runs / "41", "--out", page),
+        f"report, {count} runs (s)": seconds("report", runs, "--out", page),
+        f"page of {count} runs (MB)": round(page.stat().st_size / 1e6, 1),
+        f"report, {count} runs, with --export (s)": seconds(
+            "report", runs, "--out", page, "--export", root / "export"
+        ),
+    }
+
+
 def main() -> None:
-    results = {}
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        for task in ("cogs", "cogs_original"):
-            examples = registry.find(task).examples("gen")
-            for share in (0.2, 1.0):
-                path = root / "predictions.txt"
-                path.write_text("\n".join(spoil(examples, share, 0)), "utf-8")
-                label = f"score {task}, {len(examples):,} predictions, {share:.0%} wrong (s)"
-                results[label] = seconds("score", task, "--split", "gen", path, "--json")
-        runs, page = write_runs(root / "runs"), root / "report.html"
-        results["report, 1 run (s)"] = seconds("report", root / "runs" / "41", "--out", page)
-        results[f"report, {runs} runs (s)"] = seconds("report", root / "runs", "--out", page)
-        results[f"page of {runs} runs (MB)"] = round(page.stat().st_size / 1e6, 1)
-        results[f"report, {runs} runs, with --export (s)"] = seconds(
-            "report", root / "runs", "--out", page, "--export", root / "export"
-        )
-    for label, value in results.items():
-        print(f"{label:<62}{value:>6}")
+    parts = {"score": time_scoring, "report": time_reports}
     out = Path(__file__).parent / "results" / "analysis.json"
-    out.parent.mkdir(exist_ok=True)
+    results = json.loads(out.read_text()) if out.exists() else {}
+    for part in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as root:
+            results[part] = parts[part](Path(root))
+        for label, value in results[part].items():
+            print(f"{label:<62}{value:>6}")
     out.write_text(json.dumps(results, indent=2) + "\n")
 
 

@@ -44,6 +44,11 @@ def data_set(task: str) -> str:
     return prefix if prefix in _SETS else task
 
 
+def averaged_with(task: str) -> str:
+    """The broadest mean that a task is part of; with none, the task itself."""
+    return next((a.name for a in AGGREGATES if task in dict(a.parts)), task)
+
+
 def kind(task: str, split: str) -> str:
     """Whether a split tests composition. Of a user's data, and of mixed splits, we can't tell."""
     if data_set(task) not in _SETS or split in ("train", "validation"):

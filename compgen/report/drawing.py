@@ -91,16 +91,17 @@ def _label_sizes(axes: Axes, sizes: Sequence[float]) -> float:
 
 def _draw_panel(axes: Axes, chart: Chart, panel: Panel, width: float, height: float) -> None:
     log = chart.x_label == "parameters"
-    gap = 0.0
+    every_x = [x for series in panel.series for x in series.x]
     if log:
-        gap = 0.012 * _label_sizes(axes, [x for series in panel.series for x in series.x])
+        span = _label_sizes(axes, every_x)
     else:
+        span = max(every_x) - min(every_x)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     # Curves with intervals are set slightly apart, or their bars would hide each other.
     barred = [series for series in panel.series if series.intervals]
     for series in panel.series:
         place = barred.index(series) - (len(barred) - 1) / 2 if series.intervals else 0
-        _draw_series(axes, series, log, place * gap * min(1, 4 / max(1, len(barred))))
+        _draw_series(axes, series, log, 0.012 * span * place * min(1, 4 / max(1, len(barred))))
     title = textwrap.fill(printable(panel.title), int((width + 0.3) / _LETTER / 1.15))
     axes.set_title(title, loc="left")
     axes.set_xlabel(chart.x_label)

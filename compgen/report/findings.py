@@ -31,8 +31,9 @@ def _finding(study: Study, line: Line) -> Finding | None:
             continue
         sizes |= {point.parameters for point in evaluation.curves[line] if point.parameters}
         covers_seeds &= slope.covers_seeds
-        kind = "in distribution, " if evaluation.kind == aggregates.IN_DISTRIBUTION else ""
-        scores[slope.direction].append(f"{evaluation.label} ({kind}{slope.points:+z.1f})")
+        kind = " (in distribution)" if evaluation.kind == aggregates.IN_DISTRIBUTION else ""
+        points = f"{slope.points:+z.1f} ± {slope.high - slope.points:.1f}".replace(" ", "\xa0")
+        scores[slope.direction].append(f"{evaluation.label}{kind}: {points}")
         for key, (name, _) in names.ERRORS.items():
             if (trend := evaluation.slope(line, key)) and trend.direction:
                 errors[trend.direction][name].append(evaluation.label)

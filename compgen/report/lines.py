@@ -1,7 +1,7 @@
 """Which runs belong on one curve.
 
 Runs are averaged only if they differ in nothing but the seed. A curve joins models of one lineage
-under one method, and a mean joins tasks of one data set. Any setting that differs among those runs
+under one method, and a mean joins several tasks. Any setting that differs among those runs
 starts a line of its own, except the few that are usually tuned for each size or task.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from compgen.report import names
-from compgen.report.aggregates import data_set
+from compgen.report.aggregates import averaged_with
 from compgen.report.runs import Run
 
 # These are told apart elsewhere: by results.json, or by the fingerprint of the scored examples.
@@ -22,7 +22,7 @@ _ELSEWHERE = {
 _TUNED = ("Optimizer.learning_rate", "Train.steps", "Train.batch_size")
 # These follow from the model, the task or the number of steps.
 _IMPLIED = (
-    "Run.model", "Model.weights", "Model.tokenizer", "Optimizer.warmup_steps",
+    "Run.model", "Model.weights", "Model.tokenizer", "Endpoint.model", "Optimizer.warmup_steps",
     "Optimizer.decay_steps", "Lengths.inputs", "Lengths.targets", "Evaluation.max_output_tokens",
 )  # fmt: skip
 _DATA = "training data"
@@ -61,7 +61,7 @@ def lineage(run: Run) -> str:
 def _value(run: Run, key: str) -> str:
     if key == _DATA:
         return (run.train_data or "none")[:8]
-    return run.settings.get(key, "unset").removeprefix('"').removesuffix('"')
+    return run.settings.get(key, "unset")
 
 
 def _grouped(runs: Iterable[Run], by: Callable[[Run], Hashable]) -> list[list[Run]]:
@@ -83,7 +83,7 @@ def tuned_apart(runs: Sequence[Run]) -> list[str]:
 
 
 def _axes(runs: Sequence[Run]) -> list[str]:
-    """The fewest settings that tell apart every variant among runs of one method and data set."""
+    """The fewest settings that tell apart the runs that a curve or a mean might join."""
     axes: list[str] = []
 
     def add(key: str, within: Callable[[Run], Hashable]) -> None:
@@ -104,7 +104,9 @@ def _axes(runs: Sequence[Run]) -> list[str]:
 def assign_lines(runs: Sequence[Run]) -> dict[Run, Line]:
     order = list(names.METHODS)
     lines = {}
-    for group in _grouped(runs, lambda run: (data_set(run.task), lineage(run), run.method_name)):
+    for group in _grouped(
+        runs, lambda run: (averaged_with(run.task), lineage(run), run.method_name)
+    ):
         axes = _axes(group)
         for run in group:
             lines[run] = Line(

@@ -9,7 +9,7 @@ METHODS = {
     "prompt": "prompt tuning",
     "lora": "LoRA",
     "icl": "in-context",
-    "none": "no training",
+    "none": "evaluation only",
 }
 
 SCORES = {

@@ -17,6 +17,9 @@ from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.report import names
 
+# Sections of the settings that only one method reads.
+_READ_BY = {"Prompt": "prompt", "Icl": "icl", "Endpoint": "icl"}
+
 
 class Item(NamedTuple):
     id: str
@@ -60,7 +63,7 @@ class Run:
     retriever: str | None
     oracle: bool
     seed: int
-    # By gin name, each as JSON, without those that only say how the run was executed.
+    # By gin name, each as text, without those that can't have changed the outcome.
     settings: Mapping[str, str]
     train_data: str | None
     train: Mapping[str, Any]
@@ -146,8 +149,9 @@ def read_run(
             oracle=bool(results.get("oracle")),
             seed=results["seed"],
             settings={
-                f"{section}.{name}": json.dumps(value, ensure_ascii=False, sort_keys=True)
+                f"{section}.{name}": str(value)
                 for section, values in config.get("settings", {}).items()
+                if _READ_BY.get(section) in (None, results["method"])
                 for name, value in values.items()
                 if f"{section}.{name}" not in execution
             },

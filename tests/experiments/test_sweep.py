@@ -167,7 +167,7 @@ def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
 @pytest.mark.parametrize(
     ("study", "cells"),
     [
-        ("laptop", 4),
+        ("laptop", 2),
         ("paper_main", 170),
         ("paper_search", 170),
         ("paper_output_forms", 100),

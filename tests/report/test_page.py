@@ -1,9 +1,13 @@
 import json
 import re
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 
 import pytest
 
+from compgen.benchmarks import registry
+from compgen.benchmarks.scoring import score
+from compgen.data.examples import Example
 from compgen.report.page import write_report
 from tests.report.made_runs import SIZES, make_run, read_csv
 
@@ -91,3 +95,30 @@ def test_a_model_of_unknown_size_is_a_level_line(tmp_path):
     make_run(tmp_path / "a", model="served-model", method="icl", retriever="bm25")
     write_report([tmp_path], tmp_path / "r.html")
     assert "served-model (size unknown)" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_run_that_scored_nothing_still_has_its_training_curve(tmp_path):
+    make_run(tmp_path, splits={})
+    write_report([tmp_path], tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert ("training loss" in page, "<script" in page) == (True, False)
+
+
+def test_cogs_has_its_groups_metatexts_scores_depths_and_both_forms(tmp_path):
+    for task, target in (
+        ("cogs", "say ( ccomp = nap )"),
+        ("cogs_original", "say . ccomp ( x _ 1 , x _ 3 )"),
+    ):
+        data = [Example(c, "s", target, c) for c in ("pp_recursion", "subj_to_obj_common")]
+        benchmark = registry.find(task)
+        if benchmark.original:
+            way_back = replace(benchmark.original, gold=lambda e: "a", convert=lambda e, p: None)
+            benchmark = replace(benchmark, original=way_back)
+        summary = score(benchmark, data, ["", target], train=[]).summary
+        make_run(tmp_path / task, task=task, split="gen", data=data, splits={"gen": summary})
+    write_report([tmp_path], tmp_path / "r.html", export=tmp_path / "x")
+    rows = {row["category"]: row for row in read_csv(tmp_path / "x/categories_cogs_gen.csv")}
+    assert rows["all lexical"]["t5-small: fine-tuning"] == "100"
+    assert rows["pp_recursion"]["MetaText: T5-large"] == "10.1"
+    assert "CP recursion" in (tmp_path / "x/recursion_depth.svg").read_text("utf-8")
+    assert "intermediate form" in (tmp_path / "x/output_forms.svg").read_text("utf-8")

@@ -17,9 +17,14 @@ def curves(evaluation):
     }
 
 
-def test_seeds_are_averaged_whatever_the_mesh(tmp_path):
+def test_seeds_are_averaged_whatever_the_mesh_and_other_methods_settings(tmp_path):
     for seed, right in enumerate((40, 50, 60)):
-        make_run(tmp_path / str(seed), right, seed=seed, settings={"Mesh.data": seed + 1})
+        make_run(
+            tmp_path / str(seed),
+            right,
+            seed=seed,
+            settings={"Mesh.data": seed + 1, "Icl.count": seed},
+        )
     (split,) = study_of(tmp_path).splits
     assert curves(split) == {"t5: fine-tuning": [("t5-small", 3, 50)]}
     estimate = next(iter(split.curves.values()))[0].estimate("exact_match")
@@ -27,7 +32,7 @@ def test_seeds_are_averaged_whatever_the_mesh(tmp_path):
     assert (estimate.low, estimate.high) == pytest.approx((40.6, 59.4), abs=0.1)
 
 
-@pytest.mark.parametrize("key", ["Icl.exemplars", "Optimizer.learning_rate", "Some.future_setting"])
+@pytest.mark.parametrize("key", ["Train.dropout", "Optimizer.learning_rate", "Some.future_setting"])
 def test_runs_that_differ_in_a_setting_are_never_averaged(tmp_path, key):
     make_run(tmp_path / "a", 40, seed=0, settings={key: 4})
     make_run(tmp_path / "b", 60, seed=1, settings={key: 8})
@@ -123,3 +128,11 @@ def test_a_means_interval_knows_when_its_parts_share_examples(tmp_path, same_exa
 )
 def test_kinds_of_split(task, split, kind):
     assert aggregates.kind(task, split) == kind
+
+
+def test_a_setting_parts_tasks_only_where_a_mean_would_join_them(tmp_path):
+    for name, every in (("standard", 0), ("tmcd1", 5), ("tmcd2", 5), ("tmcd3", 5)):
+        make_run(tmp_path / name, task=f"geoquery_{name}", settings={"Validation.every": every})
+    assert [line.label for line in study_of(tmp_path).styles] == ["t5: fine-tuning"]
+    make_run(tmp_path / "tmcd3", task="geoquery_tmcd3", settings={"Validation.every": 9})
+    assert not any(evaluation.members for evaluation in study_of(tmp_path).overview)

@@ -10,10 +10,7 @@ from compgen.report.sections import Section
 from compgen.report.study import Estimate, Evaluation, Point, Study, over_seeds
 from compgen.report.tables import Cell, Table
 
-_METATEXT = (
-    " The MetaText columns are the published scores of Howland et al. (2022), on all 1,000 "
-    "examples of a category in the original form."
-)
+_METATEXT = " The MetaText columns are the scores that Howland et al. (2022) published."
 
 
 def _breakdown(point: Point, *path: str) -> list[Mapping[str, Any]]:

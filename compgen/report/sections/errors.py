@@ -66,7 +66,7 @@ def _rates(study: Study) -> Table:
                 summaries = [outcome.summary for outcome in point.parts[0].values()]
                 for kind, (error, _) in names.ERRORS.items():
                     if rate := point.estimate(kind):
-                        shares = [s["share_of_errors"][kind] for s in summaries if s["errors"]]
+                        shares = [s["share_of_errors"][kind] for s in summaries if s.get("errors")]
                         share = fmean(shares) if shares else None
                         rows.append([evaluation.label, point.model, line.setup, error, rate, share])
     caption = "With 95% intervals. One wrong prediction can be of several kinds, or of none."

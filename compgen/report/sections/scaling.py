@@ -15,7 +15,7 @@ _SLOPE = "Points gained for each tenfold of parameters, with a 95% interval."
 _ONE_SEED = (
     " † One seed: the interval covers the choice of test examples, not the luck of training."
 )
-_BARS = "Bars are 95% intervals over test examples, and ticks are single seeds."
+_BARS = "Bars are 95% intervals over test examples."
 _PAPER = " Pale curves are the scores that Qiu et al. (2022) published, at their own budget."
 _ORACLE = " An oracle retriever (dashed) sees the gold output, so it compares with nothing else."
 _PAPER_MARKERS = {
@@ -68,6 +68,8 @@ def _score_panel(study: Study, evaluation: Evaluation) -> Panel:
 def _scores(study: Study, name: str, title: str, evaluations: Sequence[Evaluation]) -> Chart:
     panels = [_score_panel(study, evaluation) for evaluation in evaluations]
     caption = _BARS
+    if any(series.dots for panel in panels for series in panel.series):
+        caption += " Ticks are single seeds."
     if any(series.style.published for panel in panels for series in panel.series):
         caption += _PAPER
     if any(line.oracle for evaluation in evaluations for line in evaluation.curves):

@@ -14,9 +14,9 @@ _CAPTION = (
 )
 _PAPER = (
     " “Paper” is what Qiu et al. (2022) print for a model of that name, with their own training "
-    "budget and, on COGS and CFQ, their own sample. For prompt tuning they may have used other "
-    "weights (the LM-adapted T5)."
+    "budget and, on COGS and CFQ, their own sample."
 )
+_PROMPT = " For prompt tuning they may have used other weights (the LM-adapted T5)."
 
 
 def _paper(evaluation: Evaluation, line: Line, point: Point) -> float | None:
@@ -48,8 +48,10 @@ def _scores(study: Study) -> Table:
                     sum(o.summary.get("hit_length_limit", 0) for o in outcomes) or None,
                 ])  # fmt: skip
     header = ["test set", "model", "method", "parameters", "n", "seeds", *map(names.score, keys)]
-    caption = _CAPTION + (_PAPER if any(row[-2] is not None for row in rows) else "")
-    header += ["paper", "outputs cut at the length limit"]
+    caption = _CAPTION
+    if any(row[-2] is not None for row in rows):
+        caption += _PAPER + (_PROMPT if any(run.method == "prompt" for run in study.runs) else "")
+    header += ["paper", "hit the length limit"]
     return Table("scores", "All scores", caption, header, rows).without_empty_columns()
 
 
