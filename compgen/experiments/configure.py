@@ -118,7 +118,9 @@ def to_gin(config: Config) -> str:
         lines.append("")
         for field, value in fields.items():
             default = getattr(ARCHITECTURES[section], field) if section in ARCHITECTURES else ...
-            is_implied = packaged and implied[section].get(field, default) == value
+            is_implied = (
+                packaged and section != "Run" and implied[section].get(field, default) == value
+            )
             if isinstance(value, Plugin):
                 name = f"{value.module}.{value.name}"
                 lines.append(f"{section}.{field} = @{name}")
