@@ -24,6 +24,7 @@ _TUNED = ("Optimizer.learning_rate", "Train.steps", "Train.batch_size")
 _IMPLIED = (
     "Run.model", "Model.weights", "Model.tokenizer", "Endpoint.model", "Optimizer.warmup_steps",
     "Optimizer.decay_steps", "Lengths.inputs", "Lengths.targets", "Evaluation.max_output_tokens",
+    "Icl.draft", "Icl.retrieve_on",
 )  # fmt: skip
 _DATA = "training data"
 

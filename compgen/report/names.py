@@ -23,6 +23,9 @@ SCORES = {
     "f1": "F1",
 }
 
+# What in-context learning says of its prompts. These have no intervals.
+RETRIEVAL = {"coverage": "coverage", "precision": "precision", "mean_exemplars": "mean exemplars"}
+
 # Each kind of error: its name, and what a wrong prediction of that kind is.
 ERRORS = {
     "unbalanced": ("unbalanced brackets", "has unbalanced brackets outside string literals"),

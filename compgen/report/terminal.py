@@ -95,6 +95,9 @@ def print_scores(splits: Mapping[str, Summary]) -> None:
         size = f"{n:,}" if n == whole else f"{n:,} of {whole:,}"
         for key in names.score_keys(summary):
             rows.append([split, size, names.score(key), _with_interval(summary, key)])
+        for key, name in names.RETRIEVAL.items():
+            if summary.get(key) is not None and f"{key}_ci" not in summary:
+                rows.append([split, size, name, f"{summary[key]:.1f}"])
         for key, value in summary.get("seqio_metrics", {}).items():
             rows.append([split, size, f"{key} (the task's own)", f"{value:.4g}"])
     _print_table(["split", "n", "metric", "score [95% interval]"], rows)

@@ -9,6 +9,7 @@ from compgen.benchmarks import registry
 from compgen.benchmarks.scoring import score
 from compgen.data.examples import Example
 from compgen.report.page import write_report
+from compgen.report.terminal import print_scores
 from tests.report.made_runs import SIZES, make_run, read_csv
 
 
@@ -91,10 +92,16 @@ def test_mistakes(tmp_path, cgen):
         assert (outcome.status, cause in outcome.err) == (2, True)
 
 
-def test_a_model_of_unknown_size_is_a_level_line(tmp_path):
-    make_run(tmp_path / "a", model="served-model", method="icl", retriever="bm25")
-    write_report([tmp_path], tmp_path / "r.html")
-    assert "served-model (size unknown)" in (tmp_path / "r.html").read_text("utf-8")
+def test_an_endpoint_is_a_level_line_and_has_its_retrieval_figures(tmp_path, capsys):
+    run = make_run(tmp_path, model="served-model", method="icl", retriever="bm25")
+    results = json.loads((run / "results.json").read_text())
+    results["splits"]["test"].update(coverage=87.5, precision=None, mean_exemplars=31.2)
+    write_report([run], tmp_path / "r.html", results=results)
+    print_scores(results["splits"])
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "served-model (size unknown)" in page
+    for text in (page, capsys.readouterr().out):
+        assert re.search(r"coverage.*87\.5.*31\.2", text, re.S)
 
 
 def test_a_run_that_scored_nothing_still_has_its_training_curve(tmp_path):

@@ -1,9 +1,11 @@
 """Every score and every run, as tables."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from compgen.report import names, published
 from compgen.report.lines import Line
+from compgen.report.runs import Outcome
 from compgen.report.sections import Section
 from compgen.report.study import Evaluation, Point, Study
 from compgen.report.tables import Cell, Table
@@ -27,9 +29,15 @@ def _paper(evaluation: Evaluation, line: Line, point: Point) -> float | None:
     return None
 
 
+def _mean(outcomes: Sequence[Outcome], key: str) -> float | None:
+    values = [o.summary[key] for o in outcomes if o.summary.get(key) is not None]
+    return fmean(values) if len(values) == len(outcomes) else None
+
+
 def _scores(study: Study) -> Table:
     summaries = [outcome.summary for run in study.runs for outcome in run.outcomes.values()]
     keys = list(dict.fromkeys(key for summary in summaries for key in names.score_keys(summary)))
+    retrieval = {key: name for key, name in names.RETRIEVAL.items() if key not in keys}
     means = [evaluation for evaluation in (*study.overview, *study.detail) if evaluation.members]
     rows: list[Sequence[Cell]] = []
     for evaluation in (*means, *study.splits):
@@ -44,6 +52,7 @@ def _scores(study: Study) -> Table:
                     sum(next(iter(part.values())).summary["n"] for part in point.parts),
                     point.seeds,
                     *map(point.estimate, keys),
+                    *(_mean(outcomes, key) for key in retrieval),
                     _paper(evaluation, line, point) if study.published else None,
                     sum(o.summary.get("hit_length_limit", 0) for o in outcomes) or None,
                 ])  # fmt: skip
@@ -51,7 +60,7 @@ def _scores(study: Study) -> Table:
     caption = _CAPTION
     if any(row[-2] is not None for row in rows):
         caption += _PAPER + (_PROMPT if any(run.method == "prompt" for run in study.runs) else "")
-    header += ["paper", "hit the length limit"]
+    header += [*retrieval.values(), "paper", "hit the length limit"]
     return Table("scores", "All scores", caption, header, rows).without_empty_columns()
 
 
