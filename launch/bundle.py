@@ -55,7 +55,7 @@ def write(job: Job, words: Sequence[str], extras: Extras, devices: int | None, t
         _add_bytes(archive, "pins.txt", wheel.pins().encode() if extras.pin else b"")
         _add_files(archive, shipment)
         # An earlier attempt's output goes along, so that the run resumes.
-        for file in _earlier_output(out) if out else ():
+        for file in _earlier_output(out, words[0] == "sweep") if out else ():
             archive.add(file, f"out/{file.relative_to(job.results)}")
     spec = {
         "words": shipment.words,
@@ -90,11 +90,12 @@ def _add_files(archive: tarfile.TarFile, shipment: Shipment) -> None:
                 archive.add(file, f"files{file}")
 
 
-def _earlier_output(out: Path) -> list[Path]:
+def _earlier_output(out: Path, is_sweep: bool) -> list[Path]:
     if out.exists() and not out.is_dir():
         raise UserError(f"--out {out} is a file. Name a folder.")
     files = list(walk(out))
-    if files and not any(file.name in ("config.json", "sweep.json") for file in files):
+    names = {file.name for file in files if not file.name.startswith(".")}
+    if names and not is_sweep and not any(name.startswith("config.") for name in names):
         raise UserError(f"{out} is not empty and holds no run. Use another --out.")
     if files:
         log.info("Sending what is in %s, to resume from it.", out)

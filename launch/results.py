@@ -5,9 +5,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from compgen.errors import UserError
 from compgen.launch import gcloud
 from compgen.launch.jobs import Job
 from compgen.launch.remote import Workers
+
+_ORIGIN = ".fetched-from"
 
 
 def download_command(job: Job, target: Path, checkpoints: bool = False) -> list[str]:
@@ -17,9 +20,24 @@ def download_command(job: Job, target: Path, checkpoints: bool = False) -> list[
     return ["gcloud", "storage", "rsync", *words, "--quiet"]
 
 
+def check_target(job: Job, target: Path) -> None:
+    """Refuses to mix a copy of the output with another run. A local --out is the output itself."""
+    if _is_copy(job, target) and target.is_dir() and any(target.glob("[!.]*")):
+        origin = target / _ORIGIN
+        if not origin.exists() or origin.read_text() != (job.bucket or job.id):
+            raise UserError(f"{target} holds something else. Fetch the results to another folder.")
+
+
+def _is_copy(job: Job, target: Path) -> bool:
+    return bool(job.bucket) or target.absolute() != Path(job.results)
+
+
 def fetch(job: Job, target: Path, checkpoints: bool = False) -> bool:
     """Whether there was anything. From a VM checkpoints always come: it has the only copy."""
+    check_target(job, target)
     target.mkdir(parents=True, exist_ok=True)
+    if _is_copy(job, target):
+        (target / _ORIGIN).write_text(job.bucket or job.id)
     # Into a draft first, so that a broken copy does not pass for a finished run.
     with tempfile.TemporaryDirectory(dir=target, prefix=".fetching-") as name:
         draft = Path(name, "out")

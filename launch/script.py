@@ -1,4 +1,4 @@
-"""`--dry-run`: the launcher's own commands, as a script for bash or zsh."""
+"""`--dry-run`: the launcher's own commands, as a shell script."""
 
 import shlex
 from pathlib import Path
@@ -14,15 +14,16 @@ def commands(job: Job, upload: Path) -> str:
     tpu, workers, request = Tpu(job), Workers(job), job.request
     line = shlex.join
 
-    def field(group: str, expression: str) -> str:
-        return f"$({line(tpu.command(group, 'describe', job.node, f'--format={expression}'))})"
+    def describe(group: str, expression: str) -> str:
+        return line(tpu.command(group, "describe", job.node, f"--format={expression}"))
 
     steps = []
     if request.queued:
-        state = field("queued-resources", "value(state.state)")
+        state = describe("queued-resources", "value(state.state)")
         pending = "CREATING|ACCEPTED|WAITING_FOR_RESOURCES|PROVISIONING"
-        steps.append(f'while [[ "{state}" =~ ^({pending})$ ]]; do sleep 30; done')
-    steps.append("hosts=" + field("tpu-vm", "value[delimiter=','](networkEndpoints[].ipAddress)"))
+        steps.append(f"while {state} | grep -qE '{pending}'; do sleep 30; done")
+    hosts = describe("tpu-vm", 'value[delimiter=","](networkEndpoints[].ipAddress)')
+    steps.append(f"hosts=$({hosts})")
     steps.append(line(workers.put_command(upload, ".")))
     install = line(workers.ssh_command("install", "@HOSTS@"))
     steps.append(install.replace("@HOSTS@", "'\"$hosts\"'"))

@@ -16,6 +16,7 @@ from compgen.launch import bundle, gcloud, hardware, jobs, script
 from compgen.launch.driver import Driver
 from compgen.launch.jobs import Job, Request
 from compgen.launch.provision import LABEL, Tpu
+from compgen.launch.results import check_target
 from compgen.launch.shipment import absolute
 
 # Passed to `create`, these would put the slice where the launcher can't find it to delete it.
@@ -60,7 +61,9 @@ def new_job(
     above = next(folder for folder in (results, *results.parents) if folder.exists())
     if not above.is_dir() or not os.access(above, os.W_OK):
         raise UserError(f"The results can't be written to {results}. Name another folder.")
-    return Job(name, identity, request, list(words), bucket, str(results), time.time())
+    job = Job(name, identity, request, list(words), bucket, str(results), time.time())
+    check_target(job, results)
+    return job
 
 
 def _need_bucket(bucket: str | None, spot: bool, vms: int) -> None:

@@ -79,7 +79,8 @@ def install(addresses: str) -> None:
             (HERE / folder).mkdir(parents=True, exist_ok=True)
         uv = shutil.which("uv") or HERE / "tools/bin/uv"
         if not Path(uv).exists():
-            _call(sys.executable, "-m", "pip", "install", "--quiet", "--target", "tools", "uv")
+            pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
+            _call(*pip, "--quiet", "--target", "tools", "uv")
         shutil.rmtree(HERE / "venv", ignore_errors=True)
         _call(uv, "venv", "--quiet", "--no-project", "--python", spec["python"], "venv")
         flags = ["--quiet", "--compile-bytecode", "--python", "venv/bin/python"]
@@ -123,8 +124,17 @@ def start(attempt: str) -> None:
 
 
 def supervise(attempt: str) -> None:
-    """Runs the program, logs its output with the secrets struck out, and records its status."""
+    """Runs the program, and records its status."""
     signal.signal(signal.SIGTERM, lambda *_: None)  # It goes to the group; the program acts on it.
+    status = 1
+    try:
+        status = _run()
+    finally:  # With no status, a program that can't even start would be taken for a reboot.
+        _write(HERE / f"exit-{attempt}", status if status >= 0 else 128 - status)
+
+
+def _run() -> int:
+    """Logs the program's output with the secrets struck out."""
     spec, place = _spec(), json.loads((HERE / "place.json").read_text())
     env = {**os.environ, "PYTHONUNBUFFERED": "1"}
     if len(place["hosts"]) > 1:
@@ -147,8 +157,7 @@ def supervise(attempt: str) -> None:
                 line = line.replace(part, f"[{name}]".encode())
         with contextlib.suppress(OSError):  # A full disk must not hide the program's status.
             os.write(1, line)
-    status = program.wait()
-    _write(HERE / f"exit-{attempt}", status if status >= 0 else 128 - status)
+    return program.wait()
 
 
 def _state(attempt: str) -> str:

@@ -88,6 +88,18 @@ def _check_run(args: argparse.Namespace) -> str:
     return config.run.out
 
 
+def _check_sweep(args: argparse.Namespace) -> str:
+    from compgen.cli import gin_flags
+    from compgen.experiments.configure import read_sweep
+    from compgen.experiments.sweep_grid import Grid
+
+    if args.dry_run:
+        raise UserError("A sweep's --dry-run needs no TPU. Run it without `cgen launch`.")
+    files = [args.study, *args.gin_file]
+    Grid(read_sweep(files, gin_flags.bindings(args), gin_flags.search_paths(args)))
+    return args.out
+
+
 def _checked(words: Sequence[str]) -> tuple[list[str], str]:
     """The command without its output folder, and that folder. Its mistakes surface here, free."""
     from compgen.cli import main as program
@@ -96,7 +108,7 @@ def _checked(words: Sequence[str]) -> tuple[list[str], str]:
         raise UserError("Put a run, eval or sweep command after --, as in `-- run demo --out DIR`.")
     inner = program._parse(list(words))
     assert inner
-    out = inner.out if words[0] == "sweep" else _check_run(inner)
+    out = (_check_sweep if words[0] == "sweep" else _check_run)(inner)
     if not out:
         raise UserError(f"Give `{words[0]}` an --out.")
     joined = _joined(words, program._parser()[1][words[0]])

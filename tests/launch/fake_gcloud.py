@@ -134,7 +134,7 @@ class Cloud:
         home = self.home(name, worker)
         if not home.exists() or (home / "unreachable").exists():
             return subprocess.Popen(["sh", "-c", "echo ssh: connection timed out >&2; exit 255"])
-        env = {k: v for k, v in os.environ.items() if k.startswith(("FAKE_", "JAX_", "STORAGE_"))}
+        env = {k: v for k, v in os.environ.items() if k.startswith(("FAKE_", "JAX_"))}
         env |= {key: os.environ[key] for key in NO_STRAY_CONNECTIONS if key in os.environ}
         path = f"{self.root}/image:/usr/bin:/bin"
         env |= {"HOME": str(home), "PATH": path, "FAKE_ADDRESS": f"127.0.0.{worker + 1}"}
@@ -151,7 +151,6 @@ class Cloud:
 
 NO_STRAY_CONNECTIONS = (
     "NO_GCE_CHECK", "TPU_SKIP_MDS_QUERY", "CLOUDSDK_CORE_CHECK_GCE_METADATA", "COMPGEN_OFFLINE",
-    "GCSFS_DEFAULT_LOCATION", "TENSORSTORE_GCS_HTTP_URL",
 )  # fmt: skip
 
 
@@ -237,8 +236,12 @@ def uv(cloud, words):
     else:
         site = Path("venv/site").absolute()
         shutil.unpack_archive(words[words.index("--") + 1].removesuffix("[tpu]"), site, "zip")
-        line = f'PYTHONPATH="{site}${{PYTHONPATH:+:$PYTHONPATH}}" exec "{sys.executable}" "$@"'
-    Path("venv/bin/python").write_text(f"#!/bin/sh\n{line}\n")
+        # A bucket is a folder that all VMs see.
+        line = f"""export PYTHONPATH="{site}${{PYTHONPATH:+:$PYTHONPATH}}"
+            bucket="--out=gs://" folder="--out={cloud.root}/buckets/"
+            exec "{sys.executable}" "${{@/#$bucket/$folder}}"
+        """
+    Path("venv/bin/python").write_text(f"#!/bin/bash\n{line}\n")
     Path("venv/bin/python").chmod(0o755)
     return 0
 

@@ -36,7 +36,7 @@ def test_coming_back_to_a_detached_job(cloud, launch, cgen):
     assert status.startswith("job: running\n") and "its TPU costs money" in status
     assert cgen("job", "logs", "job").out == "hello from 0\n"
     assert cgen("job", "fetch", "job", "--to", "early").status == 0
-    assert [path.name for path in Path("early").iterdir()] == ["metrics.jsonl"]
+    assert [path.name for path in Path("early").glob("[!.]*")] == ["metrics.jsonl"]
     assert "same --out" in launch("--name", "twin").err
 
     (cloud.root / "go").touch()

@@ -35,7 +35,7 @@ def test_a_pod_starts_once_on_every_worker_though_ssh_repeats(cloud, launch, mon
         assert start["env"]["COMPGEN_NUM_PROCESSES"] == "4"
         assert outcome.err.count(f"[{worker}] only {worker}\n") == 1
     assert outcome.err.count("from all") == 1
-    assert sorted(p.name for p in Path("runs/job").iterdir()) == ["config.json", "results.json"]
+    assert sorted(p.name for p in Path("runs/job").glob("[!.]*")) == ["config.json", "results.json"]
 
 
 @pytest.mark.parametrize(
@@ -159,6 +159,11 @@ def test_a_timeout_saves_fetches_and_deletes_and_the_same_command_resumes(
         assert launch("--timeout", "30m").status == 124
     assert Path("out/saved").exists() and not cloud.resources()
     assert launch().status == 0 and Path("out/results.json").exists()
+
+
+def test_a_program_that_cannot_start_is_not_retried(cloud, launch):
+    outcome = launch("--env", "TOO_LONG=" + "x" * 200_000)
+    assert outcome.status == 1 and "too long" in outcome.err and "Restarting" not in outcome.err
 
 
 def test_a_failed_install_starts_nothing(cloud, launch):

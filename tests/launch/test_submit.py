@@ -28,6 +28,7 @@ RUN = ("run", "demo")
         (["--secret", "hf_s3cr3t"], "out", RUN, "not set"),
         (["--ship", "absent"], "out", RUN, "absent does not exist"),
         ([], "s3://bucket/x", RUN, "gs://BUCKET/PATH"),
+        (["--fetch-to", "notes"], "gs://bucket/run", RUN, "holds something else"),
         ([], "notes", RUN, "holds no run"),
         ([], "notes/todo.txt/out", RUN, "can't be written"),
         ([], None, RUN, "--out"),
