@@ -22,6 +22,7 @@ Weights = dict[str, jax.Array]
 # One example as parallel sequences: lane -> feature -> values. A lane's features are equally
 # long, and one is "tokens". Packing joins examples lane by lane into rows, and adds "segments"
 # (which example of the row, from 1; 0 is padding) and "positions" (within the example).
+# It may add "slots", which a model is free to ignore: see slots.py.
 Lanes = dict[str, dict[str, np.ndarray]]
 Batch = Mapping[str, Mapping[str, jax.Array]]
 
@@ -54,7 +55,7 @@ class Network(nnx.Module):
         return {name: p.get_value().shape for name, p in self.parameters().items()}
 
 
-class LanguageModel(Network, metaclass=type("Meta", (type(Network), abc.ABCMeta), {})):
+class LanguageModel(Network):
     """A network from input tokens to output tokens, perhaps with a soft prompt.
 
     A prompt's vectors are the token ids past the vocabulary, put before each input. So packing
@@ -79,9 +80,9 @@ class LanguageModel(Network, metaclass=type("Meta", (type(Network), abc.ABCMeta)
     def embed(
         self, tokens: Int[Array, "batch length"], *, prompted: bool
     ) -> Float[Array, "batch length embed"]:
-        x = self.embedding[...].at[tokens].get(mode="clip")
+        x = jnp.take(self.embedding[...], tokens, axis=0, mode="clip")
         if prompted and self.prompt_length:
-            virtual = self.prompt[...].at[jnp.maximum(tokens - self.vocab_size, 0)].get()
+            virtual = jnp.take(self.prompt[...], tokens - self.vocab_size, axis=0, mode="clip")
             x = jnp.where((tokens >= self.vocab_size)[..., None], virtual, x)
         return constrain(x.astype(self.numerics.dtype), "batch", None, None)
 

@@ -15,6 +15,7 @@ from compgen.models import layers
 from compgen.models.axes import constrain
 from compgen.models.layers import Dropout, Linear, RMSNorm
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics, layer_caller
+from compgen.models.slots import Slots
 
 START = 0  # The token that the decoder reads first.
 
@@ -94,6 +95,7 @@ class View(NamedTuple):
     visible: jax.Array  # [batch, q, k]
     bias: jax.Array  # [heads, q, k]
     inputs_visible: jax.Array | None = None  # [batch, q, inputs]; the decoder's alone
+    slots: Slots | None = None  # If given, `visible` and `bias` are of the unpacked examples.
 
 
 class Layer(nnx.Module):
@@ -114,11 +116,12 @@ class Layer(nnx.Module):
         encoded: jax.Array | KeysAndValues | None,
         key: jax.Array | None,
         past: KeysAndValues | None = None,
-        index: jax.Array | None = None,
+        index: jax.Array | int = 0,
     ) -> tuple[jax.Array, KeysAndValues | None]:
         """When decoding, `x` is the token at `index`, and `encoded` is already projected."""
         dropout = Dropout(self.dropout, key)
         normed = self.attention_norm(x)
+        normed = view.slots.unpack(normed) if view.slots else normed
         memory = self.attention.memory(normed)
         if past is not None:
             memory = past = jax.tree.map(
@@ -126,7 +129,8 @@ class Layer(nnx.Module):
                 past,
                 memory,
             )
-        x += dropout(self.attention(normed, memory, view.visible, view.bias, dropout))
+        mixed = self.attention(normed, memory, view.visible, view.bias, dropout)
+        x += dropout(view.slots.pack(mixed) if view.slots else mixed)
         if encoded is not None and view.inputs_visible is not None:
             memory = encoded if isinstance(encoded, tuple) else self.cross_attention.memory(encoded)
             normed = self.cross_attention_norm(x)
@@ -195,7 +199,7 @@ class T5Model(LanguageModel):
             self.output = Linear(shape.width, shape.vocab_size, ("embed", "vocab"))
 
     def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
-        shifted = np.concatenate([np.int32([START]), targets[:-1]])
+        shifted = np.concatenate([np.array([START], np.int32), targets[:-1]])
         return {
             "inputs": {"tokens": self.with_prompt(inputs)},
             "targets": {"tokens": shifted, "labels": targets},
@@ -217,7 +221,7 @@ class T5Model(LanguageModel):
     def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length vocab"]:
         dropout = Dropout(self.numerics.dropout, key)
         inputs, targets = batch["inputs"], batch["targets"]
-        encoded = self._encode(inputs["tokens"], inputs["segments"], dropout)
+        encoded = self._encode(inputs, dropout)
         positions = jnp.arange(targets["tokens"].shape[1])
         view = View(
             layers.same_segment(targets["segments"], targets["segments"])
@@ -237,7 +241,7 @@ class T5Model(LanguageModel):
         self, inputs: Int[Array, "batch length"], lengths: Int[Array, " batch"], outputs: int
     ) -> tuple[Cache, Int[Array, " batch"]]:
         real = jnp.arange(inputs.shape[1]) < lengths[:, None]
-        encoded = self._encode(inputs, real.astype(jnp.int32), Dropout(0, None))
+        encoded = self._encode({"tokens": inputs, "segments": real}, Dropout(0, None))
         size = (len(inputs), self.shape.heads, outputs, self.shape.head_width)
         empty = constrain(jnp.zeros(size, encoded.dtype), "batch", "heads", None, None)
         cache = Cache(
@@ -260,11 +264,12 @@ class T5Model(LanguageModel):
             past.append(new)
         return cache._replace(past=past), self._project(self.decoder.norm(x))[:, 0]
 
-    def _encode(self, tokens: jax.Array, segments: jax.Array, dropout: Dropout) -> jax.Array:
-        length = tokens.shape[1]
-        bias = self.encoder.bias(jnp.arange(length), length)
-        view = View(layers.same_segment(segments, segments), bias)
-        return self.encoder(self.embed(tokens, prompted=True), view, None, dropout)
+    def _encode(self, lane: Mapping[str, jax.Array], dropout: Dropout) -> jax.Array:
+        slots = Slots.of(lane)
+        visible = slots.visible if slots else layers.same_segment(*[lane["segments"]] * 2)
+        length = visible.shape[-1]
+        view = View(visible, self.encoder.bias(jnp.arange(length), length), slots=slots)
+        return self.encoder(self.embed(lane["tokens"], prompted=True), view, None, dropout)
 
     def _project(self, x: jax.Array) -> jax.Array:
         if self.shape.tied_embeddings:

@@ -63,13 +63,17 @@ class Feed:
         self._sample = [
             self._lengths[sample(n)] for n in range(max(4, min(96, 4096 // batch_size)))
         ]
+        shortest, longest = (
+            dict(zip(self._like, bound.tolist(), strict=True))
+            for bound in (self._lengths.min(axis=0), self._lengths.max(axis=0))
+        )
         self.shape = packing.choose_shape(
             self._sample,
-            dict(zip(self._like, self._lengths.max(axis=0).tolist(), strict=True)),
+            longest,
             shards=batch_shards(mesh),
             max_tokens=max_tokens,
             row_flops=model.forward_flops,
-        )
+        ).with_slots(shortest, longest)
 
     def __call__(self, step: int) -> list[Batch]:
         examples = self._order(step)
@@ -88,7 +92,7 @@ class Feed:
     def layout(self) -> dict[str, dict[str, jax.ShapeDtypeStruct]]:
         return jax.tree.map(
             lambda row: jax.ShapeDtypeStruct(
-                (self.shape.rows, row.shape[1]), row.dtype, sharding=self._sharding
+                (self.shape.rows, *row.shape[1:]), row.dtype, sharding=self._sharding
             ),
             packing.fill([[]], self.shape, self._like),
         )

@@ -16,7 +16,7 @@ from compgen.models.axes import MESH_AXES
 from compgen.models.network import LanguageModel
 
 # Past this a CPU is no faster, and an accelerator only slower to compile.
-_MOST_TOKENS = {"cpu": 2048}
+_MOST_TOKENS = {"cpu": 2560}
 _MOST_TOKENS_ELSEWHERE = 16384
 # With fewer a chip waits for weights, and recomputing activations is the lesser cost.
 _FEWEST_TOKENS = 1024

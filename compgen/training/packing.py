@@ -20,6 +20,17 @@ class Shape:
 
     rows: int
     lengths: Mapping[str, int]
+    # For a lane whose rows hold few examples: the most that one can, and the longest.
+    slots: Mapping[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+
+    def with_slots(self, shortest: Mapping[str, int], longest: Mapping[str, int]) -> "Shape":
+        """Adds slots to the lanes in which attending an example at a time is much less work."""
+        slots = {
+            lane: (most, longest[lane])
+            for lane, length in self.lengths.items()
+            if (most := length // shortest[lane]) * longest[lane] ** 2 < 0.6 * length**2
+        }
+        return dataclasses.replace(self, slots=slots)
 
     def __str__(self) -> str:
         lanes = " + ".join(str(length) for length in self.lengths.values())
@@ -135,13 +146,17 @@ def fill(rows: Sequence[Sequence[Lanes]], shape: Shape, like: Lanes) -> Lanes:
         }
         for lane, features in like.items()
     }
+    for lane, slots in shape.slots.items():
+        batch[lane]["slots"] = np.full((len(rows), *slots), -1, np.int32)
     for lane, arrays in batch.items():
         for row, examples in enumerate(rows):
             start = 0
             for segment, example in enumerate(examples, 1):
                 size = len(example[lane]["tokens"])
-                values = {**example[lane], "segments": segment, "positions": np.arange(size)}
-                for feature, value in values.items():
+                added = {"segments": np.full(size, segment), "positions": np.arange(size)}
+                for feature, value in (example[lane] | added).items():
                     arrays[feature][row, start : start + size] = value
+                if lane in shape.slots:
+                    arrays["slots"][row, segment - 1, :size] = start + np.arange(size)
                 start += size
     return batch

@@ -1,0 +1,41 @@
+"""Attention an example at a time, for packed rows that hold a few long examples.
+
+Over a whole row, four prompted inputs cost four times the attention that they need.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+
+class Slots(NamedTuple):
+    # Where in its row each token of each example lies; -1 past the example's end.
+    sources: Int[Array, "rows examples longest"]
+    # Where in its row's slots each packed token lies.
+    places: Int[Array, "rows length"]
+
+    @classmethod
+    def of(cls, lane: Mapping[str, jax.Array]) -> Self | None:
+        if "slots" not in lane:
+            return None
+        first = jnp.maximum(lane["segments"] - 1, 0) * lane["slots"].shape[-1]
+        return cls(lane["slots"], first + lane["positions"])
+
+    @property
+    def visible(self) -> Bool[Array, "rows*examples 1 longest"]:
+        return self.sources.reshape(-1, 1, self.sources.shape[-1]) >= 0
+
+    def unpack(self, x: Float[Array, "rows length embed"]) -> jax.Array:
+        """Gives [rows * examples, longest, embed]."""
+        spread = _take(x, self.sources.reshape(len(x), -1))
+        return spread.reshape(-1, self.sources.shape[-1], x.shape[-1])
+
+    def pack(self, x: jax.Array) -> Float[Array, "rows length embed"]:
+        return _take(x.reshape(len(self.places), -1, x.shape[-1]), self.places)
+
+
+def _take(x: jax.Array, indices: jax.Array) -> jax.Array:
+    return jax.vmap(lambda row, wanted: jnp.take(row, wanted, axis=0, mode="clip"))(x, indices)
