@@ -8,7 +8,9 @@ import numpy as np
 
 from compgen.errors import UserError
 from compgen.experiments.settings import Lengths
+from compgen.experiments.task_data import TaskData
 from compgen.models.tokenizer import Tokenizer
+from compgen.training.feed import Corpus
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,18 @@ class Encoder:
         encoded = self.tokenizer.encode_targets(texts)
         _check(encoded, "targets", self.lengths.targets, where, ": a target is never cut")
         return encoded
+
+    def corpus(self, data: TaskData) -> Corpus:
+        inputs: list[np.ndarray] = []
+        targets: list[np.ndarray] = []
+        sizes = []
+        for part in data.parts:
+            examples = data.training_through_seqio(part)
+            where = f"{part.benchmark.name}'s train"
+            inputs += self.inputs([example.input for example in examples], where)
+            targets += self.targets([example.target for example in examples], where)
+            sizes.append(len(examples))
+        return Corpus(inputs, targets, sizes, [part.rate for part in data.parts])
 
 
 def _check(encoded: Sequence[np.ndarray], feature: str, limit: int, where: str, more: str) -> None:

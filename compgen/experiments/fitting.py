@@ -76,7 +76,6 @@ def fit(
     """Trains from the folder's last checkpoint, if it has one."""
     checkpoints = Checkpoints(folder.checkpoints)
     progress = checkpoints.last() or Progress()
-    checkpoints.prune(progress)
     feed, step = make_step(config, placed, corpus, steps)
     hosts.on_leader(
         lambda: checkpoints.check_space(
@@ -119,7 +118,8 @@ def make_validator(
         limits.append(min(decoder.limit, max(map(len, gold)) * 9 // 8 + 4))
 
     def measure(weights: Weights) -> tuple[float, Mapping[str, float]]:
-        headlines, scalars = [], {}
+        headlines = []
+        scalars: dict[str, float] = {}
         for split, limit in zip(splits, limits, strict=True):
             texts = [example.input for example in split.examples]
             rows = decoder(weights, texts, split.name, lambda _: hosts.alive(), limit)

@@ -7,8 +7,6 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments import context, evaluation, fitting, identity, placed, results, sources
@@ -85,7 +83,7 @@ class Experiment:
 
     def execute(self) -> None:
         config, data, folder = self.config, self.data, self.folder
-        corpus = self._corpus() if self.trains else None
+        corpus = self.encoder.corpus(data) if self.trains else None
         lengths = self._output_lengths(corpus)
         model = placed.place(
             config,
@@ -102,18 +100,11 @@ class Experiment:
         hosts.on_leader(functools.partial(self._begin, lengths))
 
         signals = Signals()
-        progress = None
-        if corpus:
-            checkpoints = Checkpoints(folder.checkpoints)
-            progress = checkpoints.last() or Progress()
-            if progress.step < self.steps and not progress.stopped_early:
-                validator = fitting.make_validator(config, data.validation, decoder)
-                progress = fitting.fit(
-                    config, self.source, model, corpus, validator, folder, signals, self.steps
-                )
-            checkpoints.prune(progress)
-            step = progress.selected_step
-            trainable, frozen = fitting.checkpoint_weights(self.source, model, checkpoints, step)
+        progress = self._train(model, corpus, decoder, signals) if corpus else None
+        if progress:
+            trainable, frozen = fitting.checkpoint_weights(
+                self.source, model, Checkpoints(folder.checkpoints), progress.selected_step
+            )
             weights = frozen | trainable
         else:
             weights = model.load(config, self.source)
@@ -144,17 +135,18 @@ class Experiment:
         }
         hosts.on_leader(functools.partial(self.recorder.finish, found))
 
-    def _corpus(self) -> Corpus:
-        inputs: list[np.ndarray] = []
-        targets: list[np.ndarray] = []
-        sizes = []
-        for part in self.data.parts:
-            examples = self.data.training_through_seqio(part)
-            where = f"{part.benchmark.name}'s train"
-            inputs += self.encoder.inputs([example.input for example in examples], where)
-            targets += self.encoder.targets([example.target for example in examples], where)
-            sizes.append(len(examples))
-        return Corpus(inputs, targets, sizes, [part.rate for part in self.data.parts])
+    def _train(
+        self, model: placed.Placed, corpus: Corpus, decoder: TextDecoder, signals: Signals
+    ) -> Progress:
+        checkpoints = Checkpoints(self.folder.checkpoints)
+        progress = checkpoints.last() or Progress()
+        checkpoints.prune(progress)
+        if progress.step >= self.steps or progress.stopped_early:
+            return progress
+        validator = fitting.make_validator(self.config, self.data.validation, decoder)
+        return fitting.fit(
+            self.config, self.source, model, corpus, validator, self.folder, signals, self.steps
+        )
 
     def _output_lengths(self, corpus: Corpus | None) -> OutputLengths:
         """From the training targets; with none, as the scored run had them, or from the gold."""

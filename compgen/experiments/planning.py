@@ -1,0 +1,140 @@
+"""Compiling a run's own training step for a TPU that is not there."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from compgen.errors import UserError
+from compgen.experiments import fitting, placed, sources
+from compgen.experiments.encoding import Encoder
+from compgen.experiments.settings import Config
+from compgen.experiments.task_data import TaskData
+from compgen.models.axes import batch_shards
+from compgen.models.source import Architecture
+from compgen.training.feed import Corpus
+from compgen.training.step import Step
+
+# An array this large should not be whole on every chip of a sharded model.
+_LARGE_BYTES = 16 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    config: Config
+    architecture: Architecture
+    corpus: Corpus
+
+
+def workload(config: Config, lengths: tuple[int, int]) -> Workload:
+    """The task's own examples, or with no task, examples of these input and target lengths."""
+    if config.run.method not in placed.TRAINABLE:
+        raise UserError(f"--method {config.run.method} has no training step to plan.")
+    # A short name's gin file gives the shape, so no weights are fetched.
+    shaped = dataclasses.replace(
+        config,
+        run=dataclasses.replace(config.run, method="finetune"),
+        model=dataclasses.replace(config.model, pretrained=config.architecture is None),
+    )
+    if not config.run.task:
+        inputs, targets = ([np.ones(length, np.int32)] for length in lengths)
+        architecture = config.architecture or sources.open_model(shaped).architecture
+        return Workload(config, architecture, Corpus(inputs, targets, [1], [1.0]))
+    source = sources.open_model(shaped)
+    data = TaskData(config, source.tokenizer)
+    corpus = Encoder(source.tokenizer, config.lengths).corpus(data)
+    return Workload(config, source.architecture, corpus)
+
+
+def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
+    """Devices that can be compiled for and never run on."""
+    from jax.experimental import topologies
+
+    # libtpu would ask a cloud metadata server where it is, and lock a TPU that is here.
+    os.environ.update(TPU_SKIP_MDS_QUERY="1", ALLOW_MULTIPLE_LIBTPU_LOAD="1")
+    os.environ.setdefault("TPU_ACCELERATOR_TYPE", "v4-8")
+    os.environ.setdefault("TPU_WORKER_HOSTNAMES", "localhost")
+    try:
+        import libtpu  # noqa: F401
+    except ImportError:
+        raise UserError(
+            "`cgen plan` needs Google's TPU compiler, libtpu, which runs on x86-64 Linux. "
+            "Install compgen's `plan` extra."
+        ) from None
+    options: dict[str, Any] = {}
+    if math.prod(topology) == 1:
+        options["chips_per_host_bounds"] = (1, 1, 1)
+    if generation in ("v4", "v5p"):
+        options["chip_config_name"] = "megacore"  # As JAX runs them: a chip is one device.
+    name = f"{generation}:{'x'.join(map(str, topology))}"
+    return list(topologies.get_topology_desc(name, "tpu", **options).devices)
+
+
+def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
+    """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
+    config, corpus = work.config, work.corpus
+    model = placed.place(
+        config, work.architecture, longest=corpus.longest, devices=devices, memory=memory
+    )
+    feed, step = fitting.make_step(config, model, corpus, config.train.steps or 1000)
+    mesh, micro_batches = model.placement.mesh, feed.mean_micro_batches()
+    # Backward costs as much as forward for the activations, and again for trainable matrices.
+    passes = 2 + (not model.frozen) + model.placement.remat
+    row_flops = model.model.forward_flops(feed.shape.lengths)
+    state = _bytes((model.layout, step.optimizer_layout))
+    found: dict[str, Any] = {
+        "parameters": sum(array.size for array in model.layout.values()),
+        "mesh": dict(mesh.shape),
+        "remat": model.placement.remat,
+        "batch_size": feed.batch_size,
+        "micro_batch": {"rows": feed.shape.rows, **feed.shape.lengths},
+        "micro_batches_per_step": micro_batches,
+        "flops_per_step": passes * row_flops * feed.shape.rows * micro_batches,
+        "idle_devices": max(batch_shards(mesh) - feed.batch_size, 0) * mesh.shape["tensor"],
+        "large_replicated": _large_replicated(model) if mesh.size > mesh.shape["data"] else [],
+        "bytes_available": memory,
+    }
+    needed = state + _bytes(model.trainable)
+    compiled = needed <= memory  # Past that, there is no need to ask the compiler.
+    if compiled:
+        try:
+            step.compile()
+            needed = state + _working_bytes(step, _bytes(model.trainable))
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            compiled = False
+    fits = compiled and needed <= memory
+    return {"fits": fits, "bytes_per_device": needed if compiled else None, **found}
+
+
+def _bytes(layout: Any) -> int:
+    """On one device."""
+    return sum(
+        math.prod(array.sharding.shard_shape(array.shape)) * array.dtype.itemsize
+        for array in jax.tree.leaves(layout)
+    )
+
+
+def _working_bytes(step: Step, gradients: int) -> int:
+    """The most that a step holds besides the weights and the optimizer's state."""
+
+    def own(name: str) -> int:
+        used: Any = step.compiled[name].memory_analysis()
+        fresh = used.output_size_in_bytes - used.alias_size_in_bytes
+        return fresh + used.temp_size_in_bytes + used.generated_code_size_in_bytes
+
+    # Beside either program lie gradients: earlier micro-batches' sum, or the step's.
+    return gradients + max(own("gradients"), own("update"))
+
+
+def _large_replicated(model: placed.Placed) -> list[str]:
+    return [
+        name
+        for name, array in model.layout.items()
+        if array.sharding.is_fully_replicated and _bytes(array) > _LARGE_BYTES
+    ]
