@@ -22,10 +22,12 @@ def register(name: str, folder: str | os.PathLike[str], **options: Any) -> seqio
     return _add(registry.register(name, folder, **options))
 
 
-def register_tfds(name: str, dataset: str, *, input: str, target: str) -> seqio.Task:
+def register_tfds(
+    name: str, dataset: str, *, input: str, target: str, **options: Any
+) -> seqio.Task:
     """Makes a task of two text fields of a TensorFlow Datasets data set."""
     _check(name)
-    return _add(registry.register_tfds(name, dataset, input=input, target=target))
+    return _add(registry.register_tfds(name, dataset, input=input, target=target, **options))
 
 
 def _check(name: str) -> None:

@@ -6,8 +6,9 @@ inside `main`. One that sets `GIN_FLAGS = True` gets its `--gin.NAME=VALUE` flag
 """
 
 import argparse
+import contextlib
 import importlib
-import importlib.util
+import io
 import logging
 import os
 import sys
@@ -31,8 +32,6 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     parser = _Parser(prog="cgen", description="Does a semantic parser compose?")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"compgen.cli.{name}") is None:
-            continue
         module = importlib.import_module(f"compgen.cli.{name}")
         summary = (module.__doc__ or "").partition("\n")[0]
         command = subparsers.add_parser(
@@ -73,7 +72,8 @@ def _log_to_stderr() -> None:
         # Looks sys.stderr up at each message, so that a progress bar can redirect it.
         def emit(self, record: logging.LogRecord) -> None:
             prefix = "warning: " if record.levelno >= logging.WARNING else ""
-            print(prefix + self.format(record), file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):  # A closed terminal must not stop a clean-up.
+                print(prefix + self.format(record), file=sys.stderr, flush=True)
 
     logger = logging.getLogger("compgen")
     logger.handlers = [Stderr()]
@@ -84,6 +84,8 @@ def _log_to_stderr() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `cgen` and returns its exit status."""
     _log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Data and predictions, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
         status = args.module.main(args) if args else 0

@@ -39,7 +39,7 @@ _CLASSES = (*SECTIONS.values(), *ARCHITECTURES.values(), T5X, Sweep)
 
 
 def short_names(search_paths: Sequence[str] = ()) -> list[str]:
-    folders = (Path(folder) / "models" for folder in (*search_paths, gin_edge.PACKAGED))
+    folders = (Path(folder) / "models" for folder in (*search_paths, str(gin_edge.PACKAGED)))
     return sorted({path.stem for folder in folders for path in folder.glob("*.gin")})
 
 

@@ -106,7 +106,7 @@ def _open(path: str) -> io.StringIO:
     raw = locate(path).read_bytes()
     encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     file = io.StringIO(raw.decode(encoding), newline=None)
-    file.name = path  # type: ignore[misc]  # Gin puts it in its messages.
+    file.name = path  # Gin puts it in its messages.
     return file
 
 
@@ -132,7 +132,7 @@ def _register(cls: type) -> None:
     """Gin is shown a stand-in with the same arguments, and so never changes the class."""
     if f"{_MODULE}.{cls.__name__}" not in state._REGISTRY:
         fields = [(field.name, Any, None) for field in dataclasses.fields(cls)]
-        gin.register(cls.__name__, module=_MODULE)(dataclasses.make_dataclass(cls.__name__, fields))  # type: ignore[arg-type]
+        gin.register(cls.__name__, module=_MODULE)(dataclasses.make_dataclass(cls.__name__, fields))
 
 
 def _macros() -> dict[str, Any]:

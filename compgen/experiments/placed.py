@@ -21,7 +21,7 @@ TRAINABLE = {"finetune": finetune.trainable, "prompt": prompt.trainable}
 
 def start_devices() -> None:
     hosts.start()
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
 
 

@@ -68,8 +68,8 @@ class Train:
             raise UserError(f"Train.dropout must be from 0 to under 1, and is {self.dropout}.")
 
     def steps_for(self, size: int) -> int:
-        """By default two epochs, or more for small data: 8,000 examples, within 50 epochs."""
-        return self.steps or -(-min(max(2 * size, 8000), 50 * size) // self.batch_size)
+        """By default two epochs, or more for small data: 9,600 examples, within 50 epochs."""
+        return self.steps or -(-min(max(2 * size, 9600), 50 * size) // self.batch_size)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,17 +111,22 @@ class Lengths:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """What is decoded and scored at the end. `limit` counts rows, or rows of each category."""
+    """What is decoded and scored at the end.
+
+    `limit` counts rows, or rows of each category. It is for every split, or given split by split.
+    """
 
     splits: tuple[str, ...] | None = None
-    limit: int | None = None
+    limit: int | Mapping[str, int] | None = None
     per_category: bool = False
     sample_seed: int = 0
     max_output_tokens: int | None = None
     metrics: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        at_least(1, self, "limit", "max_output_tokens")
+        at_least(1, self, "max_output_tokens")
+        if not isinstance(self.limit, Mapping):
+            at_least(1, self, "limit")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -134,6 +134,9 @@ class TaskData:
         if not wanted and not self.trains:
             raise UserError(f"{self.name} has no test split. Name another with --split.")
         options = {"seed": settings.sample_seed, "per_category": settings.per_category}
+        if isinstance(settings.limit, Mapping):
+            limits = {s: n for name, n in settings.limit.items() for _, s in self._having(name)}
+            return [self._split(part, s, limits.get(s), **options) for part, s in wanted]
         return [self._split(part, split, settings.limit, **options) for part, split in wanted]
 
     def _validation(self) -> list[Split]:

@@ -45,7 +45,9 @@ def random_weights(network: Network, wanted: Layout, seed: int) -> Weights:
     declared = network.parameters()
     return {
         name: _normal(array.shape, array.sharding)(
-            np.uint32([seed, zlib.crc32(name.encode())]), declared[name].mean, declared[name].std
+            np.array([seed, zlib.crc32(name.encode())], np.uint32),
+            declared[name].mean,
+            declared[name].std,
         )
         for name, array in wanted.items()
     }

@@ -30,6 +30,10 @@ def locate(path: str | os.PathLike[str]) -> epath.Path:
         raise UserError(f"{path} is in a bucket, and COMPGEN_OFFLINE is set.")
     if importlib.util.find_spec("gcsfs") is None:
         raise UserError(f"Reading {path} needs gcsfs. Install it, or compgen's `gcs` extra.")
+    import fsspec.config
+
+    # Hosts write to one folder, so a remembered listing would soon be wrong.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
     return epath.Path(path)
 
 

@@ -141,7 +141,7 @@ class Step:
         """Advances `state`. It returns before the devices have finished."""
         total = None
         for number, batch in enumerate(batches):
-            words = _from_host(np.uint32([seed, state.step, number]), self._whole)
+            words = _from_host(np.array([seed, state.step, number], np.uint32), self._whole)
             if number > 1:
                 jax.block_until_ready(total)  # Or each queued micro-batch holds its gradients.
             sums = self.compiled["gradients"](state.trainable, state.frozen, batch, words)

@@ -46,7 +46,8 @@ def _read_config(config: Mapping[str, Any], tensors: Tensors) -> T5:
     own_output = "lm_head.weight" in tensors and embedding in tensors
     if scaled and own_output:
         sample = (slice(0, 64), slice(None))
-        if not np.array_equal(*(tensors.read(n, sample) for n in ("lm_head.weight", embedding))):
+        output, table = (tensors.read(name, sample) for name in ("lm_head.weight", embedding))
+        if not np.array_equal(output, table):
             raise UserError(
                 "This T5's config.json says that its embeddings are tied, but lm_head.weight is "
                 'another matrix. For T5 1.1 and Flan-T5, set "tie_word_embeddings" to false.'
