@@ -11,10 +11,13 @@ from hypothesis import settings
 os.environ.update(
     NO_GCE_CHECK="true",
     COMPGEN_OFFLINE="1",
+    CLOUDSDK_METRICS_ENVIRONMENT="test",
     TPU_SKIP_MDS_QUERY="1",
     CLOUDSDK_CORE_CHECK_GCE_METADATA="false",
     JAX_PLATFORMS=os.environ.get("JAX_PLATFORMS", "cpu"),
     JAX_NUM_CPU_DEVICES="1",
+    # Tiny models compile in under the default second, again and again.
+    JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
 )
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)

@@ -1,0 +1,128 @@
+"""Two processes of two CPU devices each, on loopback, against one device."""
+
+import contextlib
+import signal
+import socket
+
+import pytest
+
+from compgen.records.folder import RunFolder
+from tests import fake_gcs, processes
+
+STEPS = 40
+
+
+@pytest.fixture(scope="module")
+def command(tiny_t5, tiny_task):
+    return [
+        "run", tiny_task, "--model", tiny_t5, "--steps", STEPS, "--batch-size", 8,
+        "--save-every", 5, "--gin.Saving.log_every=1", "--gin.Validation.every=20",
+        "--gin.Evaluation.max_output_tokens=24", "--gin.Optimizer.learning_rate=0.005",
+    ]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def alone(command, tmp_path_factory):
+    from compgen.cli.main import main
+
+    out = tmp_path_factory.mktemp("alone")
+    assert main([*map(str, command), "--out", str(out)]) == 0
+    return RunFolder(out)
+
+
+@contextlib.contextmanager
+def cluster(arguments, logs, present=2, **environment):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    shared = {
+        "COMPGEN_COORDINATOR": f"127.0.0.1:{port}",
+        "COMPGEN_NUM_PROCESSES": "2",
+        "COMPGEN_HEARTBEAT_SECONDS": "30",
+        "JAX_NUM_CPU_DEVICES": "2",
+        **environment,
+    }
+    with contextlib.ExitStack() as stack:
+        yield [
+            stack.enter_context(
+                processes.start(
+                    arguments, logs / f"{n}.log", {**shared, "COMPGEN_PROCESS_ID": str(n)}
+                )
+            )
+            for n in range(present)
+        ]
+
+
+def expect(hosts, logs, status):
+    statuses = [host.wait(600) for host in hosts]
+    assert statuses == [status] * len(hosts), [path.read_text() for path in logs.glob("*.log")]
+
+
+def assert_agree(folder, alone):
+    found, expected = (
+        [row["loss"] for row in f.read_metrics() if "loss" in row] for f in (folder, alone)
+    )
+    assert len(found) == STEPS
+    assert found == pytest.approx(expected, rel=1e-3)
+    for split in ("validation", "test"):
+        assert folder.read_predictions(split) == alone.read_predictions(split)
+
+
+def test_one_run_through_three_meshes_and_two_deaths(command, alone, tmp_path):
+    folder, log = RunFolder(tmp_path / "run"), tmp_path / "0.log"
+    arguments = [*command, "--out", folder.path]
+
+    def saved(step):
+        return lambda: any(
+            int(p.parent.name[5:]) >= step for p in folder.checkpoints.glob("*/progress.json")
+        )
+
+    with cluster([*arguments, "--gin.Mesh.data=4"], tmp_path) as hosts:
+        processes.wait_until(saved(5), hosts[0], log)
+        hosts[1].send_signal(signal.SIGTERM)
+        expect(hosts, tmp_path, 75)
+
+    with cluster([*arguments, "--gin.Mesh.fsdp=4"], tmp_path) as hosts:
+        processes.wait_until(saved(25), hosts[0], log)
+        hosts[1].kill()
+        assert hosts[0].wait(300) != 0
+    assert "Resuming after step" in log.read_text()
+    assert not folder.complete
+
+    with cluster([*arguments, "--gin.Mesh.tensor=2", "--gin.Mesh.fsdp=2"], tmp_path) as hosts:
+        expect(hosts, tmp_path, 0)
+    assert_agree(folder, alone)
+    devices = folder.read_results()["provenance"]["devices"]
+    assert (devices["hosts"], devices["mesh"]) == (2, {"data": 1, "fsdp": 2, "tensor": 2})
+    assert "exact match" in log.read_text()
+    assert "95% interval" not in (tmp_path / "1.log").read_text()
+
+
+def test_a_run_folder_in_a_bucket(command, alone, tmp_path):
+    arguments = [*command, "--out", "gs://bucket/run", "--gin.Mesh.fsdp=4"]
+    with fake_gcs.serve() as bucket, cluster(arguments, tmp_path, **bucket.environment) as hosts:
+        expect(hosts, tmp_path, 0)
+    for name, (content, _) in bucket.objects.items():
+        if not name.endswith("/"):
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content)
+    folder = RunFolder(tmp_path / "run")
+    assert_agree(folder, alone)
+    assert {path.name for path in folder.checkpoints.iterdir()} == {
+        path.name for path in alone.checkpoints.iterdir()
+    }
+
+
+def test_a_host_that_waits_alone_gives_up(command, tmp_path):
+    arguments = [*command, "--out", tmp_path / "run"]
+    with cluster(arguments, tmp_path, present=1, COMPGEN_JOIN_SECONDS="2") as (host,):
+        assert host.wait(300) != 0
+    assert "Each host must run this command" in (tmp_path / "0.log").read_text()
+
+
+def test_a_tpu_job_with_no_tpu_fails_before_its_first_step(cgen, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("COMPGEN_EXPECT_PLATFORM", "tpu")
+    outcome = cgen(*command, "--out", tmp_path / "run")
+    assert outcome.status == 2
+    assert "needs 1 tpu devices" in outcome.err
+    assert not (tmp_path / "run").exists()

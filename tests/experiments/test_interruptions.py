@@ -1,0 +1,121 @@
+"""However a run is stopped, the same command ends where an unbroken run does, bit for bit."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from compgen.errors import Interrupted
+from compgen.experiments import evaluation, sources
+from compgen.experiments.task_data import Part, Split
+from compgen.models import weights
+from compgen.models.network import Numerics
+from compgen.records import files
+from compgen.records.folder import RunFolder
+from compgen.training.checkpoints import Checkpoints
+from compgen.training.signals import Signals
+from compgen.training.step import Step
+from tests import processes, tiny
+
+import compgen  # isort: skip
+
+
+@pytest.fixture(scope="module")
+def command(tiny_t5, tiny_task):
+    return [
+        "run", tiny_task, "--model", tiny_t5, "--steps", 120, "--batch-size", 8, "--save-every", 20,
+        "--gin.DROPOUT_RATE=0.1", "--gin.Mesh.micro_batch_tokens=50", "--gin.Saving.log_every=1",
+        "--gin.Evaluation.max_output_tokens=24",
+    ]  # fmt: skip
+
+
+def ending(path):
+    folder, model = RunFolder(path), tiny.SHAPE.build(Numerics())
+    layout = weights.layout(model, tiny.one_device())
+    both = (
+        Checkpoints(folder.checkpoints).read_weights(120, layout),
+        sources.open_run(folder).load(layout),
+    )
+    return (
+        [{name: np.asarray(array).tobytes() for name, array in values.items()} for values in both],
+        [(row["step"], row.get("loss")) for row in folder.read_metrics()],
+        folder.read_predictions("test"),
+        sorted(path.name for path in folder.checkpoints.iterdir()),
+    )
+
+
+@pytest.fixture(scope="module")
+def unbroken(command, tmp_path_factory):
+    from compgen.cli.main import main
+
+    out = tmp_path_factory.mktemp("unbroken")
+    assert main([*map(str, command), "--out", str(out)]) == 0
+    return ending(out)
+
+
+def test_sigkill_in_the_middle_of_a_save(cgen, command, unbroken, tmp_path):
+    out, log = tmp_path / "run", tmp_path / "log"
+    with processes.start([*command, "--out", out], log) as process:
+        processes.wait_until((out / "checkpoints/step_40").exists, process, log)
+    assert not RunFolder(out).complete
+    outcome = cgen(*command, "--out", out)
+    assert "Resuming after step" in outcome.err
+    assert ending(out) == unbroken
+
+
+def test_sigterm_and_then_ctrl_c(cgen, command, unbroken, tmp_path, monkeypatch):
+    step, plan = Step.__call__, {33: signal.SIGTERM, 71: signal.SIGINT}
+
+    def signalling(self, state, *arguments):
+        if state.step in plan:
+            signal.raise_signal(plan.pop(state.step))
+        return step(self, state, *arguments)
+
+    monkeypatch.setattr(Step, "__call__", signalling)
+    for status, after in ((75, 33), (130, 71)):
+        outcome = cgen(*command, "--out", tmp_path)
+        assert (outcome.status, outcome.out) == (status, "")
+        assert after < Checkpoints(RunFolder(tmp_path).checkpoints).last().step < after + 6
+    assert cgen(*command, "--out", tmp_path).status == 0
+    assert ending(tmp_path) == unbroken
+
+
+@pytest.mark.parametrize("name", ["config.json", "progress.json", "test.jsonl", "results.json"])
+def test_a_stop_just_before_each_file_is_written(
+    cgen, command, unbroken, tmp_path, monkeypatch, name
+):
+    write = files.write_text
+
+    def failing(path, text):
+        if path.name == name:
+            raise OSError(28, "No space left on device")
+        write(path, text)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "write_text", failing)
+        outcome = cgen(*command, "--out", tmp_path)
+    assert outcome.status == 1
+    assert "No space left" in outcome.err
+    assert cgen(*command, "--out", tmp_path).status == 0
+    assert ending(tmp_path) == unbroken
+
+
+def test_evaluation_resumes_after_its_last_whole_piece(tiny_task, tmp_path):
+    benchmark, asked = compgen.benchmark(tiny_task), []
+    split = Split("train", Part(benchmark), "train", benchmark.examples("train"))
+
+    def predictor(split, examples, on_batch):
+        asked.extend(examples)
+        if len(asked) == 20:
+            signal.raise_signal(signal.SIGTERM)
+        return [{"prediction": example.input} for example in examples]
+
+    def predict():
+        return evaluation.predict_split(
+            predictor, split, RunFolder(tmp_path), Signals(), version=1, piece=10
+        )
+
+    with pytest.raises(Interrupted):
+        predict()
+    assert [row["prediction"] for row in predict()] == [e.input for e in split.examples]
+    assert asked == list(split.examples)

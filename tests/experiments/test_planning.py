@@ -1,0 +1,63 @@
+import json
+
+import jax
+import pytest
+
+from compgen.experiments import configure, placed, planning
+
+pytest.importorskip("libtpu", reason="needs the `plan` extra")
+
+GIB = 2**30
+ONE_LAYER = ["T5.encoder_layers=1", "T5.decoder_layers=1"]
+
+
+def test_the_real_step_compiles_for_a_tpu(cgen):
+    small = [*ONE_LAYER, "T5.vocab_size=1024", "T5.width=128", "T5.mlp_width=128", "T5.heads=2"]
+    outcome = cgen(
+        "plan", "--tpu", "v5e-4", "--lengths", 16, 16, "--json", *(f"--gin.{b}" for b in small)
+    )
+    plan = json.loads(outcome.out)
+    assert (plan["fits"], plan["mesh"]) == (True, {"data": 4, "fsdp": 1, "tensor": 1})
+    # Weights, Adam's two slots and two copies of the gradients, at the least.
+    assert 20 * plan["parameters"] < plan["bytes_per_device"] < GIB
+    assert plan["step_seconds"] == pytest.approx(plan["flops_per_step"] / (0.4 * 4 * 197e12))
+
+
+def test_counted_flops_are_near_xlas():
+    from compgen.training import packing
+
+    work = planning.workload(configure.resolve(bindings=ONE_LAYER), (40, 24))
+    model = placed.place(work.config, work.architecture)
+    lanes = model.model.lanes(work.corpus.inputs[0], work.corpus.targets[0])
+    lengths = {"inputs": 40, "targets": 24}
+    batch = packing.fill([[lanes]], packing.Shape(1, lengths), lanes)
+    forward = jax.jit(lambda weights: model.model.bind(weights).loss(batch, None))
+    counted = forward.lower(dict(model.layout)).cost_analysis()["flops"]
+    assert model.model.forward_flops(lengths) == pytest.approx(counted, rel=0.02)
+
+
+def test_the_smallest_slice_that_fits_is_named(cgen, monkeypatch):
+    """Compiling 11B takes minutes, so the compiler is taken to need as much as the gradients."""
+    monkeypatch.setattr(planning.Step, "compile", lambda step: None)
+    monkeypatch.setattr(planning, "_working_bytes", lambda step, gradients: 2 * gradients)
+    outcome = cgen("plan", "--model", "t5-11b", "--tpu", "v5litepod-8")
+    lines = dict(line.split(None, 1) for line in outcome.out.splitlines())
+    # 11.3e9 weights at 20 bytes are 211 GiB, and a chip has 16.
+    assert (lines["fits"], lines["smallest"]) == ("no, on v5litepod-8", "v5litepod-16")
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "generation", "topology", "memory", "mesh"),
+    [
+        ("t5-base", "finetune", "v4", (2, 2, 2), 32, (8, 1, 1)),
+        ("t5-3b", "finetune", "v5p", (2, 2, 2), 95, (2, 4, 1)),
+        ("t5-11b", "prompt", "v6e", (4, 4), 32, (2, 8, 1)),
+        ("palm-62b", "finetune", "v3", (8, 8), 16, (1, 128, 1)),
+    ],
+)
+def test_weights_are_sharded_as_far_as_needed(model, method, generation, topology, memory, mesh):
+    config = configure.resolve(bindings=[f"Run.model={model}", f"Run.method={method}"])
+    devices = planning.absent_devices(generation, topology)
+    laid = placed.place(config, config.architecture, devices=devices, memory=memory * GIB)
+    assert tuple(laid.placement.mesh.shape.values()) == mesh
+    assert bool(planning._large_replicated(laid)) == (mesh[1] == 1)

@@ -1,0 +1,29 @@
+import time
+
+import pytest
+from etils import epath
+
+from compgen.errors import UserError
+from compgen.records import files, lock
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """A local folder that is locked as a bucket is."""
+    monkeypatch.setattr(files, "is_remote", lambda path: True)
+    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.2)
+    return epath.Path(tmp_path)
+
+
+def test_a_live_lease_is_respected_and_then_released(bucket):
+    with lock.exclusive(bucket):
+        time.sleep(0.1)
+        with pytest.raises(UserError, match="Another process"), lock.exclusive(bucket):
+            pass
+    assert not (bucket / lock.NAME).exists()
+
+
+def test_a_dead_holders_lease_is_taken_over(bucket):
+    (bucket / lock.NAME).write_bytes(b"left behind")
+    with lock.exclusive(bucket):
+        assert (bucket / lock.NAME).read_bytes() != b"left behind"

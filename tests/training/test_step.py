@@ -1,0 +1,84 @@
+"""The trainer on a loss that is no language model, against PyTorch and plain Optax."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from compgen.errors import UserError
+from compgen.models.axes import replicated
+from compgen.training.optimizers import Optimizer
+from compgen.training.step import State, Step
+from tests import tiny
+
+RNG = np.random.default_rng(0)
+START = {"w": RNG.normal(size=(128, 130)).astype(np.float32), "b": np.ones(130, np.float32)}
+X = RNG.normal(size=(8, 128)).astype(np.float32)
+REAL = np.float32([1, 1, 1, 1, 1, 0, 0, 0])  # So that micro-batches weigh differently.
+
+
+def loss(weights, batch, key=None):
+    x, real = batch
+    return (jnp.square(x @ weights["w"] + weights["b"]).mean(axis=1) * real).sum(), real.sum()
+
+
+def train(optimizer, pieces=1, steps=4):
+    mesh = tiny.one_device()
+
+    def layout(tree):
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=replicated(mesh)), tree
+        )
+
+    batches = list(zip(np.split(X, pieces), np.split(REAL, pieces), strict=True))
+    trainable, frozen = {"w": START["w"]}, {"b": START["b"]}
+    step = Step(loss, optimizer, mesh, layout(trainable), layout(frozen), layout(batches[0]))
+    step.compile()
+    trainable = jax.device_put({"w": START["w"].copy()}, replicated(mesh))
+    state = State(0, trainable, frozen, step.initial_slots(trainable))
+    return state, [float(step(state, batches, 0, 0).loss) for _ in range(steps)]
+
+
+@pytest.mark.parametrize("pieces", [1, 4])
+def test_adamw_equals_pytorchs_however_the_step_is_divided(pieces):
+    torch = pytest.importorskip("torch")
+    state, losses = train(Optimizer("adamw", 0.01, "constant", weight_decay=0.1), pieces)
+    w, expected = torch.tensor(START["w"], requires_grad=True), []
+    optimizer = torch.optim.AdamW([w], 0.01, weight_decay=0.1)
+    for _ in losses:
+        value = (torch.tensor(X[:5]) @ w + 1).square().mean()
+        optimizer.zero_grad()
+        value.backward()
+        torch.nn.utils.clip_grad_norm_([w], 1.0)
+        optimizer.step()
+        expected.append(value.item())
+    np.testing.assert_allclose(losses, expected, rtol=1e-5)
+    np.testing.assert_allclose(state.trainable["w"], w.detach(), atol=2e-4)
+
+
+def test_adafactor_equals_optaxs_own():
+    state, _ = train(Optimizer("adafactor", 0.01, "constant", clip_norm=None))
+    optimizer, w = optax.adafactor(0.01), START["w"]
+    slots = optimizer.init(w)
+    for _ in range(4):
+        gradient = jax.grad(lambda w: loss(START | {"w": w}, (X, REAL))[0] / 5)(w)
+        update, slots = optimizer.update(gradient, slots, w)
+        w = w + update
+    np.testing.assert_allclose(state.trainable["w"], w, atol=1e-5)
+
+
+def test_frozen_weights_have_no_optimizer_state():
+    state, _ = train(Optimizer().for_steps(4), steps=1)
+    assert {leaf.shape for leaf in jax.tree.leaves(state.optimizer)} == {(), (128, 130)}
+
+
+def test_the_default_schedule_warms_up_and_ends_with_the_run():
+    rates = [float(Optimizer(learning_rate=1).for_steps(100).rate()(n)) for n in range(101)]
+    assert np.argmax(rates) == 5
+    assert (rates[5], rates[100]) == (1, 0)
+    assert min(rates[:100]) > 0
+    constant = Optimizer(learning_rate=1, schedule="constant").for_steps(100).rate()
+    assert [float(constant(n)) for n in (0, 1000)] == [1, 1]
+    with pytest.raises(UserError, match="would be 0 from step 50"):
+        Optimizer(decay_steps=50).for_steps(100)
