@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
-from flax import traverse_util
+from flax import struct, traverse_util
 from flax.core import freeze, unfreeze
 from flax.linen import partitioning
-from t5x import optimizers
+from t5x import optimizers, state_utils
 from t5x.examples.t5 import network
 
 # Its place among the parameters. `cgen eval` looks for it there.
@@ -29,7 +29,7 @@ class _Prompt(nn.Module):
 
     @nn.compact
     def __call__(self, tokens: jax.Array) -> jax.Array:
-        # Zeros until `seeded_trainer` fills it. T5X neither shards nor factors along this name.
+        # Zeros until `seeded_trainer` fills it. T5X knows this axis name, and never shards it.
         shape, axes = (self.length, self.width), ("relpos_buckets", "embed")
         prompt = partitioning.param_with_axes(
             "embedding", nn.initializers.zeros, shape, jnp.float32, axes=axes
@@ -80,10 +80,27 @@ class PromptedTransformer(network.Transformer):
         return super().decode(encoded, self._with_room(encoder_input_tokens), *args, **kwargs)
 
 
+@struct.dataclass
+class _Rate:
+    learning_rate: float | None = None
+
+
+class _Frozen(optimizers.OptimizerDef):
+    """Changes nothing. Its state is a zero for each array: T5X can't resume with a None there."""
+
+    def init_state(self, params: Any) -> optimizers.OptimizerState:
+        zeros = jax.tree.map(lambda _: jnp.zeros(1), params)
+        return optimizers.OptimizerState(jnp.int32(0), zeros)
+
+    def apply_gradient(self, hyper_params: _Rate, params: Any, state: Any, grads: Any) -> Any:
+        return params, state
+
+
 def prompt_only(optimizer: optimizers.OptimizerDef) -> optimizers.MultiOptimizer:
-    """Trains the prompt with `optimizer`. The other parameters get no update and no state."""
-    prompt = traverse_util.ModelParamTraversal(lambda path, _: path.startswith(f"/{_PROMPT}/"))
-    return optimizers.MultiOptimizer([(prompt, optimizer)])
+    """Trains the prompt with `optimizer`, and nothing else."""
+    prompt = traverse_util.ModelParamTraversal(lambda path, _: _PROMPT in path)
+    rest = traverse_util.ModelParamTraversal(lambda path, _: _PROMPT not in path)
+    return optimizers.MultiOptimizer([(prompt, optimizer), (rest, _Frozen(_Rate()))])
 
 
 def pretrained_weights(
@@ -95,7 +112,7 @@ def pretrained_weights(
     """
     if is_resuming:
         return stored
-    have, need = (traverse_util.flatten_dict(x["target"], sep="/") for x in (stored, wanted))
+    have, need = (state_utils.flatten_state_dict(x["target"]) for x in (stored, wanted))
     if missing := sorted(name for name in need.keys() - have.keys() if _PROMPT not in name):
         raise ValueError(f"The initial checkpoint has no {missing[0]}. Is it of another model?")
     return {"target": stored["target"], "state": {"step": stored["state"]["step"]}}

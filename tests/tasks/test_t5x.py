@@ -124,7 +124,7 @@ def check_scores(folder, cgen, checkpoint, gin_file, **bindings):
     scored = cgen("score", folder / "task", "--split", "test", written, "--json")
     assert json.loads(scored.out)["exact_match"] == pytest.approx(theirs["exact_match"])
 
-    ours = f"--gin.Model.tokenizer={folder}/tokenizer"
+    ours = f"--gin.Model.tokenizer={folder}/tokenizer/spiece.model"
     outcome = cgen("eval", checkpoint, ours, "--task", folder / "task", "--out", out / "ours")
     assert outcome.status == 0, outcome.err
     predictions = [row["prediction"] for row in rows(written)]
