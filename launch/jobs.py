@@ -103,7 +103,8 @@ def load(name: str) -> Job:
     try:
         if record.pop("format") > FORMAT:
             raise UserError(f"{path} was written by a later compgen. Upgrade compgen.")
-        asked = {k: tuple(v) if isinstance(v, list) else v for k, v in record["request"].items()}
+        asked = record["request"]
+        asked |= {key: tuple(value) for key, value in asked.items() if isinstance(value, list)}
         return Job(**record | {"request": Request(**asked)})
     except (AttributeError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged: {error!r}.") from None

@@ -60,7 +60,7 @@ def pins() -> str:
     """
     versions: dict[str, str] = {}
     for found in importlib.metadata.distributions():
-        name = re.sub(r"[-_.]+", "-", found.metadata.get("Name") or "compgen").lower()
+        name = re.sub(r"[-_.]+", "-", found.name or "compgen").lower()
         # One installed from a folder or a URL may be on no index.
         if name != "compgen" and not found.read_text("direct_url.json"):
             versions.setdefault(name, found.version.partition("+")[0])

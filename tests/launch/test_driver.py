@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from compgen.launch import jobs, pace
+from compgen.launch.provision import Tpu
 
 BUCKET = "gs://bucket/run"
 POD = ("--tpu", "v4-16")
@@ -164,6 +165,25 @@ def test_a_timeout_saves_fetches_and_deletes_and_the_same_command_resumes(
 def test_a_program_that_cannot_start_is_not_retried(cloud, launch):
     outcome = launch("--env", "TOO_LONG=" + "x" * 200_000)
     assert outcome.status == 1 and "too long" in outcome.err and "Restarting" not in outcome.err
+
+
+def test_a_request_cut_off_by_ctrl_c_that_arrives_late_is_deleted(cloud, launch, monkeypatch):
+    create, delete_step, in_flight = Tpu.create, Tpu.delete_step, []
+
+    def cut_off(tpu):
+        in_flight.append(tpu)
+        raise KeyboardInterrupt
+
+    def look_then_arrive(tpu):
+        nothing_left = delete_step(tpu)
+        if in_flight:
+            create(in_flight.pop())
+        return nothing_left
+
+    monkeypatch.setattr(Tpu, "create", cut_off)
+    monkeypatch.setattr(Tpu, "delete_step", look_then_arrive)
+    assert launch().status == 130
+    assert cloud.calls(" create ") and not cloud.resources()
 
 
 def test_a_failed_install_starts_nothing(cloud, launch):
