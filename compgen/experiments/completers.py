@@ -78,7 +78,8 @@ class Local:
     @property
     def piece(self) -> int:
         mesh = self._placed.placement.mesh
-        return batch_shards(mesh) * (8 if jax.default_backend() == "cpu" else 64)
+        # A batch waits for its longest output, and on a CPU each row that waits costs time.
+        return batch_shards(mesh) * (4 if jax.default_backend() == "cpu" else 64)
 
     def complete(
         self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]

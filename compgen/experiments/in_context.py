@@ -105,7 +105,15 @@ class InContext:
     ) -> list[dict[str, Any]]:
         prompts = list(self.retrievals[split.part].prompts(split.split, examples))
         formalism = split.part.benchmark.formalism
-        rows = self.complete(prompts, on_batch)
+        left = len(prompts)
+
+        def report(done: int) -> None:
+            """`on_batch` may stop the run, which must not be just before a piece is saved."""
+            nonlocal left
+            if left := left - done:
+                on_batch(done)
+
+        rows = self.complete(prompts, report)
         return [
             row | measures.describe(formalism, example, prompt)
             for row, example, prompt in zip(rows, examples, prompts, strict=True)

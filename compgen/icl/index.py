@@ -15,7 +15,15 @@ _WORD = re.compile(r"\w+")
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    """In lower case, and without the endings of English plurals."""
+    return list(map(_singular, _WORD.findall(text.lower())))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _singular(word: str) -> str:
+    if len(word) < 4 or not word.endswith("s") or word.endswith(("us", "ss")):
+        return word
+    return word[:-3] + "y" if word.endswith("ies") else word[:-1]
 
 
 class Index:

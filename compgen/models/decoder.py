@@ -156,7 +156,10 @@ class DecoderModel(LanguageModel):
         size = (len(inputs), self.shape.kv_heads, inputs.shape[1] + outputs, self.shape.head_width)
         empty = constrain(jnp.zeros(size, self.numerics.dtype), "batch", "heads", None, None)
         past = jax.lax.fori_loop(
-            0, -(-read.max() // chunk), read_chunk, [(empty, empty)] * self.shape.layers
+            0,
+            -(-read.max() // chunk),
+            read_chunk,
+            [(empty.swapaxes(2, 3), empty)] * self.shape.layers,
         )
         last = jnp.take_along_axis(inputs, read[:, None], axis=1)[:, 0]
         return Cache(past, read, jnp.int32(inputs.shape[1])), last
@@ -164,7 +167,7 @@ class DecoderModel(LanguageModel):
     def step(
         self, cache: Cache, token: Int[Array, " batch"], index: Int[Array, ""]
     ) -> tuple[Cache, Float[Array, "batch vocab"]]:
-        slots, slot = jnp.arange(cache.past[0][0].shape[2]), cache.first_output + index
+        slots, slot = jnp.arange(cache.past[0][1].shape[2]), cache.first_output + index
         visible = (slots < cache.read[:, None]) | ((slots >= cache.first_output) & (slots <= slot))
         x, rotation = self._embed(token[:, None], cache.read[:, None] + index)
         x, past = self._extend(x, View(rotation, visible[:, None], slot), cache.past)
@@ -173,7 +176,9 @@ class DecoderModel(LanguageModel):
     def _embed(self, tokens: jax.Array, positions: jax.Array) -> tuple[jax.Array, Rotation | None]:
         x = self.embed(tokens, prompted=True)
         if self.shape.positions == "learned":
-            return x + self.positions[...].at[positions].get(mode="clip").astype(x.dtype), None
+            return x + jnp.take(self.positions[...], positions, 0, mode="clip").astype(
+                x.dtype
+            ), None
         angles = positions[:, None, :, None].astype(jnp.float32) * frequencies(self.shape)
         return x, Rotation(jnp.cos(angles), jnp.sin(angles))
 

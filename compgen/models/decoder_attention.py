@@ -12,7 +12,10 @@ from compgen.models.layers import Dropout
 if TYPE_CHECKING:
     from compgen.models.decoder import Decoder
 
-KeysAndValues = tuple[jax.Array, jax.Array]  # Each [batch, kv_heads, length, head].
+# Keys are [batch, kv_heads, head, length], and values [batch, kv_heads, length, head]. Each then
+# lies as its product wants it, and no step of decoding has to transpose the cache.
+KeysAndValues = tuple[jax.Array, jax.Array]
+LENGTH_AXES = (3, 2)
 
 _HIDDEN = -1e30
 
@@ -42,7 +45,7 @@ class Rotation(NamedTuple):
 
 def _scores(query: jax.Array, key: jax.Array) -> Float[Array, "batch kv_heads group q k"]:
     grouped = query.reshape(*key.shape[:2], -1, *query.shape[2:])
-    return jnp.einsum("bngqd,bnkd->bngqk", grouped, key, preferred_element_type=jnp.float32)
+    return jnp.einsum("bngqd,bndk->bngqk", grouped, key, preferred_element_type=jnp.float32)
 
 
 def _mix(weights: jax.Array, value: jax.Array) -> Float[Array, "batch kv_heads group q head"]:
@@ -73,7 +76,10 @@ def attend_in_blocks(
     size = query.shape[2]
 
     def block(first: jax.Array) -> list[jax.Array]:
-        return [jax.lax.dynamic_slice_in_dim(part, first, size, 2) for part in memory]
+        return [
+            jax.lax.dynamic_slice_in_dim(part, first, size, axis)
+            for part, axis in zip(memory, LENGTH_AXES, strict=True)
+        ]
 
     def add_block(number: jax.Array, sums: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         peak, total, mixed = sums

@@ -1,6 +1,5 @@
 """A layer of the decoder-only model."""
 
-import functools
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
@@ -8,7 +7,13 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from compgen.models.axes import constrain
-from compgen.models.decoder_attention import KeysAndValues, Rotation, attend, attend_in_blocks
+from compgen.models.decoder_attention import (
+    LENGTH_AXES,
+    KeysAndValues,
+    Rotation,
+    attend,
+    attend_in_blocks,
+)
 from compgen.models.layers import ACTIVATIONS, Dropout, LayerNorm, Linear, RMSNorm, split_heads
 
 if TYPE_CHECKING:
@@ -48,12 +53,12 @@ class Attention(nnx.Module):
         key = split_heads(self.key(x), shape.kv_heads)
         if view.rotation is not None:
             query, key = view.rotation(query), view.rotation(key)
-        memory = (key, split_heads(self.value(x), shape.kv_heads))
-        if past is not None and view.start is not None:
-            write = functools.partial(
-                jax.lax.dynamic_update_slice_in_dim, start_index=view.start, axis=2
+        memory = (key.swapaxes(2, 3), split_heads(self.value(x), shape.kv_heads))
+        if past is not None and (start := view.start) is not None:
+            memory = past = jax.tree.map(
+                lambda old, new, axis: jax.lax.dynamic_update_slice_in_dim(old, new, start, axis),
+                *(past, memory, LENGTH_AXES),
             )
-            memory = past = jax.tree.map(write, past, memory)
         if view.visible is not None:
             mixed = attend(query, memory, view.visible, dropout)
         else:
