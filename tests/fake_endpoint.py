@@ -1,0 +1,74 @@
+"""A completions server on loopback, which knows the tiny task and fails as it is told to."""
+
+import contextlib
+import http.server
+import json
+import threading
+import time
+
+from tests import tiny
+
+
+class FakeEndpoint(http.server.ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.models = [{"id": "big-model", "max_model_len": 4096}]
+        self.tokenizes = True
+        self.answers = dict(tiny.PAIRS)
+        # What the next completions get: (status, headers, body), "hang up", or None for an answer.
+        self.faults = []
+        self.on_completion = lambda: None
+        self.completions = []  # (time, body) of each request
+        self.keys = set()
+
+    def prompts(self):
+        return [body["prompt"] for _, body in self.completions]
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        found = self.path == "/v1/models" and self.server.models
+        self._send(*((200, {}, {"data": self.server.models}) if found else (404, {}, "no route")))
+
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.keys.add(self.headers["Authorization"])
+        if self.path == "/tokenize" and server.tokenizes:
+            return self._send(200, {}, {"tokens": [0] * len(body["prompt"].split())})
+        if self.path != "/v1/completions":
+            return self._send(404, {}, "no route")
+        server.completions.append((time.monotonic(), body))
+        fault = server.faults.pop(0) if server.faults else None
+        server.on_completion()
+        if fault:
+            return None if fault == "hang up" else self._send(*fault)
+        query = body["prompt"].rpartition("In: ")[2].removesuffix("\nOut:")
+        reason = "stop" if query in server.answers else "length"
+        choice = {"text": f" {server.answers.get(query, 'on and on')}", "finish_reason": reason}
+        return self._send(200, {}, {"choices": [choice]})
+
+    def _send(self, status, headers, body):
+        content = (body if isinstance(body, str) else json.dumps(body)).encode()
+        with contextlib.suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(content)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextlib.contextmanager
+def serving(monkeypatch, cache):
+    monkeypatch.setenv("COMPGEN_CACHE_DIR", str(cache))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setattr("compgen.icl.connection.FIRST_WAIT", 0.01)
+    with FakeEndpoint() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,143 @@
+import email.utils
+import socket
+import threading
+import time
+
+import pytest
+
+from compgen.errors import RunFailed, UserError
+from compgen.icl.endpoint import Endpoint, Server, base_url
+from tests import fake_endpoint
+
+PROMPT = "In: cat naps\nOut:"
+ANSWER = (" naps { cat }", True)
+
+
+@pytest.fixture
+def fake(monkeypatch, tmp_path):
+    with fake_endpoint.serving(monkeypatch, tmp_path) as server:
+        yield server
+
+
+def complete(fake, prompts=(PROMPT,), limit=9, **settings):
+    return Server(fake.url, Endpoint(**settings)).complete(prompts, limit, lambda done: None)
+
+
+def test_a_request_is_greedy_to_the_end_of_the_line(fake):
+    assert complete(fake, [PROMPT, "In: ?\nOut:"], concurrency=1) == [ANSWER, (" on and on", False)]
+    expected = {"model": "big-model", "max_tokens": 9, "temperature": 0, "stop": ["\n"]}
+    assert fake.completions[0][1] == {"prompt": PROMPT, **expected}
+    assert fake.keys == {None}
+
+
+def test_as_many_requests_are_in_flight_as_are_allowed(fake):
+    together, slots, excess = threading.Barrier(3, timeout=30), threading.Semaphore(3), []
+
+    def hold():
+        excess.append(not slots.acquire(blocking=False))
+        together.wait()
+        time.sleep(0.02)
+        slots.release()
+
+    fake.on_completion = hold
+    fake.answers = {str(n): f"y{n}" for n in range(12)}
+    found = complete(fake, [f"In: {n}\nOut:" for n in range(12)], concurrency=3, retries=0)
+    assert found == [(f" y{n}", True) for n in range(12)]
+    assert excess == [False] * 12
+
+
+def test_passing_faults_are_retried(fake):
+    fake.faults = [
+        (503, {}, "loading"),
+        "hang up",
+        (200, {}, '{"choi'),
+        (429, {"Retry-After": "?"}, ""),
+    ]
+    assert complete(fake) == [ANSWER]
+    assert len(fake.completions) == 5
+
+
+def test_a_slow_answer_is_asked_for_again(fake):
+    released = threading.Event()
+    fake.on_completion = lambda: released.set() if len(fake.completions) > 1 else released.wait(30)
+    assert complete(fake, timeout=0.3) == [ANSWER]
+    assert len(fake.completions) > 1
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured(fake, as_date):
+    started = time.monotonic()
+    when = email.utils.formatdate(time.time() + 2, usegmt=True) if as_date else "1"
+    fake.faults = [(429, {"Retry-After": when}, "slow down")]
+    assert complete(fake) == [ANSWER]
+    assert fake.completions[1][0] - started >= 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "said", "requests"),
+    [
+        ((500, {}, "out of memory"), RunFailed, "failed 3 times.*out of memory", 3),
+        ((429, {"Retry-After": "86400"}, ""), RunFailed, "over an hour", 1),
+        ((200, {}, {"choices": []}), RunFailed, "no completion", 1),
+        ((400, {}, "prompt too long"), UserError, "prompt too long", 1),
+        ((401, {}, ""), UserError, "Put its key in OPENAI_API_KEY", 1),
+        ((307, {"Location": "/elsewhere"}, ""), UserError, "redirects to '/elsewhere'", 1),
+    ],
+)
+def test_a_lasting_fault_is_named_and_not_cached(fake, fault, error, said, requests):
+    fake.faults = [fault] * requests
+    with pytest.raises(error, match=said):
+        complete(fake, retries=2)
+    assert len(fake.completions) == requests
+    assert complete(fake) == [ANSWER]
+
+
+def test_an_answer_is_asked_for_once(fake, tmp_path):
+    assert complete(fake, [PROMPT] * 2) == complete(fake, [PROMPT] * 2) == [ANSWER] * 2
+    assert len(fake.completions) == 1
+    next(tmp_path.rglob("*.json")).write_text('[" na')
+    for other in ({}, {"limit": 10}, {"model": "other"}, {"cache": False}):
+        assert complete(fake, **other) == [ANSWER]
+    assert len(fake.completions) == 5
+
+
+def test_the_model_must_be_named_if_there_are_several(fake):
+    fake.models.append({"id": "small-model", "meta": {"n_ctx_train": 512}})
+    with pytest.raises(UserError, match="big-model, small-model"):
+        complete(fake)
+    assert Server(fake.url, Endpoint(model="small-model")).context == 512
+
+
+def test_a_server_with_only_completions_will_do(fake):
+    fake.models, fake.tokenizes = [], False
+    assert not Server(fake.url, Endpoint()).can_count
+    assert complete(fake) == [ANSWER]
+
+
+def test_a_server_that_is_not_running_is_reported_at_once(fake):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # Held, and not listening.
+        with pytest.raises(UserError, match="Cannot reach"):
+            Server(f"http://127.0.0.1:{ours.getsockname()[1]}", Endpoint())
+
+
+@pytest.mark.parametrize("path", ["", "/", "/v1", "/v1/", "/v1/completions"])
+def test_the_usual_spellings_of_an_address(path):
+    assert base_url(f"http://127.0.0.1:9{path}") == "http://127.0.0.1:9/v1"
+
+
+@pytest.mark.parametrize(
+    "rest", ["me:secret@127.0.0.1/v1", "127.0.0.1/v1?key=secret", "127.0.0.1:secret", "", "[secret"]
+)
+def test_a_bad_address_is_refused_without_being_repeated(rest):
+    with pytest.raises(UserError) as raised:
+        base_url(f"http://{rest}")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_misplaced_or_malformed_key_is_not_repeated(fake, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-sec\nret")
+    for settings in ({}, {"key_variable": "sk-secret"}):
+        with pytest.raises(UserError) as raised:
+            complete(fake, **settings)
+        assert "sk-sec" not in str(raised.value)
