@@ -54,8 +54,8 @@ class Handler(BaseHTTPRequestHandler):
     def describe(self, name):
         content, generation = self.server.objects[name]
         return {
-            "kind": "storage#object", "bucket": self.bucket, "name": name, "size": str(len(content)),
-            "generation": str(generation), "metageneration": "1",
+            "kind": "storage#object", "bucket": self.bucket, "name": name,
+            "size": str(len(content)), "generation": str(generation), "metageneration": "1",
             "md5Hash": base64.b64encode(hashlib.md5(content).digest()).decode(),
             "updated": "2026-01-01T00:00:00.000Z", "timeCreated": "2026-01-01T00:00:00.000Z",
         }  # fmt: skip

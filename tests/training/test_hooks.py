@@ -23,8 +23,8 @@ def test_patience_counts_checks_with_no_gain():
 
 
 def test_the_last_step_is_always_checked():
-    due = lambda every: [
-        n for n in range(1, 11) if Validator(Validation(every=every), None).due(n, 10)
-    ]  # noqa: E731
+    def due(every):
+        return [n for n in range(1, 11) if Validator(Validation(every=every), None).due(n, 10)]
+
     assert due(4) == [4, 8, 10]
     assert due(None) == [3, 6, 9, 10]
