@@ -35,5 +35,5 @@ bench: .venv/.package .venv-peers/.installed
 
 .venv-peers/.installed: constraints.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(INSTALL) torch transformers peft
+	.venv-peers/bin/python $(INSTALL) torch transformers peft bm25s scipy
 	touch $@
