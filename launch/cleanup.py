@@ -1,6 +1,5 @@
 """What follows every ending: stop the program, fetch its output, delete the slice."""
 
-import contextlib
 import logging
 import shlex
 import shutil
@@ -32,8 +31,7 @@ def wind_down(job: Job, logs: Logs, keep: bool, doubt: bool = False) -> None:
         trouble = str(error)
     finally:
         if job.holds_tpu and not keep:
-            with contextlib.suppress(OSError):
-                log.info("Deleting %s. Ctrl-C is ignored until it is gone.", job.node)
+            log.info("Deleting %s. Ctrl-C is ignored until it is gone.", job.node)
             delete(job, doubt)
     shutil.rmtree(job.upload, ignore_errors=True)
     logs.finish(job)
@@ -73,8 +71,7 @@ def _leave_vms(job: Job, logs: Logs) -> None:
             # After a failure the other hosts hang in a collective, and have nothing to save.
             saving = job.has_output and job.state != "failed"
             if saving:
-                with contextlib.suppress(OSError):
-                    log.info("Letting the program save. Ctrl-C skips this.")
+                log.info("Letting the program save. Ctrl-C skips this.")
             Workers(job).stop(pace.SAVE_SECONDS if saving else 0)
         logs.poll(job)
     except GcloudError:

@@ -98,10 +98,10 @@ class Driver:
         job = self.job
         job.has_output = job.state == "running" or job.attempt > 0
         job.state, job.status = ending.state, ending.status
-        with contextlib.suppress(OSError):  # Neither a full disk nor a closed pipe may stop us now.
+        with contextlib.suppress(OSError):  # A full disk must not stop the clean-up.
             job.save()
-            if ending.why:
-                log.info("%s", ending.why)
+        if ending.why:
+            log.info("%s", ending.why)
         cleanup.wind_down(job, self.logs, keep, doubt=self._creating)
 
     def _run(self, detach: bool) -> None:
