@@ -3,7 +3,9 @@
 import faulthandler
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +47,9 @@ def start() -> None:
             initialization_timeout=patience,
             heartbeat_timeout_seconds=_setting("HEARTBEAT_SECONDS", 100),
         )
+        if threading.current_thread() is threading.main_thread():
+            # JAX has taken SIGTERM, and would swallow one that came before the training loop.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _check_devices()
 
 
