@@ -38,32 +38,39 @@ class Connection:
         self._has_answered = False
         # Retry-After speaks to the client, so it holds back every thread.
         self._quiet_until = 0.0
-        self.stopping = threading.Event()
 
-    def request(self, url: str, body: Mapping[str, Any] | None = None) -> Any:
-        """A GET, or with a body a POST."""
+    def request(
+        self,
+        url: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        retries: int | None = None,
+        called_off: threading.Event | None = None,
+    ) -> Any:
+        """A GET, or with a body a POST. Setting `called_off` ends any wait for the next try."""
+        retries = self._retries if retries is None else retries
         wait = 0.0
-        for attempt in range(self._retries + 1):
-            self._pause(wait)
+        for attempt in range(retries + 1):
+            self._pause(wait, called_off or threading.Event())
             answer, problem = self._try(url, body)
             if problem is None:
                 return answer
             wait = min(FIRST_WAIT * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.5, 1)
-            if attempt < self._retries:
+            if attempt < retries:
                 shown = max(wait, self._quiet_until - time.monotonic())
                 logger.warning("%s: %s. Trying again in %.0f s.", url, problem, shown)
         raise RunFailed(
-            f"{url} failed {self._retries + 1} times, last with: {problem}. The same command "
-            "resumes the run."
+            f"{url} failed {retries + 1} times, last with: {problem}. The same command resumes "
+            "the run."
         )
 
-    def _pause(self, seconds: float) -> None:
+    def _pause(self, seconds: float, called_off: threading.Event) -> None:
         until = time.monotonic() + seconds
-        while not self.stopping.is_set():
+        while not called_off.is_set():
             left = max(until, self._quiet_until) - time.monotonic()
             if left <= 0:
                 return
-            self.stopping.wait(left)
+            called_off.wait(left)
         raise RunFailed("The request was called off.")
 
     def _try(self, url: str, body: Mapping[str, Any] | None) -> tuple[Any, str | None]:

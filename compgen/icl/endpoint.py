@@ -7,7 +7,7 @@ import functools
 import hashlib
 import json
 import os
-import sys
+import threading
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -102,23 +102,25 @@ class Server:
     def can_count(self) -> bool:
         """vLLM and llama.cpp lend their tokenizer. OpenAI's protocol has no route for that."""
         try:
-            return self.count("a") > 0
-        except (UserError, KeyError, TypeError):
+            return self.count("a", retries=1) > 0
+        except (UserError, RunFailed, KeyError, TypeError):
             return False
 
-    def count(self, text: str) -> int:
+    def count(self, text: str, retries: int | None = None) -> int:
         body = {"prompt": text, "content": text, "add_special": True}
         url = f"{self.url.removesuffix('/v1')}/tokenize"
-        return len(self._connection.request(url, self._named(body))["tokens"])
+        return len(self._connection.request(url, self._named(body), retries=retries)["tokens"])
 
     def complete(
         self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]
     ) -> list[tuple[str, bool]]:
         """Each prompt's greedy continuation, and whether it ended within `limit` tokens."""
-        self._connection.stopping.clear()
+        called_off = threading.Event()
         pool = concurrent.futures.ThreadPoolExecutor(self._settings.concurrency)
         try:
-            futures = {p: pool.submit(self._complete, p, limit) for p in dict.fromkeys(prompts)}
+            futures = {
+                p: pool.submit(self._complete, p, limit, called_off) for p in dict.fromkeys(prompts)
+            }
             waiting = set(futures.values())
             while waiting:
                 # Wakes now and then, so that `on_batch` can act on a signal.
@@ -126,11 +128,10 @@ class Server:
                 on_batch(len([future.result() for future in done]))
             return [futures[prompt].result() for prompt in prompts]
         finally:
-            if sys.exception():
-                self._connection.stopping.set()
+            called_off.set()  # An answer that is on its way still reaches the cache.
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _complete(self, prompt: str, limit: int) -> tuple[str, bool]:
+    def _complete(self, prompt: str, limit: int, called_off: threading.Event) -> tuple[str, bool]:
         url = f"{self.url}/completions"
         body = self._named(
             {"prompt": prompt, "max_tokens": limit, "temperature": 0, "stop": ["\n"]}
@@ -141,7 +142,7 @@ class Server:
             with contextlib.suppress(OSError, ValueError):
                 text, finished = json.loads(path.read_bytes())
                 return text, finished
-        answer = self._connection.request(url, body)
+        answer = self._connection.request(url, body, called_off=called_off)
         match answer:
             case {"choices": [{"text": str(text)} as choice, *_]}:
                 finished = choice.get("finish_reason") != "length"

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import compgen
 from compgen.errors import UserError
-from compgen.experiments.completers import Remote
+from compgen.experiments import configure
+from compgen.experiments.completers import Local, Remote
 from compgen.records.folder import RunFolder
 from tests import fake_endpoint, tiny, tiny_decoder
 
@@ -67,6 +70,16 @@ def test_a_local_model_writes_what_transformers_does(model, tiny_task, folder, c
         text = tokenizer.decode([token for token in new if token != tokenizer.eos_token_id])
         assert row["prediction"] == text.partition("\n")[0].strip()
         assert ("hit_length_limit" in row) == ("\n" not in text and 0 not in new)
+
+
+def test_a_local_model_stops_at_a_token_that_holds_a_line_break(model, tmp_path):
+    echo = shutil.copytree(model, tmp_path / "echo")  # With its layers silent, it repeats a token.
+    tensors = load_file(echo / "model.safetensors")
+    silent = {name: 0 * value for name, value in tensors.items() if "_proj" in name}
+    save_file(tensors | silent, echo / "model.safetensors")
+    local = Local(configure.resolve(bindings=[f"Run.model={echo}"]))
+    found = local.complete(["naps { cat }\n", "naps { cat }"], 3, lambda done: None)
+    assert found == [("}\n", True), ("}}}", False)]
 
 
 def test_a_run_records_its_exemplars_and_scores(run, fake, folder, tiny_task):

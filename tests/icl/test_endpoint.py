@@ -92,6 +92,17 @@ def test_a_lasting_fault_is_named_and_not_cached(fake, fault, error, said, reque
     assert complete(fake) == [ANSWER]
 
 
+def test_a_failure_calls_off_the_other_requests_and_no_later_one(fake):
+    server = Server(fake.url, Endpoint(concurrency=2))
+    both = threading.Barrier(2, timeout=30)
+    fake.on_completion = lambda: len(fake.completions) <= 2 and both.wait()
+    fake.faults = [(429, {"Retry-After": "1"}, ""), (400, {}, "too long")]
+    with pytest.raises(UserError, match="too long"):
+        server.complete(["a", "b"], 9, lambda done: None)
+    assert server.complete([PROMPT], 9, lambda done: None) == [ANSWER]
+    assert fake.prompts()[2:] == [PROMPT]
+
+
 def test_an_answer_is_asked_for_once(fake, tmp_path):
     assert complete(fake, [PROMPT] * 2) == complete(fake, [PROMPT] * 2) == [ANSWER] * 2
     assert len(fake.completions) == 1

@@ -57,7 +57,7 @@ def test_a_line_ends_at_any_token_with_a_break():
     tokenizer = tiny_decoder.tokenizer()
     ends = {tokenizer.backend.decode([token]) for token in tokenizer.line_ends}
     assert {"\n", " }\n"} <= ends
-    assert " }" not in ends
+    assert "}" not in ends
     assert tokenizer.eos in tokenizer.line_ends
 
 

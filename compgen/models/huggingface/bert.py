@@ -17,15 +17,7 @@ from compgen.models.network import Weights
 from compgen.models.weights import Layout
 from compgen.records.files import locate, read_json
 
-_SIZES = {
-    "vocab_size": "vocab_size",
-    "width": "hidden_size",
-    "mlp_width": "intermediate_size",
-    "heads": "num_attention_heads",
-    "layers": "num_hidden_layers",
-    "context": "max_position_embeddings",
-    "token_types": "type_vocab_size",
-}
+_SIZES = {**causal.SIZES, "token_types": "type_vocab_size"}
 _MODULES = {
     "embedding": "embeddings.word_embeddings",
     "positions": "embeddings.position_embeddings",

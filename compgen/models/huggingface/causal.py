@@ -17,6 +17,15 @@ from compgen.records.files import locate, read_json
 
 Config = Mapping[str, Any]
 
+# Ours -> theirs, as most model types name them.
+SIZES = {
+    "vocab_size": "vocab_size",
+    "width": "hidden_size",
+    "mlp_width": "intermediate_size",
+    "heads": "num_attention_heads",
+    "layers": "num_hidden_layers",
+    "context": "max_position_embeddings",
+}
 # Theirs -> ours. The first of each is the one that is written.
 _ACTIVATIONS = {
     "silu": "silu", "swish": "silu", "gelu": "gelu", "relu": "relu",

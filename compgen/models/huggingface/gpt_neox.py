@@ -7,18 +7,9 @@ from compgen.models.decoder import Decoder
 from compgen.models.huggingface import causal
 from compgen.models.huggingface.family import Stored
 
-_SIZES = {
-    "vocab_size": "vocab_size",
-    "width": "hidden_size",
-    "mlp_width": "intermediate_size",
-    "heads": "num_attention_heads",
-    "layers": "num_hidden_layers",
-    "context": "max_position_embeddings",
-}
-
 
 def _read(config: causal.Config) -> Decoder:
-    sizes = {ours: config[theirs] for ours, theirs in _SIZES.items()}
+    sizes = {ours: config[theirs] for ours, theirs in causal.SIZES.items()}
     biased = config.get("attention_bias", True)
     rope = causal.rotary_parameters(config)
     return Decoder(
@@ -43,7 +34,7 @@ def _write(shape: Decoder) -> dict[str, Any]:
     return {
         "model_type": "gpt_neox",
         "architectures": ["GPTNeoXForCausalLM"],
-        **{theirs: getattr(shape, ours) for ours, theirs in _SIZES.items()},
+        **{theirs: getattr(shape, ours) for ours, theirs in causal.SIZES.items()},
         **causal.write_rotary(shape),
         "rotary_emb_base": shape.rotary_base,
         "rotary_pct": shape.rotary_fraction,

@@ -7,15 +7,6 @@ from compgen.models.decoder import Decoder
 from compgen.models.huggingface import causal
 from compgen.models.huggingface.family import Stored
 
-_SIZES = {
-    "vocab_size": "vocab_size",
-    "width": "hidden_size",
-    "mlp_width": "intermediate_size",
-    "heads": "num_attention_heads",
-    "layers": "num_hidden_layers",
-    "context": "max_position_embeddings",
-}
-
 
 def _read(config: causal.Config) -> Decoder:
     is_qwen = config["model_type"] == "qwen2"
@@ -23,7 +14,7 @@ def _read(config: causal.Config) -> Decoder:
     causal.require({**config, **causal.rotary_parameters(config)}, partial_rotary_factor=1)
     if others := set(config.get("layer_types") or ()) - {"full_attention"}:
         raise causal.refuse(config, "layer_types", others.pop())
-    sizes = {ours: config[theirs] for ours, theirs in _SIZES.items()}
+    sizes = {ours: config[theirs] for ours, theirs in causal.SIZES.items()}
     biased = not is_qwen and bool(config.get("attention_bias"))
     return Decoder(
         **sizes,
@@ -44,7 +35,7 @@ def _write(shape: Decoder) -> dict[str, Any]:
     return {
         "model_type": shape.family,
         "architectures": [f"{shape.family.capitalize()}ForCausalLM"],
-        **{theirs: getattr(shape, ours) for ours, theirs in _SIZES.items()},
+        **{theirs: getattr(shape, ours) for ours, theirs in causal.SIZES.items()},
         **causal.write_rotary(shape),
         **(biases if shape.family == "llama" else {}),
         "num_key_value_heads": shape.kv_heads,
