@@ -166,7 +166,7 @@ ROW = '{"input": "a", "target": "b"}'
         ("a.tsv", "é\tf\n".encode() + "é\tf\n".encode("cp1252"), "mixes encodings"),
         ("a.tsv", b"a\tb\n\x81\tf\n", "line 2: neither UTF-8 nor"),
         ("a.tsv", GOOD.encode("utf-16")[:-1], "not valid utf-16"),
-        ("a.tsv", gzip.compress(GOOD.encode())[:-5], "damaged gzip"),
+        ("a.tsv", gzip.compress(GOOD.encode(), mtime=0)[:-5], "damaged gzip"),
         ("a.csv", b"PK\x03\x04....", "Excel"),
     ],
     ids=lambda value: str(value)[:30],
