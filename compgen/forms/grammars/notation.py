@@ -1,0 +1,67 @@
+"""A grammar as text. The productions are written as in the files of Qiu et al.'s CSL."""
+
+import re
+
+from compgen.errors import UserError, unknown
+from compgen.forms.grammars.grammar import ROOT, Grammar, Production, finishing
+from compgen.forms.grammars.symbols import NONTERMINAL, USUAL_SIGNS, is_nonterminal, scan
+
+FORMAT = 1
+
+_PRODUCTION = re.compile(r"(?:##)?(\w+)\s*=>(.*)", re.DOTALL)
+
+
+def write(grammar: Grammar) -> str:
+    lines = [f"%format {FORMAT}", f"%signs {' '.join(grammar.signs)}", f"%spaces {grammar.spaces}"]
+    for left, right in grammar.productions:
+        lines.append(f"{left.removeprefix(NONTERMINAL)} => {' '.join(right)}")
+    return "\n".join(lines) + "\n"
+
+
+def check_format(value: str, where: str, newest: int) -> None:
+    if not value.isdecimal():
+        raise UserError(f"{where}: %format takes a number.")
+    if int(value) > newest:
+        raise UserError(f"{where} has format {value}, from a newer compgen. Upgrade to read it.")
+
+
+def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
+    """`signs` hold for a file that names none."""
+    spaces = 1
+    rights: list[tuple[str, str, str]] = []
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        where = f"{name}, line {number}"
+        word, value = [*line.split(maxsplit=1), "", ""][:2]
+        if match := _PRODUCTION.fullmatch(line):
+            rights.append((where, NONTERMINAL + match[1], match[2]))
+        elif word == "%format":
+            check_format(value, name, FORMAT)
+        elif word == "%signs":
+            signs = "".join(value.split())
+            if wrong := re.search(r"[\w#<>\\]", signs):
+                raise UserError(f"{where}: {wrong[0]!r} can't be a sign.")
+        elif word == "%spaces" and value.isdecimal() and 0 < int(value) <= 1000:
+            spaces = int(value)
+        elif line and not line.startswith("#"):
+            raise UserError(
+                f"{where}: expected `NAME => symbols`, %format, %signs, or %spaces with a number "
+                f"from 1 to 1000, and found {line[:60]!r}."
+            )
+
+    defined = [left for _, left, _ in rights]
+    productions = []
+    for where, left, body in rights:
+        if not (right := tuple(scan(body, signs))):
+            raise UserError(f"{where}: the right side is empty. Write the rule without that part.")
+        for symbol in filter(is_nonterminal, right):
+            if symbol not in defined:
+                hint = "No line defines it."
+                raise UserError(f"{where}: {unknown('nonterminal', symbol, set(defined), hint)}")
+        productions.append(Production(left, right))
+    if ROOT not in defined:
+        raise UserError(f"{name} has no line `ROOT => ...`, which is where a grammar starts.")
+    finish = {left for left, _ in finishing(productions)}
+    for where, left, _ in rights:
+        if left not in finish:
+            raise UserError(f"{where}: {left} derives no text, as its rules never come to an end.")
+    return Grammar(tuple(dict.fromkeys(productions)), signs, spaces)
