@@ -1,0 +1,79 @@
+"""What CSL can be told. docs/augmentation.md explains each field."""
+
+import dataclasses
+from typing import Any
+
+from compgen.errors import UserError, at_least
+from compgen.forms.formalism import Formalism
+
+
+@dataclasses.dataclass(frozen=True)
+class Csl:
+    """A field that is None takes the authors' value for targets of the task's formalism."""
+
+    samples: int = 0
+    seed: int = 0
+    grammar: str | None = None
+    seeds: str | None = None
+    minutes: float = 20.0
+    terminal_cost: float | None = None
+    source_penalty: float | None = None
+    target_penalty: float | None = None
+    max_arity: int | None = None
+    repeated_slots: bool | None = None
+    lone_slots: bool | None = None
+    states: int | None = None
+    learning_rate: float | None = None
+    steps: int | None = None
+    temperature: float = 1.0
+    depth_bias: float | None = None
+    max_depth: int | None = None
+
+    def __post_init__(self) -> None:
+        at_least(0, self, "samples", "seed", "minutes", "source_penalty", "target_penalty")
+        at_least(0, self, "learning_rate", "steps")
+        at_least(1, self, "terminal_cost", "max_arity", "states", "max_depth")
+        at_least(0.01, self, "temperature")
+        for name, most in (("max_arity", 8), ("max_depth", 100)):
+            if (getattr(self, name) or 0) > most:
+                raise UserError(f"Csl.{name} must be at most {most}, and is {getattr(self, name)}.")
+
+    def recipe(self, formalism: Formalism) -> "Recipe":
+        names = {field.name for field in dataclasses.fields(Recipe)}
+        given = {k: value for k, value in vars(self).items() if k in names and value is not None}
+        return Recipe(**_BY_FORMALISM.get(formalism.name, {}) | given)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The settings with none left open. The defaults are the authors' for GeoQuery."""
+
+    seed: int = 0
+    minutes: float = 20.0
+    terminal_cost: float = 8
+    source_penalty: float = 4
+    target_penalty: float = 16
+    max_arity: int = 4
+    repeated_slots: bool = False
+    lone_slots: bool = False
+    states: int = 64
+    learning_rate: float = 0.05
+    steps: int = 2000
+    temperature: float = 1.0
+    depth_bias: float = 0.0
+    max_depth: int = 20
+
+
+# The authors' values for COGS, SCAN and SMCalFlow-CS.
+_BY_FORMALISM: dict[str, dict[str, Any]] = {
+    "cogs": {
+        "source_penalty": 1, "target_penalty": 5, "repeated_slots": True, "lone_slots": True,
+        "learning_rate": 0.01, "steps": 3000, "depth_bias": 6,
+    },
+    "tokens": {
+        "terminal_cost": 4, "source_penalty": 0, "target_penalty": 100, "max_arity": 2,
+        "repeated_slots": True, "lone_slots": True, "states": 4, "learning_rate": 0.01,
+        "steps": 1000, "max_depth": 5,
+    },
+    "lispress": {"repeated_slots": True, "learning_rate": 0.01, "steps": 6000, "max_depth": 10},
+}  # fmt: skip
