@@ -46,11 +46,14 @@ def run(
     return run_config(configure.resolve(files, configure.to_bindings(values)))
 
 
-def load(run: PathLike) -> "Parser":
-    """The model of a run folder, whose `predict` takes a list of inputs."""
-    from compgen.experiments.parser import load as load_parser
+def load(run: PathLike, *, constrain: bool | None = None, beam: int | None = None) -> "Parser":
+    """The model of a run folder, whose `predict` takes a list of inputs.
 
-    return load_parser(run)
+    It decodes as the run did, unless `constrain` or `beam` says otherwise.
+    """
+    from compgen.experiments.parser import Parser, open_decoder
+
+    return Parser(open_decoder(run, constrain=constrain, beam=beam))
 
 
 def export(run: PathLike, out: PathLike) -> None:

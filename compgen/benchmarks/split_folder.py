@@ -1,4 +1,4 @@
-"""What `cgen split` reads, a file or a whole task, and the task folder that it writes."""
+"""What `cgen split` and `cgen augment` read, and the task folder that they write."""
 
 import json
 import logging
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from compgen.benchmarks import own, registry
+from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
 from compgen.data.folders import drafting
 from compgen.data.reader import read_examples
@@ -66,8 +67,22 @@ def read_pool(source: str, choices: Mapping[str, Any]) -> Pool:
     )
 
 
+def whole_task(source: str) -> tuple[Benchmark, Pool]:
+    """A task, and what a copy of it should remember. The pool has no examples."""
+    task = registry.find(source)
+    folder = Path() if source in registry.names() else Path(source).expanduser()
+    remembered = {} if source in registry.names() else own.read_settings(folder)
+    name = remembered.get("formalism") or task.formalism.name
+    settings = {"formalism": name, "metrics": list(task.metrics)}
+    return task, Pool((), task.formalism, settings, task.checksums(), folder)
+
+
 def write_task(
-    out: Path, splits: Mapping[str, Sequence[Example]], pool: Pool, made_by: Mapping[str, Any]
+    out: Path,
+    splits: Mapping[str, Sequence[Example]],
+    pool: Pool,
+    made_by: Mapping[str, Any],
+    beside: Mapping[str, bytes] | None = None,
 ) -> None:
     """Replaces nothing: files that are already in `out` must be just what would be written."""
     settings = {key: value for key, value in pool.settings.items() if key not in _ROLES}
@@ -79,7 +94,7 @@ def write_task(
     if len({key.casefold() for key in keys.values()}) < len(keys):
         columns, keys = {}, {key: key for key in keys}
 
-    files = {}
+    files = dict(beside or {})
     if settings["formalism"] not in FORMALISMS:
         where, _, attribute = settings["formalism"].rpartition(":")
         if where.endswith(".py"):  # A copy, so that the folder can move to another machine.

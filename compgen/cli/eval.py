@@ -3,7 +3,7 @@
 import argparse
 
 from compgen.cli import gin_flags
-from compgen.cli.run import run_and_print
+from compgen.cli.run import add_decoding_arguments, run_and_print
 
 GIN_FLAGS = True
 
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", help="by default, the task of the run that is scored")
     add("--split", action="append", help="by default the task's test splits; may be repeated")
     add("--limit", type=int, metavar="N", help="score a sample of each split")
+    add_decoding_arguments(parser)
     gin_flags.add_arguments(parser)
 
 
@@ -29,5 +30,7 @@ def main(args: argparse.Namespace) -> None:
         "Run.out": args.out,
         "Evaluation.splits": args.split,
         "Evaluation.limit": args.limit,
+        "Decoding.constrain": args.constrain,
+        "Decoding.beam": args.beam,
     }
     run_and_print(gin_flags.configure(args, flags))

@@ -19,7 +19,7 @@ from compgen.errors import Interrupted, RunFailed, UserError, unknown
 
 COMMANDS = (
     "tasks", "data", "split", "audit", "run", "eval", "predict", "export", "score", "retrieve",
-    "sweep", "report", "compare", "plan", "launch", "job",
+    "grammar", "augment", "sweep", "report", "compare", "plan", "launch", "job",
 )  # fmt: skip
 
 

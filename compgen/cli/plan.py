@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--tpu", required=True, metavar="TYPE", help="such as v4-32 or v5litepod-16")
     add("--model", help="a short name, or anything else that `cgen run` takes")
-    add("--method", help="finetune (the default) or prompt")
+    add("--method", help="finetune (the default), prompt or lora")
     add("--task", help="plan for this task's examples")
     add(
         "--lengths",

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a short name (t5-small by default), hub id, folder, run or T5X checkpoint; for icl "
         "also the address of an OpenAI-compatible server",
     )
-    add("--method", help="finetune (the default), prompt or icl")
+    add("--method", help="finetune (the default), prompt, lora or icl")
     add("--retriever", help="for icl: bm25 (the default) or another; see `cgen retrieve --help`")
     add("--out", metavar="DIR", help="the run folder")
     add("--steps", type=int, metavar="N", help="in all, pre-training not counted")
@@ -33,7 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N")
     add("--save-every", type=int, metavar="N", help="steps between checkpoints")
     add("--limit", type=int, metavar="N", help="score a sample of each split, whatever the seed")
+    add_decoding_arguments(parser)
     gin_flags.add_arguments(parser)
+
+
+def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--constrain",
+        action=argparse.BooleanOptionalAction,
+        help="write only what the grammar of the task's targets allows; see `cgen grammar`",
+    )
+    parser.add_argument("--beam", type=int, metavar="N", help="search with a beam this wide")
 
 
 def main(args: argparse.Namespace) -> None:
@@ -49,6 +59,8 @@ def main(args: argparse.Namespace) -> None:
         "Saving.every": args.save_every,
         "Evaluation.limit": args.limit,
         "Icl.retriever": args.retriever,
+        "Decoding.constrain": args.constrain,
+        "Decoding.beam": args.beam,
     }
     config = gin_flags.configure(args, flags)
     training = (args.steps, args.batch_size, args.learning_rate, args.save_every)

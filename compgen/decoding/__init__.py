@@ -1,1 +1,1 @@
-"""Searching a model for its outputs."""
+"""Searching for a model's outputs: greedily or with a beam, freely or within a grammar."""

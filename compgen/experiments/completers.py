@@ -2,21 +2,22 @@
 
 import functools
 import logging
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import jax
 
-from compgen.decoding.greedy import Greedy
+from compgen.decoding.constraint import Constraint
+from compgen.decoding.search import Search
 from compgen.errors import UserError
 from compgen.experiments import context, identity, placed, results, sources
 from compgen.experiments.settings import Config
 from compgen.experiments.task_data import TaskData
+from compgen.forms.grammars.grammar import Grammar
 from compgen.icl.endpoint import Server, is_endpoint
 from compgen.models.axes import batch_shards
 from compgen.models.huggingface import causal, hub
-from compgen.models.network import PROMPT, Numerics, Weights
+from compgen.models.network import Numerics, Weights
 from compgen.models.tokenizer import CausalTokenizer
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class Completer(Protocol):
     def complete(
         self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]
     ) -> list[tuple[str, bool]]:
-        """Each prompt's greedy continuation, and whether a line ended within `limit` tokens."""
+        """Each prompt's continuation, and whether a line ended within `limit` tokens."""
 
     def provenance(self, data: TaskData) -> dict[str, Any]: ...
 
@@ -63,6 +64,7 @@ class Local:
                 "T5. Try --model HuggingFaceTB/SmolLM2-135M."
             )
         self._tokenizer = source.tokenizer
+        self.grammar: Grammar | None = None  # Known once the data is read.
         model = source.architecture.build(Numerics(), source.prompt_length)
         self.tokenizer: CausalTokenizer | None = source.tokenizer
         self.count: Callable[[str], int] | None = counter(source.tokenizer)
@@ -72,7 +74,7 @@ class Local:
         self.summary = {
             "model": results.model_name(config),
             "family": source.architecture.family,
-            "parameters": sum(math.prod(s) for name, s in model.shapes().items() if name != PROMPT),
+            "parameters": results.parameters(source.architecture),
         }
 
     @property
@@ -85,8 +87,8 @@ class Local:
         self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]
     ) -> list[tuple[str, bool]]:
         inputs = self._tokenizer.encode_prompts(prompts)
-        outputs = self._greedy(self._weights, inputs, limit, on_batch)
-        return [(self._tokenizer.decode(output.tokens), output.finished) for output in outputs]
+        outputs = self._search(self._weights, inputs, limit, on_batch)
+        return [(self._tokenizer.decode(best.tokens), best.finished) for best, *_ in outputs]
 
     def provenance(self, data: TaskData) -> dict[str, Any]:
         return results.provenance(data, self._placed, {})
@@ -103,12 +105,15 @@ class Local:
         return self._placed.load(self._config, self._source)
 
     @functools.cached_property
-    def _greedy(self) -> Greedy:
-        placement = self._placed.placement
-        return Greedy(
-            self._placed.model,
+    def _search(self) -> Search:
+        model, placement = self._placed.model, self._placed.placement
+        grammar, ends, size = self.grammar, self._tokenizer.line_ends, model.vocab_size
+        return Search(
+            model,
             placement.mesh,
-            stop_ids=self._tokenizer.line_ends,
+            stop_ids=ends,
+            beam=self._config.decoding.beam,
+            constraint=Constraint(grammar, self._tokenizer, ends, size) if grammar else None,
             usual_length=64,
             # Prefill keeps only keys and values: at most a twelfth of what a backward pass needs,
             # or a half of what it needs with remat.
@@ -120,6 +125,11 @@ class Remote:
     piece = 128
 
     def __init__(self, config: Config, address: str) -> None:
+        if config.decoding.constrain or config.decoding.beam > 1:
+            raise UserError(
+                "An endpoint decodes greedily and freely: --constrain and --beam need the model's "
+                "own weights."
+            )
         self._server = server = Server(address, config.endpoint)
         self.complete = server.complete
         self.tokenizer: CausalTokenizer | None = None

@@ -58,6 +58,9 @@ class Drafts:
 
     @functools.cached_property
     def _predict(self) -> Callable[[Sequence[str]], list[str]]:
-        from compgen.experiments.parser import load  # Which loads in-context runs too.
+        from compgen.experiments.parser import (
+            Parser,
+            open_decoder,
+        )  # Which loads in-context runs too.
 
-        return load(self._folder.path).predict
+        return Parser(open_decoder(self._folder.path)).predict

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments.settings import Lengths
 from compgen.experiments.task_data import TaskData
@@ -38,7 +39,8 @@ class Encoder:
         _check(encoded, "targets", self.lengths.targets, where, ": a target is never cut")
         return encoded
 
-    def corpus(self, data: TaskData) -> Corpus:
+    def corpus(self, data: TaskData, sampled: Sequence[Example] = ()) -> Corpus:
+        """Samples from CSL are drawn as often as the task's own examples."""
         inputs: list[np.ndarray] = []
         targets: list[np.ndarray] = []
         sizes = []
@@ -48,7 +50,12 @@ class Encoder:
             inputs += self.inputs([example.input for example in examples], where)
             targets += self.targets([example.target for example in examples], where)
             sizes.append(len(examples))
-        return Corpus(inputs, targets, sizes, [part.rate for part in data.parts])
+        rates = [part.rate for part in data.parts]
+        if sampled:
+            inputs += self.inputs([example.input for example in sampled], "CSL's samples")
+            targets += self.targets([example.target for example in sampled], "CSL's samples")
+            sizes, rates = [*sizes, len(sampled)], [*rates, sum(rates)]
+        return Corpus(inputs, targets, sizes, rates)
 
 
 def _check(encoded: Sequence[np.ndarray], feature: str, limit: int, where: str, more: str) -> None:

@@ -4,12 +4,16 @@ import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from compgen.errors import UserError
 from compgen.experiments import placed, sources
 from compgen.experiments.parser import stored_config
+from compgen.models.huggingface.adapters import write_lora
 from compgen.models.huggingface.writing import family_of, write_model
 from compgen.records import files
 from compgen.records.folder import RunFolder
+from compgen.tuning import lora
 
 
 def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
@@ -35,4 +39,17 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
             characters=record["characters"],
             max_new_tokens=record["output_lengths"]["limit"],
         )
+        if record["settings"]["Run"]["method"] == "lora":
+            settings, thin = sources.read_lora(folder, model.placement.mesh)
+            factors = {
+                f"{layer}/kernel": (
+                    np.asarray(thin[f"{layer}/{lora.DOWN}"]),
+                    np.asarray(thin[f"{layer}/{lora.UP}"]),
+                )
+                for layer in lora.layers(thin)
+            }
+            base = record["model"]["base"]
+            write_lora(
+                draft / "lora", source.architecture, factors, scale=settings.scale, base=base
+            )
         draft.replace(target)

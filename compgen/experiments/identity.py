@@ -1,14 +1,17 @@
 """What makes a run the run that it is, and so whether a folder may be resumed."""
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from compgen.errors import UserError
+from compgen.experiments import augmentation, grammars
 from compgen.experiments.placed import TRAINABLE
 from compgen.experiments.settings import ARCHITECTURES, Config
 from compgen.experiments.task_data import TaskData
+from compgen.forms.grammars import notation
 from compgen.models.source import Source
 from compgen.records.folder import RunFolder
 
@@ -27,6 +30,9 @@ _LOCATIONS = {
     "Icl.encoder": "retriever",
     "Icl.draft": "retriever",
     "Icl.retrieve_on": "retriever",
+    "Decoding.grammar": "grammar",
+    "Csl.grammar": "augmentation",
+    "Csl.seeds": "augmentation",
 }
 _TRAINING = ("Train", "Optimizer", "Validation")
 
@@ -58,7 +64,8 @@ def identity(
     unused = [
         *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", *ARCHITECTURES,
         *["Prompt"] * (method != "prompt"), *_TRAINING * (method not in TRAINABLE),
-        *["Icl"] * (method != "icl"),
+        *["Icl"] * (method != "icl"), *["Lora"] * (method != "lora"),
+        *["Csl"] * (not config.csl.samples),
     ]  # fmt: skip
     settings = dataclasses.replace(config, optimizer=config.optimizer.for_steps(steps)).settings()
     found = {k: v for k, v in flatten(settings).items() if not k.startswith(tuple(unused))}
@@ -66,6 +73,11 @@ def identity(
         del found["Lengths.inputs"]
     del found["Lengths.targets"]
     found |= data.fingerprints() if data.trains else {"task": data.name}
+    if data.grammar:
+        found["grammar"] = hashlib.sha256(notation.write(data.grammar).encode()).hexdigest()
+    found["Csl.samples"] = config.csl.samples
+    if config.csl.samples:
+        found["augmentation"] = augmentation.fingerprint(config.csl)
     if method == "icl" and isinstance(config.icl.retriever, str):
         found["Icl.retriever"] = config.icl.retriever.rpartition("/")[2]  # Its file may move.
     return as_json({**found, **model})
@@ -108,4 +120,4 @@ def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
     raise UserError(f"{folder.path} holds another run: {'; '.join(differences)}.\n{cure}")
 
 
-_FIRST_FILES = {"config.gin", "compgen_tokenizer.json"}
+_FIRST_FILES = {"config.gin", "compgen_tokenizer.json", grammars.FILE, augmentation.FOLDER}

@@ -13,12 +13,13 @@ import jax
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments import configure, evaluation, identity, placed
-from compgen.experiments.completers import Remote, open_completer
+from compgen.experiments.completers import Local, Remote, open_completer
 from compgen.experiments.recorder import Recorder
 from compgen.experiments.retrieval import Retrieval, Retriever
 from compgen.experiments.room import share_context
-from compgen.experiments.settings import Config
+from compgen.experiments.settings import Config, Decoding
 from compgen.experiments.task_data import Split, TaskData
+from compgen.forms.grammars.grammar import Grammar
 from compgen.icl import measures
 from compgen.icl.prompts import Prompt
 from compgen.records.folder import RunFolder
@@ -37,6 +38,8 @@ class InContext:
         self.retriever = retriever = Retriever(config.icl)
         self.model = model = open_completer(config)
         self.data = data = TaskData(config, model.tokenizer)
+        if isinstance(model, Local):
+            model.grammar = data.grammar
         train = [example for part in data.parts for example in data.training(part)]
         self.room = share_context(config, train, model.count, model.context)
         self.retrievals = {
@@ -120,19 +123,25 @@ class InContext:
         ]
 
 
-def load(folder: RunFolder) -> Callable[[Sequence[str]], list[dict[str, Any]]]:
+def load(
+    folder: RunFolder, beam: int, grammar: Grammar | None
+) -> Callable[[Sequence[str]], list[dict[str, Any]]]:
     """Prompts a run's model as the run did, for inputs of any kind."""
     stored = folder.read_config()
     places = {"Run.task": stored["task"], **stored["model"]["paths"]}
     config = configure.resolve([folder.path / "config.gin"], configure.to_bindings(places))
     placed.start_devices()
-    run = InContext(dataclasses.replace(config, mesh=Mesh()))
+    decoding = Decoding(constrain=grammar is not None, beam=beam)
+    run = InContext(dataclasses.replace(config, mesh=Mesh(), decoding=decoding))
+    if isinstance(run.model, Local):
+        run.model.grammar = grammar
     if run.retriever.oracle:
         raise UserError(
             f"{folder.path} uses the oracle {run.retriever.name}, which needs each input's gold "
             "target. To parse new inputs, use a run with another retriever, such as bm25."
         )
-    if changed := identity.changed(stored, run.recorder.record):
+    changed = identity.changed(stored, run.recorder.record)
+    if changed := [name for name in changed if not name.startswith(("Decoding", "grammar"))]:
         raise UserError(f"Since {folder.path} was run, this has changed: {', '.join(changed)}.")
     if len(run.retrievals) > 1:
         raise UserError(f"{stored['task']} is a mixture, so a new input has no one training set.")

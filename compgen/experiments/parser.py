@@ -6,31 +6,52 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from compgen.decoding.greedy import Greedy
+from compgen.decoding.constraint import Constraint
+from compgen.decoding.outputs import Output
+from compgen.decoding.search import Search
 from compgen.errors import UserError
-from compgen.experiments import configure, context, in_context, placed, sources
+from compgen.experiments import configure, context, grammars, in_context, placed, sources
 from compgen.experiments.encoding import Encoder, OutputLengths
-from compgen.experiments.settings import Config, Lengths, Model
+from compgen.experiments.settings import Config, Decoding, Lengths, Model
+from compgen.experiments.task_data import TaskData
+from compgen.forms.grammars.grammar import Grammar
 from compgen.models.network import Weights
 from compgen.records.folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
+Decode = Callable[[Sequence[str]], list[dict[str, Any]]]
+
 
 class TextDecoder:
     """Compiles once for a model, whatever weights it is then given."""
 
-    def __init__(self, model: placed.Placed, encoder: Encoder, lengths: OutputLengths) -> None:
+    def __init__(
+        self,
+        model: placed.Placed,
+        encoder: Encoder,
+        lengths: OutputLengths,
+        beam: int = 1,
+        grammar: Grammar | None = None,
+        *,
+        n_best: bool = False,
+    ) -> None:
         self.encoder = encoder
         self.limit = lengths.limit
         self._model = model.model
-        self._greedy = Greedy(
+        self._n_best = n_best
+        tokenizer, size = encoder.tokenizer, model.model.vocab_size
+        stops = tokenizer.stop_ids
+        self._search = Search(
             model.model,
             model.placement.mesh,
-            stop_ids=encoder.tokenizer.stop_ids,
+            stop_ids=stops,
             usual_length=lengths.usual,
             # A cached token takes a fraction of the memory of one kept for the backward pass.
             max_tokens=4 * model.placement.micro_batch_tokens,
+            beam=beam,
+            best=beam if n_best else 1,
+            constraint=Constraint(grammar, tokenizer, stops, size) if grammar else None,
         )
 
     def __call__(
@@ -41,34 +62,37 @@ class TextDecoder:
         on_batch: Callable[[int], None] = lambda done: None,
         limit: int | None = None,
     ) -> list[dict[str, Any]]:
-        """For each text its "prediction", and "hit_length_limit" if it did."""
+        """For each text its "prediction", "hit_length_limit" if it did, and "n_best" if asked."""
         inputs = self.encoder.inputs(texts, where)
         context.check(self._model, inputs, None, where)
         rooms = [context.room(self._model) - len(ids) for ids in inputs]
         limit = min(limit or self.limit, max(rooms, default=1))
-        return [
-            {"prediction": self.encoder.tokenizer.decode(output.tokens[:room])}
-            | ({} if output.finished and len(output.tokens) <= room else {"hit_length_limit": True})
-            for output, room in zip(
-                self._greedy(weights, inputs, limit, on_batch), rooms, strict=True
-            )
-        ]
+        found = self._search(weights, inputs, limit, on_batch)
+        return [self._row(outputs, room) for outputs, room in zip(found, rooms, strict=True)]
+
+    def _row(self, outputs: Sequence[Output], room: int) -> dict[str, Any]:
+        texts = [self.encoder.tokenizer.decode(output.tokens[:room]) for output in outputs]
+        row: dict[str, Any] = {"prediction": texts[0]}
+        if not outputs[0].finished or len(outputs[0].tokens) > room:
+            row["hit_length_limit"] = True
+        if self._n_best:
+            row["n_best"] = {}
+            for text, output in zip(texts, outputs, strict=True):  # A text has many spellings.
+                row["n_best"].setdefault(text, output.log_probability)
+        return row
 
 
 class Parser:
     """A finished run's model, as `compgen.load` gives it."""
 
-    def __init__(self, decode: Callable[[Sequence[str]], list[dict[str, Any]]]) -> None:
+    def __init__(self, decode: Decode) -> None:
         self._decode = decode
 
     def predict(self, inputs: Iterable[str]) -> list[str]:
-        """The greedy output for each input."""
+        """The output for each input."""
         if isinstance(inputs, str):
             raise UserError("predict takes a list of inputs. For one, write predict([text])[0].")
-        rows = self._decode(list(inputs))
-        if cut := sum("hit_length_limit" in row for row in rows):
-            logger.warning("%d of %d outputs stopped at the length limit.", cut, len(rows))
-        return [row["prediction"] for row in rows]
+        return [row["prediction"] for row in self._decode(list(inputs))]
 
 
 def stored_config(folder: RunFolder) -> Config:
@@ -81,15 +105,47 @@ def stored_config(folder: RunFolder) -> Config:
     )
 
 
-def load(path: str | os.PathLike[str]) -> Parser:
+def open_decoder(
+    path: str | os.PathLike[str],
+    *,
+    constrain: bool | None = None,
+    beam: int | None = None,
+    n_best: bool = False,
+) -> Decode:
+    """Decodes as the run did, but for what is given here."""
     folder = RunFolder(path)
-    if folder.read_config()["settings"]["Run"]["method"] == "icl":
-        return Parser(in_context.load(folder))
+    record = folder.read_config()
+    own = Decoding(**record["settings"]["Decoding"])
+    beam = own.beam if beam is None else Decoding(beam=beam).beam
+    grammar = None
+    if own.constrain and constrain is not False:
+        grammar = grammars.stored(folder)
+    elif constrain:
+        bindings = [*sources.inherited_bindings(os.fspath(path)), "Decoding.constrain=True"]
+        grammar = TaskData(configure.resolve(bindings=bindings), None).grammar
+    if record["settings"]["Run"]["method"] != "icl":
+        decode = _with_weights(folder, beam, grammar, n_best)
+    elif n_best:
+        raise UserError("--n-best is for a run with weights of its own, not an in-context one.")
+    else:
+        decode = in_context.load(folder, beam, grammar)
+
+    def decode_and_warn(texts: Sequence[str]) -> list[dict[str, Any]]:
+        rows = decode(texts)
+        if cut := sum("hit_length_limit" in row for row in rows):
+            logger.warning("%d of %d outputs stopped at the length limit.", cut, len(rows))
+        return rows
+
+    return decode_and_warn
+
+
+def _with_weights(folder: RunFolder, beam: int, grammar: Grammar | None, n_best: bool) -> Decode:
     config = stored_config(folder)
     source = sources.open_run(folder)
     placed.start_devices()
     model = placed.place(config, source.architecture, inherited_prompt=source.prompt_length)
     weights = model.load(config, source)
     lengths = OutputLengths(**folder.read_config()["output_lengths"])
-    decoder = TextDecoder(model, Encoder(source.tokenizer, config.lengths), lengths)
-    return Parser(lambda texts: decoder(weights, texts, "the input"))
+    encoder = Encoder(source.tokenizer, config.lengths)
+    decoder = TextDecoder(model, encoder, lengths, beam, grammar, n_best=n_best)
+    return lambda texts: decoder(weights, texts, "the input")

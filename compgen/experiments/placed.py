@@ -13,10 +13,10 @@ from compgen.models import weights
 from compgen.models.network import PROMPT, LanguageModel, Numerics, Weights
 from compgen.models.source import Architecture, Source
 from compgen.training import hosts, mesh
-from compgen.tuning import finetune, prompt
+from compgen.tuning import finetune, lora, prompt
 
 # Method -> the names of the weights that it trains.
-TRAINABLE = {"finetune": finetune.trainable, "prompt": prompt.trainable}
+TRAINABLE = {"finetune": finetune.trainable, "prompt": prompt.trainable, "lora": lora.trainable}
 
 
 def start_devices() -> None:
@@ -55,7 +55,8 @@ class Placed:
             return weights.random_weights(self.model, self.layout, config.run.seed)
         wanted = dict(self.layout)
         new_prompt = None if source.prompt_length else wanted.pop(PROMPT, None)
-        loaded = source.load(wanted)
+        adapters = {name: wanted.pop(name) for name in lora.trainable(self.model)}
+        loaded = source.load(wanted) | weights.random_weights(self.model, adapters, config.run.seed)
         if new_prompt:
             loaded[PROMPT] = config.prompt.initial(loaded, new_prompt, config.run.seed)
         return loaded
@@ -75,9 +76,15 @@ def place(
     dtype = config.model.dtype
     if dtype == "auto":
         dtype = "float32" if devices[0].platform == "cpu" else "bfloat16"
-    numerics = Numerics(dtype, config.train.dropout)
     length = prompt_length(config, inherited_prompt)
-    model = architecture.build(numerics, length)
+
+    def build(*, remat: bool) -> LanguageModel:
+        model = architecture.build(Numerics(dtype, config.train.dropout, remat), length)
+        if config.run.method == "lora":
+            config.lora.adapt(model)
+        return model
+
+    model = build(remat=False)
     names = TRAINABLE[config.run.method](model) if config.run.method in TRAINABLE else []
     placement = mesh.place(
         config.mesh,
@@ -89,6 +96,6 @@ def place(
         memory=memory or mesh.device_memory(jax.local_devices()[0]),
     )
     if placement.remat:
-        model = architecture.build(dataclasses.replace(numerics, remat=True), length)
+        model = build(remat=True)
     frozen = weights.layout(model, placement.mesh)
     return Placed(model, placement, {name: frozen.pop(name) for name in names}, frozen)

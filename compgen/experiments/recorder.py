@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 from compgen.data.examples import fingerprint
 from compgen.errors import UserError
-from compgen.experiments import configure, identity
+from compgen.experiments import configure, grammars, identity
 from compgen.experiments.settings import Config
 from compgen.experiments.task_data import TaskData
+from compgen.forms.grammars import notation
+from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.training.checkpoints import Checkpoints
 
@@ -21,6 +23,7 @@ Status = Literal["new", "unfinished", "complete"]
 @dataclasses.dataclass(frozen=True)
 class Recorder:
     config: Config
+    data: TaskData
     folder: RunFolder
     record: Mapping[str, Any]  # config.json, as far as it is known before any work
 
@@ -45,7 +48,7 @@ class Recorder:
             "scored": {split.name: fingerprint(split.examples) for split in data.scored},
             "model": model,
         }
-        return cls(config, RunFolder(config.run.out), record)
+        return cls(config, data, RunFolder(config.run.out), record)
 
     def status(self) -> Status:
         identity.check(self.folder, self.record)
@@ -73,7 +76,7 @@ class Recorder:
         return "unfinished"
 
     def note_new_places(self) -> None:
-        """A run that keeps only a prompt must know where its base model has moved."""
+        """A run that keeps only what it tuned must know where its base model has moved."""
         stored = self.folder.read_config()
         if stored["model"] != self.record["model"]:
             self.folder.write_config({**stored, **self.record}, configure.to_gin(self.config))
@@ -85,6 +88,9 @@ class Recorder:
             logger.info("%s is complete with other steps or splits, and goes on.", folder.path)
         for name in ("results.json", "report.html"):
             (folder.path / name).unlink(missing_ok=True)
+        if grammar := self.data.grammar:
+            grammars.warn_if_narrow(grammar, self.data.parts[0].benchmark)
+            files.write_text(folder.path / grammars.FILE, notation.write(grammar))
         folder.write_config({**self.record, **more}, configure.to_gin(self.config))
 
     def finish(self, found: Mapping[str, Any]) -> None:

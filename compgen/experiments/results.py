@@ -12,6 +12,8 @@ from compgen.data.examples import fingerprint
 from compgen.experiments.placed import Placed
 from compgen.experiments.settings import Config
 from compgen.experiments.task_data import TaskData
+from compgen.models.network import Numerics
+from compgen.models.source import Architecture
 from compgen.models.weights import Layout
 from compgen.training.checkpoints import Progress
 
@@ -20,6 +22,11 @@ _PACKAGES = ("compgen", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "t
 
 def count(layout: Layout) -> int:
     return sum(math.prod(array.shape) for array in layout.values())
+
+
+def parameters(architecture: Architecture) -> int:
+    """With no soft prompt and no adapters."""
+    return sum(map(math.prod, architecture.build(Numerics()).shapes().values()))
 
 
 def training_summary(config: Config, progress: Progress) -> dict[str, Any]:

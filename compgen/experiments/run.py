@@ -9,7 +9,16 @@ from typing import Any
 
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.experiments import context, evaluation, fitting, identity, placed, results, sources
+from compgen.experiments import (
+    augmentation,
+    context,
+    evaluation,
+    fitting,
+    identity,
+    placed,
+    results,
+    sources,
+)
 from compgen.experiments.encoding import Encoder, OutputLengths
 from compgen.experiments.in_context import InContext
 from compgen.experiments.parser import TextDecoder
@@ -56,6 +65,11 @@ def run(config: Config) -> dict[str, Any]:
 def _prepare(config: Config) -> "Experiment | InContext":
     if not config.run.out:
         raise UserError("No run folder is named. Give one with --out.")
+    if config.csl.samples and config.run.method not in placed.TRAINABLE:
+        raise UserError(
+            "Csl.samples is for the methods that train. To prompt with samples, run on the folder "
+            "that `cgen augment` writes."
+        )
     return InContext(config) if config.run.method == "icl" else Experiment(config)
 
 
@@ -83,7 +97,8 @@ class Experiment:
 
     def execute(self) -> None:
         config, data, folder = self.config, self.data, self.folder
-        corpus = self.encoder.corpus(data) if self.trains else None
+        sampled = augmentation.of_run(config.csl, data, folder) if config.csl.samples else ()
+        corpus = self.encoder.corpus(data, sampled) if self.trains else None
         lengths = self._output_lengths(corpus)
         model = placed.place(
             config,
@@ -96,7 +111,7 @@ class Experiment:
         for split in (*data.scored, *data.validation):
             inputs = self.encoder.inputs([example.input for example in split.examples], split.name)
             context.check(model.model, inputs, None, split.name)
-        decoder = TextDecoder(model, self.encoder, lengths)
+        decoder = TextDecoder(model, self.encoder, lengths, config.decoding.beam, data.grammar)
         hosts.on_leader(functools.partial(self._begin, lengths))
 
         signals = Signals()
@@ -126,8 +141,7 @@ class Experiment:
             "retriever": None,
             "oracle": False,
             "seed": config.run.seed,
-            "parameters": results.count(model.layout)
-            - model.model.prompt_length * model.model.width,
+            "parameters": results.parameters(self.source.architecture),
             "trainable_parameters": results.count(model.trainable),
             "train": results.training_summary(config, progress) if progress else None,
             "splits": splits,

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from compgen.csl.settings import Csl
 from compgen.errors import UserError, at_least, unknown
 from compgen.experiments.values import Plugin
 from compgen.icl.endpoint import Endpoint
@@ -15,6 +16,7 @@ from compgen.training.hooks import Validation
 from compgen.training.loop import Saving
 from compgen.training.mesh import Mesh
 from compgen.training.optimizers import Optimizer
+from compgen.tuning.lora import Lora
 from compgen.tuning.prompt import Prompt
 
 
@@ -24,7 +26,7 @@ class Run:
 
     task: str = ""
     model: str = "t5-small"
-    method: Literal["finetune", "prompt", "icl", "none"] = "finetune"
+    method: Literal["finetune", "prompt", "lora", "icl", "none"] = "finetune"
     seed: int = 0
     out: str = ""
 
@@ -110,6 +112,20 @@ class Lengths:
 
 
 @dataclasses.dataclass(frozen=True)
+class Decoding:
+    """`grammar` is a file, and implies `constrain`. With none, the training targets give one."""
+
+    constrain: bool = False
+    grammar: str | None = None
+    beam: int = 1
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "beam")
+        if self.grammar:
+            object.__setattr__(self, "constrain", True)
+
+
+@dataclasses.dataclass(frozen=True)
 class Evaluation:
     """What is decoded and scored at the end.
 
@@ -136,10 +152,13 @@ class Config:
     train: Train
     optimizer: Optimizer
     prompt: Prompt
+    lora: Lora
+    csl: Csl
     icl: Icl
     endpoint: Endpoint
     lengths: Lengths
     validation: Validation
+    decoding: Decoding
     evaluation: Evaluation
     saving: Saving
     mesh: Mesh

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jax.sharding import Mesh
+
 from compgen.errors import UserError, unknown
 from compgen.experiments.configure import short_names
 from compgen.experiments.settings import ARCHITECTURES, Config
@@ -16,13 +18,14 @@ from compgen.icl.endpoint import is_endpoint
 from compgen.models import t5x
 from compgen.models.decoder import Decoder
 from compgen.models.huggingface import hub, reading
-from compgen.models.network import PROMPT, Weights
+from compgen.models.network import PROMPT, Numerics, Weights
 from compgen.models.source import Architecture, Source
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer
-from compgen.models.weights import Layout
+from compgen.models.weights import Layout, layout
 from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.training.checkpoints import Checkpoints
+from compgen.tuning import lora
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +119,10 @@ def describe(config: Config, source: Source, prompt_length: int) -> dict[str, An
 
 
 def open_run(folder: RunFolder) -> Source:
-    """A run's selected checkpoint, over the frozen weights that it was trained on."""
+    """A run's selected checkpoint, over the frozen weights that it was trained on.
+
+    LoRA's products are added to those, so whatever uses the run sees a plain model.
+    """
     record = folder.read_config()
     model, method = record["model"], record["settings"]["Run"]["method"]
     if method == "icl":
@@ -126,7 +132,7 @@ def open_run(folder: RunFolder) -> Source:
         )
     tokenizer = Tokenizer.from_record(files.read_json(folder.path / reading.OWN_TOKENIZER))
     base = None if method == "finetune" else _open_base(folder, model, record)
-    if method not in ("finetune", "prompt") and base:
+    if method == "none" and base:
         return dataclasses.replace(base, tokenizer=tokenizer)
 
     checkpoints = Checkpoints(folder.checkpoints)
@@ -141,12 +147,32 @@ def open_run(folder: RunFolder) -> Source:
     def load(wanted: Layout) -> Weights:
         if base is None or base.load is None:
             return checkpoints.read_weights(step, wanted)
+        if method == "lora":
+            merged = base.load(wanted)
+            settings, adapters = read_lora(folder, next(iter(wanted.values())).sharding.mesh)
+            settings.merge(merged, adapters)
+            return merged
         frozen = base.load({name: array for name, array in wanted.items() if name != PROMPT})
         return frozen | checkpoints.read_weights(step, {PROMPT: wanted[PROMPT]})
 
-    architecture: Architecture = ARCHITECTURES[model["kind"]](**model["architecture"])
     digest = hashlib.sha256(json.dumps([record["identity"], step], sort_keys=True).encode())
-    return Source(architecture, tokenizer, load, digest.hexdigest(), model["prompt_length"])
+    return Source(_architecture(model), tokenizer, load, digest.hexdigest(), model["prompt_length"])
+
+
+def _architecture(model: Mapping[str, Any]) -> Architecture:
+    return ARCHITECTURES[model["kind"]](**model["architecture"])
+
+
+def read_lora(folder: RunFolder, mesh: Mesh) -> tuple[lora.Lora, Weights]:
+    """The settings and the selected matrices of a LoRA run that `open_run` has opened."""
+    record, checkpoints = folder.read_config(), Checkpoints(folder.checkpoints)
+    settings = lora.Lora(**record["settings"]["Lora"])
+    model = _architecture(record["model"]).build(Numerics())
+    settings.adapt(model)
+    whole, progress = layout(model, mesh), checkpoints.last()
+    assert progress
+    wanted = {name: whole[name] for name in lora.trainable(model)}
+    return settings, checkpoints.read_weights(progress.selected_step, wanted)
 
 
 def _open_base(folder: RunFolder, model: Mapping[str, Any], record: Mapping[str, Any]) -> Source:

@@ -11,7 +11,9 @@ from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
 from compgen.data.examples import Example, fingerprint
 from compgen.data.sampling import sample
 from compgen.errors import UserError, unknown
+from compgen.experiments import grammars
 from compgen.experiments.settings import Config
+from compgen.forms.grammars.grammar import Grammar
 from compgen.metrics import custom
 from compgen.models.tokenizer import Tokenizer
 
@@ -71,6 +73,21 @@ class TaskData:
             "training data": [[fingerprint(self.training(p)), p.rate] for p in self.parts],
             "validation data": [fingerprint(split.examples) for split in self.validation],
         }
+
+    @functools.cached_property
+    def grammar(self) -> Grammar | None:
+        """What decoding is held to, if anything."""
+        settings, first = self._config.decoding, self.parts[0].benchmark
+        if settings.grammar:
+            return grammars.from_file(settings.grammar, first)
+        if not settings.constrain:
+            return None
+        if not all("train" in part.benchmark.splits for part in self.parts):
+            raise UserError(
+                f"{self.name} has no training targets to infer a grammar from. Name a file in "
+                "Decoding.grammar."
+            )
+        return grammars.from_training([(p.benchmark, self.training(p)) for p in self.parts])
 
     def checksums(self) -> dict[str, str]:
         return {name: sha for p in self.parts for name, sha in p.benchmark.checksums().items()}
@@ -141,7 +158,7 @@ class TaskData:
 
     def _validation(self) -> list[Split]:
         settings = self._config.validation
-        if self._config.run.method not in ("finetune", "prompt") or settings.every == 0:
+        if self._config.run.method in ("icl", "none") or settings.every == 0:
             return []
         if settings.split == "validation":
             wanted = [(p, "validation") for p in self.parts if "validation" in p.benchmark.splits]

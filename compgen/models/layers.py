@@ -45,9 +45,21 @@ class Linear(nnx.Module):
         self.biased = bias
         if bias:
             self.bias = parameter((outputs,), (None,))
+        self.lora_scale = 0.0
+
+    def adapt(self, rank: int, scale: float) -> None:
+        """Adds LoRA's two matrices, whose product starts at zero."""
+        (inputs, outputs), axes = self.kernel.get_value().shape, self.kernel.axes
+        self.lora_down = parameter((inputs, rank), (axes[0], None), std=(3 * inputs) ** -0.5)
+        self.lora_up = parameter((rank, outputs), (None, axes[1]))
+        self.lora_scale = scale
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        flat = x.reshape(-1, x.shape[-1]) @ self.kernel[...].astype(x.dtype)
+        rows = x.reshape(-1, x.shape[-1])
+        flat = rows @ self.kernel[...].astype(x.dtype)
+        if self.lora_scale:
+            thin = self.lora_scale * (rows @ self.lora_down[...].astype(x.dtype))
+            flat += thin @ self.lora_up[...].astype(x.dtype)
         if self.biased:
             flat += self.bias[...].astype(x.dtype)
         return flat.reshape(*x.shape[:-1], -1)

@@ -18,7 +18,7 @@ from compgen.records.folder import RunFolder
 from compgen.report import names
 
 # Sections of the settings that only one method reads.
-_READ_BY = {"Prompt": "prompt", "Icl": "icl", "Endpoint": "icl"}
+_READ_BY = {"Prompt": "prompt", "Lora": "lora", "Icl": "icl", "Endpoint": "icl"}
 
 
 class Item(NamedTuple):

@@ -25,7 +25,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(header):
         table.add_column(
@@ -45,7 +45,7 @@ def _with_interval(summary: Summary, key: str) -> str:
 def _print_breakdown(title: str, cells: Mapping[str, Summary], key: str) -> None:
     rows = [[name, f"{cell['n']:,}", _with_interval(cell, key)] for name, cell in cells.items()]
     if rows:
-        _print_table([title, "n", names.score(key)], rows)
+        print_table([title, "n", names.score(key)], rows)
 
 
 def _print_analysis(split: str, summary: Summary) -> None:
@@ -60,7 +60,7 @@ def _print_analysis(split: str, summary: Summary) -> None:
     }
     _print_breakdown(f"{split}, by recursion", depths, key)
     if shares := summary.get("share_of_errors"):
-        _print_table(
+        print_table(
             [f"{split}, {names.count(summary['errors'], 'error')}", "% of all", "% of errors"],
             [
                 [names.ERRORS[kind][0], _with_interval(summary, kind), f"{shares[kind]:.1f}"]
@@ -81,7 +81,7 @@ def _print_analysis(split: str, summary: Summary) -> None:
             )
             if f"gold_{what}" in summary
         ]
-        _print_table([f"{split}, mean", "predicted", "gold", "training"], rows)
+        print_table([f"{split}, mean", "predicted", "gold", "training"], rows)
 
 
 def print_scores(splits: Mapping[str, Summary]) -> None:
@@ -100,7 +100,7 @@ def print_scores(splits: Mapping[str, Summary]) -> None:
                 rows.append([split, size, name, f"{summary[key]:.1f}"])
         for key, value in summary.get("seqio_metrics", {}).items():
             rows.append([split, size, f"{key} (the task's own)", f"{value:.4g}"])
-    _print_table(["split", "n", "metric", "score [95% interval]"], rows)
+    print_table(["split", "n", "metric", "score [95% interval]"], rows)
     for split, summary in splits.items():
         if cut := summary.get("hit_length_limit"):
             print(f"{printable(split)}: {names.count(cut, 'output')} hit the length limit.")

@@ -1,1 +1,1 @@
-"""What is trainable: everything, or a prompt."""
+"""What is trainable: everything, a prompt, or LoRA's matrices."""

@@ -4,10 +4,11 @@ import jax
 import numpy as np
 import pytest
 
-from compgen.decoding.greedy import Greedy
+from compgen.decoding.search import Search
+from compgen.models.huggingface.writing import write_model
 from compgen.models.network import Numerics
 from compgen.training import packing
-from tests import tiny
+from tests import tiny, tiny_decoder
 
 MODEL = dataclasses.replace(tiny.SHAPE, tied_embeddings=False).build(Numerics())
 INPUTS = [np.random.default_rng(n).integers(3, 128, 2 + 5 * n, np.int32) for n in range(9)]
@@ -44,13 +45,46 @@ def expected(weights):
 @pytest.mark.parametrize(("usual_length", "max_tokens"), [(LIMIT, 4096), (4, 300)])
 def test_outputs_do_not_depend_on_batches_or_room(weights, expected, usual_length, max_tokens):
     assert len({len(tokens) for tokens in expected}) > 2
-    greedy = Greedy(
+    greedy = Search(
         MODEL, tiny.one_device(), stop_ids=STOPS, usual_length=usual_length, max_tokens=max_tokens
     )
     counts = []
-    outputs = greedy(weights, INPUTS, LIMIT, counts.append)
+    outputs = [best for (best,) in greedy(weights, INPUTS, LIMIT, counts.append)]
     assert [output.tokens.tolist() for output in outputs] == expected
     assert [output.finished for output in outputs] == [tokens[-1] in STOPS for tokens in expected]
     assert {output.finished for output in outputs} == {True, False}
     assert sum(counts) == len(INPUTS)
     assert greedy(weights, [], LIMIT) == []
+
+
+@pytest.mark.parametrize("family", ["t5", "llama"])
+def test_beam_search_finds_what_transformers_does(family, weights, tmp_path):
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    if family == "t5":
+        model, tokenizer, auto = MODEL, tiny.tokenizer(), transformers.AutoModelForSeq2SeqLM
+    else:
+        model, tokenizer = tiny_decoder.LLAMA.build(Numerics()), tiny_decoder.tokenizer()
+        weights, auto = tiny_decoder.random_weights(model), transformers.AutoModelForCausalLM
+    write_model(tmp_path, model.shape, weights, tokenizer, characters="", max_new_tokens=64)
+    theirs = auto.from_pretrained(tmp_path)
+    stops = tuple(range(1, model.vocab_size, 4))
+    search = Search(
+        model, tiny.one_device(), stop_ids=stops, usual_length=4, max_tokens=4096, beam=4, best=4
+    )
+    for inputs, outputs in zip(INPUTS[:5], search(weights, INPUTS[:5], 64), strict=True):
+        expected = theirs.generate(
+            torch.tensor(inputs[None]).long(),
+            attention_mask=torch.ones(1, len(inputs)),
+            num_beams=4,
+            num_return_sequences=4,
+            length_penalty=0.0,
+            eos_token_id=list(stops),
+            return_dict_in_generate=True,
+            output_scores=True,
+        )
+        start = 1 if family == "t5" else len(inputs)
+        for output, row in zip(outputs, expected.sequences[:, start:], strict=True):
+            assert output.finished
+            assert output.tokens.tolist() == row[: len(output.tokens)].tolist()
+        scores = [output.log_probability for output in outputs]
+        assert scores == pytest.approx(expected.sequences_scores.tolist(), abs=1e-3)

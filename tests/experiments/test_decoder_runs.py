@@ -80,7 +80,7 @@ def test_prompt_tuning_lowers_the_loss_and_loads_in_peft(model, tiny_task, tmp_p
 _SHARDED = """
 import json, sys
 import jax, numpy as np
-from compgen.decoding.greedy import Greedy
+from compgen.decoding.search import Search
 from compgen.models import weights
 from compgen.models.axes import MESH_AXES
 from compgen.models.network import Numerics
@@ -102,8 +102,9 @@ for shape in (tiny_decoder.LLAMA, tiny_decoder.PALM):
         }
         with jax.set_mesh(mesh):
             loss = jax.jit(lambda w: model.bind(w).loss(batch, None)[0])(values)
-        greedy = Greedy(model, mesh, stop_ids=[0], usual_length=8, max_tokens=4096)
-        found.append([float(loss), [o.tokens.tolist() for o in greedy(values, rows, 8)]])
+        beam = 1 if shape is tiny_decoder.LLAMA else 2
+        search = Search(model, mesh, stop_ids=[0], usual_length=8, max_tokens=4096, beam=beam)
+        found.append([float(loss), [o.tokens.tolist() for (o,) in search(values, rows, 8)]])
 print(json.dumps(found))
 """
 

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from compgen.records.folder import RunFolder
-from tests import fake_gcs, processes
+from tests import fake_gcs, processes, tiny_decoder
 
 STEPS = 40
 
@@ -111,6 +111,21 @@ def test_a_run_folder_in_a_bucket(command, alone, tmp_path):
     assert {path.name for path in folder.checkpoints.iterdir()} == {
         path.name for path in alone.checkpoints.iterdir()
     }
+
+
+def test_in_context_decoding_within_a_grammar(cgen, tiny_task, tmp_path):
+    command = [
+        "run", tiny_task, "--method", "icl", "--model", tiny_decoder.write(tmp_path / "model"),
+        "--constrain", "--gin.Icl.tokens=100", "--gin.Evaluation.max_output_tokens=16",
+        "--gin.Evaluation.splits=test",
+    ]  # fmt: skip
+    assert cgen(*command, "--out", tmp_path / "one").status == 0
+    arguments = [*command, "--out", tmp_path / "two", "--gin.Mesh.fsdp=2", "--gin.Mesh.tensor=2"]
+    with cluster(arguments, tmp_path) as hosts:
+        expect(hosts, tmp_path, 0)
+    one, two = (RunFolder(tmp_path / name).read_predictions("test") for name in ("one", "two"))
+    assert two == one
+    assert len({row["prediction"] for row in one}) > 1
 
 
 def test_a_host_that_waits_alone_gives_up(command, tmp_path):

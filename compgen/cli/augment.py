@@ -1,0 +1,63 @@
+"""Add recombined examples to a task's training set, with CSL (Qiu et al., 2022).
+
+The folder that it writes is a TASK for every other command, and holds the induced grammar.
+"""
+
+import argparse
+import json
+import logging
+import shlex
+from pathlib import Path
+
+from compgen.cli import gin_flags
+from compgen.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+GIN_FLAGS = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("task", help="a name from `cgen tasks`, or a folder")
+    add("--out", metavar="DIR", required=True, help="the task folder to write")
+    add("--samples", type=int, metavar="N", help="100,000 by default")
+    add("--seed", type=int, metavar="N")
+    add("--limit", type=int, metavar="N", help="score CSL itself on a sample of each split")
+    add("--json", action="store_true", help="print the report as JSON")
+    gin_flags.add_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    import dataclasses
+
+    from compgen.experiments.augmentation import RULES, write_task
+    from compgen.report.terminal import print_table
+
+    out = Path(args.out).expanduser()
+    if "://" in args.out or out.is_file() or any(out.glob("[!.]*")):
+        raise UserError(f"--out must be a new or empty local folder, unlike {args.out}.")
+    if args.samples is not None and args.samples < 1:
+        raise UserError(f"--samples must be at least 1, and is {args.samples}.")
+    flags = {
+        "Run.task": args.task,
+        "Csl.samples": args.samples,
+        "Csl.seed": args.seed,
+        "Evaluation.limit": args.limit,
+    }
+    config = gin_flags.configure(args, flags)
+    csl = dataclasses.replace(config.csl, samples=config.csl.samples or 100_000)
+    report = write_task(dataclasses.replace(config, csl=csl), out)
+    if args.json:
+        print(json.dumps(report))
+    else:
+        print(f"{report['rules']:,} rules, {report['seeds']:,} of them seeds, in {out / RULES}")
+        print(f"{report['samples']:,} samples, with {report['new_samples']:,} distinct new pairs")
+        keys = ("coverage", "derivable", "exact_match")
+        rows = [
+            [split, f"{found['n']:,}", *(f"{found[key]:.1f}" for key in keys)]
+            for split, found in report["splits"].items()
+        ]
+        print_table(["CSL alone", "n", "input parses", "gold derivable", "exact match"], rows)
+    task = shlex.quote(str(out) if out.is_absolute() else f"./{out}")
+    logger.info("To train on it: cgen run %s --steps 750 --out RUN", task)

@@ -1,0 +1,174 @@
+"""Beam search of one batch, and any search within a grammar. The host leads it, step by step.
+
+An output's score is its log-probability under the model, with no length penalty. A grammar only
+removes candidates. Every host sees the same candidates, and so makes the same choices.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
+
+from compgen.decoding.constraint import Constraint, Matcher
+from compgen.decoding.outputs import Found, Output
+from compgen.models.axes import replicated, rows_sharding
+from compgen.models.network import LanguageModel, Weights
+
+
+class _Hypothesis(NamedTuple):
+    tokens: tuple[int, ...]
+    score: float
+    parent: int  # Its place in the last step's beam.
+    matcher: Matcher | None
+
+
+@dataclasses.dataclass
+class _Row:
+    live: list[_Hypothesis]  # Like `finished`, the best first.
+    finished: list[Output] = dataclasses.field(default_factory=list)
+
+
+class Beam:
+    def __init__(
+        self,
+        model: LanguageModel,
+        mesh: Mesh,
+        stop_ids: Sequence[int],
+        *,
+        width: int,
+        best: int,
+        constraint: Constraint | None,
+    ) -> None:
+        self._stop_ids = frozenset(stop_ids)
+        self._width = width
+        self._best = best
+        self._constraint = constraint
+        self._sharding = rows_sharding(mesh)
+        self._prefill = jax.jit(functools.partial(_prefill, model, width), static_argnames="room")
+        self._step = jax.jit(functools.partial(_step, model, width), donate_argnames="cache")
+        # Twice the width, so that those that end here leave enough that go on.
+        count = 1 if width == 1 else min(2 * width, model.vocab_size)
+        self._top = jax.jit(functools.partial(_top, count), out_shardings=replicated(mesh))
+
+    def __call__(
+        self,
+        weights: Weights,
+        inputs: jax.Array,
+        lengths: jax.Array,
+        *,
+        rows: int,
+        steps: int,
+        room: int,
+    ) -> list[Found]:
+        """For each of the first `rows`; the others are padding."""
+        constraint, shape = self._constraint, (len(inputs), self._width)
+        beams = [
+            _Row([_Hypothesis((), 0.0, 0, constraint.start() if constraint else None)])
+            for _ in range(rows)
+        ]
+        cache, token = self._prefill(weights, inputs, lengths, room=room)
+        parents = np.zeros(shape, np.int32)
+        for index in range(steps):
+            cache, logits = self._step(weights, cache, self._place(parents), token, np.int32(index))
+            live = {
+                row * self._width + place: hypothesis
+                for row, beam in enumerate(beams)
+                for place, hypothesis in enumerate(beam.live)
+            }
+            mask = None
+            if constraint:  # While the devices work on the step.
+                matchers = {number: hypothesis.matcher for number, hypothesis in live.items()}
+                mask = self._place(constraint.mask(matchers, parents.size))
+            scores, ids = (np.asarray(a).reshape(*shape, -1) for a in self._top(logits, mask))
+            parents, tokens = np.zeros((2, *shape), np.int32)
+            for row, beam in enumerate(beams):
+                self._advance(beam, scores[row].tolist(), ids[row].tolist())
+                for place, hypothesis in enumerate(beam.live):
+                    parents[row, place] = hypothesis.parent
+                    tokens[row, place] = hypothesis.tokens[-1]
+            if not any(beam.live for beam in beams):
+                break
+            token = self._place(tokens.ravel())
+        return [Found(beam.finished or [_cut(beam.live)], not beam.live) for beam in beams]
+
+    def _advance(self, beam: _Row, scores: list[list[float]], ids: list[list[int]]) -> None:
+        candidates = [
+            (hypothesis.score + score, place, token)
+            for place, hypothesis in enumerate(beam.live)
+            for score, token in zip(scores[place], ids[place], strict=True)
+            if score > -np.inf
+        ]
+        candidates.sort(key=lambda candidate: -candidate[0])
+        live: list[_Hypothesis] = []
+        for score, place, token in candidates:
+            if len(live) == self._width:
+                break
+            tokens, matcher = (*beam.live[place].tokens, token), beam.live[place].matcher
+            if token not in self._stop_ids:
+                matcher = Constraint.after(matcher, token, copy=self._width > 1)
+                live.append(_Hypothesis(tokens, score, place, matcher))
+            elif score >= candidates[: self._width][-1][0]:
+                beam.finished.append(Output(np.array(tokens, np.int32), True, score))
+        beam.finished.sort(key=lambda output: -(output.log_probability or 0))
+        del beam.finished[self._best :]
+        # A score only falls, so nothing that is behind now can catch up.
+        bar = beam.finished[-1].log_probability if len(beam.finished) == self._best else None
+        beam.live = live if live and (bar is None or live[0].score > bar) else []
+
+    def _place(self, array: np.ndarray) -> jax.Array:
+        return jax.make_array_from_callback(array.shape, self._sharding, array.__getitem__)
+
+
+def _cut(live: Sequence[_Hypothesis]) -> Output:
+    """With nothing live either, the logits were not finite."""
+    tokens, score = live[0][:2] if live else ((), None)
+    return Output(np.array(tokens, np.int32), False, score)
+
+
+def _prefill(
+    model: LanguageModel,
+    width: int,
+    weights: Weights,
+    inputs: Int[Array, "batch length"],
+    lengths: Int[Array, " batch"],
+    room: int,
+) -> tuple[Any, Int[Array, " batch*width"]]:
+    start = model.bind(weights).prefill(inputs, lengths, room)
+    return jax.tree.map(lambda x: jnp.repeat(x, width, axis=0) if x.ndim else x, start)
+
+
+def _step(
+    model: LanguageModel,
+    width: int,
+    weights: Weights,
+    cache: Any,
+    parents: Int[Array, "batch width"],
+    token: Int[Array, " batch*width"],
+    index: Int[Array, ""],
+) -> tuple[Any, Float[Array, "batch*width vocab"]]:
+    def follow(x: jax.Array) -> jax.Array:
+        beams = x.reshape(*parents.shape, *x.shape[1:])
+        return jax.vmap(lambda beam, places: beam[places])(beams, parents).reshape(x.shape)
+
+    if width > 1:  # The rest of a cache is the same for the whole of a beam.
+        cache = cache._replace(past=jax.tree.map(follow, cache.past))
+    return model.bind(weights).step(cache, token, index)
+
+
+def _top(
+    count: int, logits: Float[Array, "rows vocab"], mask: Int[Array, "rows words"] | None
+) -> tuple[Float[Array, "rows count"], Int[Array, "rows count"]]:
+    """Token t is allowed by bit t % 32 of word t // 32."""
+    logits = logits.astype(jnp.float32)
+    total = jax.nn.logsumexp(logits, axis=-1, keepdims=True)
+    if mask is not None:
+        bits = (mask[..., None] >> jnp.arange(32)) & 1
+        logits = jnp.where(bits.reshape(len(mask), -1)[:, : logits.shape[1]], logits, -jnp.inf)
+    best, ids = jax.lax.top_k(logits, count)
+    return best - total, ids

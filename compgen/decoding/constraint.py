@@ -1,0 +1,179 @@
+"""Which tokens keep an output within a grammar. The engine is llguidance.
+
+It matches bytes, and knows nothing of our tokens' rules: that `a(` is two and `ab` one. So it is
+shown each model token with a mark after every sign. A word then needs a space or a mark before
+it, and a sign needs neither. A token that ends an output ends with a second mark.
+"""
+
+import re
+import string
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from compgen.errors import RunFailed, UserError
+from compgen.forms.grammars import symbols
+from compgen.forms.grammars.grammar import ROOT, Grammar
+from compgen.models import escapes
+from compgen.models.tokenizer import Tokenizer
+from compgen.models.vocabulary import token_bytes
+
+Matcher = Any  # llguidance's state, after some tokens.
+
+_MARK, _END = "\x01", "\x02"
+_NEVER = b"\xff<unused>"  # How llguidance spells a token that no text has.
+
+
+class Constraint:
+    def __init__(
+        self, grammar: Grammar, tokenizer: Tokenizer, stop_ids: Sequence[int], vocab_size: int
+    ) -> None:
+        import llguidance
+
+        vocabulary = _Vocabulary(tokenizer, stop_ids, vocab_size, grammar.signs)
+        self._words = -(-len(vocabulary.tokens) // 32)
+        engine = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), slices=[])
+        lark = llguidance.LLMatcher.grammar_from_lark(_lark(grammar, tokenizer))
+        limits = llguidance.LLParserLimits(initial_lexer_fuel=100_000_000, step_lexer_fuel=10**7)
+        self._start = llguidance.LLMatcher(engine, lark, log_level=0, limits=limits)
+        if not self._start.consume_token(vocabulary.opening):
+            raise UserError(f"llguidance can't use this grammar: {self._start.get_error()[:300]}")
+        self.mask({0: self._start}, 1)  # So that the copies start warm.
+
+    def start(self) -> Matcher:
+        return self._start.deep_copy()
+
+    @staticmethod
+    def after(matcher: Matcher | None, token: int, *, copy: bool) -> Matcher | None:
+        """With no `copy`, `matcher` itself moves on."""
+        if matcher is not None:
+            matcher = matcher.deep_copy() if copy else matcher
+            matcher.consume_token(token)
+        return matcher
+
+    def mask(self, matchers: Mapping[int, Matcher], rows: int) -> np.ndarray:
+        """[rows, words], with a bit for each token. A row with no matcher allows none."""
+        from llguidance.numpy import fill_next_token_bitmask
+
+        mask = np.zeros((rows, self._words), np.int32)
+        for row, matcher in matchers.items():
+            fill_next_token_bitmask(matcher, mask, row)
+            if matcher.is_error():
+                raise RunFailed(f"Constrained decoding failed: {matcher.get_error()[:300]}")
+        return mask
+
+
+class _Vocabulary:
+    """What llguidance asks of a tokenizer. Two tokens are added after the model's own."""
+
+    bos_token_id = None
+
+    def __init__(self, tokenizer: Tokenizer, stops: Sequence[int], size: int, signs: str) -> None:
+        ends = set(stops)
+        self.tokens = []
+        for number, text in enumerate(token_bytes(tokenizer, size)):
+            if number in ends:
+                text = (text or b"").partition(b"\n")[0]
+            if text is None or re.search(b"[\x01\x02\xff]", text):
+                self.tokens.append(_NEVER)
+            else:
+                marked = _marked(text.decode("utf-8", "surrogateescape"), signs)
+                marked += _END * (number in ends)
+                self.tokens.append(marked.encode("utf-8", "surrogateescape") or _NEVER)
+        self.opening, self.eos_token_id = size, size + 1
+        self.tokens += [_MARK.encode(), _NEVER]
+
+    def __call__(self, text: bytes) -> list[int]:
+        """Only forcing tokens would need this, and any spelling of a text is allowed."""
+        return []
+
+
+def _marked(text: str, signs: str) -> str:
+    return "".join(c + _MARK * symbols.touches(c, signs) for c in text)
+
+
+def _exactly(text: str) -> str:
+    return "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+
+
+def _lark(grammar: Grammar, tokenizer: Tokenizer) -> str:
+    """The terminals that are a nonterminal's whole right side share a lexeme, which is faster."""
+    names = {name: f"n{number}" for number, name in enumerate(grammar.nonterminals)}
+    lexicon = _Lexicon(grammar, tokenizer)
+    lexemes: dict[str, str] = {}
+
+    def lexeme(*terminals: str) -> str:
+        return lexemes.setdefault("|".join(map(lexicon.regex, terminals)), f"T{len(lexemes)}")
+
+    rights: dict[str, list[str]] = {name: [] for name in names}
+    alone: dict[str, list[str]] = {}
+    for left, right in grammar.productions:
+        if len(right) == 1 and right[0] not in names:
+            alone.setdefault(left, []).append(right[0])
+        else:
+            rights[left].append(" ".join(names.get(symbol) or lexeme(symbol) for symbol in right))
+    for left, terminals in alone.items():
+        rights[left].append(lexeme(*terminals))
+    return "\n".join(
+        [
+            '%llguidance {"no_forcing": true}',
+            f"start: {names[ROOT]} /{lexicon.gap}{_exactly(_END)}/",
+            *(f"{names[left]}: {' | '.join(choices)}" for left, choices in rights.items()),
+            *(f"{name}: /{regex}/" for regex, name in lexemes.items()),
+        ]
+    )
+
+
+class _Lexicon:
+    """Terminals as regular expressions over marked and escaped text, each with the gap before."""
+
+    def __init__(self, grammar: Grammar, tokenizer: Tokenizer) -> None:
+        self._signs, self._tokenizer = grammar.signs, tokenizer
+        self._mark = mark = _exactly(_MARK)
+        space = rf"[ \t\r\n]{{1,{1 if tokenizer.escapes else grammar.spaces}}}"
+        self.gap = f"{mark}?({space})?"
+        self._break = f"({mark}({space})?|{space})"
+
+    def regex(self, terminal: str) -> str:
+        if terminal in symbols.CLASSES:
+            return (self.gap if terminal == symbols.STRING else self._break) + self._class(terminal)
+        token = symbols.token_of(terminal)
+        text = _marked(self._tokenizer.escape(token), self._signs)
+        if symbols.touches(token, self._signs):  # Its last mark is the next token's gap.
+            return self.gap + _exactly(text.removesuffix(_MARK))
+        return self._break + _exactly(text)
+
+    def _class(self, name: str) -> str:
+        """The patterns of `symbols.CLASSES`, with each character as the model writes it."""
+        one, other = self._one_of, self._any_but
+        if name == symbols.STRING:
+            quote, backslash = one('"'), one("\\")
+            inner = other('"\\')
+            closing = quote.replace(self._mark, "")
+            return f"{quote}({inner}|{backslash}{other('')})*{closing}"
+        if name == symbols.QUOTED:
+            quote = one("'")
+            inner, edge = (other("'\"()[]{}", spaces=spaces) for spaces in (True, False))
+            return f"{quote}({edge}({inner}*{edge})?)?{quote}"
+        if name == symbols.WORD:
+            return other(self._signs.replace("'", ""), spaces=False) + "+"
+        digit, sign, point = one(string.digits), one("+-"), one(".")
+        if name == symbols.INTEGER:
+            return f"{digit}+"
+        decimal = f"({digit}+{point}?{digit}*|{point}{digit}+)"
+        return f"{sign}?{decimal}({one('eE')}{sign}?{digit}+)?{one('L')}?"
+
+    def _one_of(self, characters: Iterable[str]) -> str:
+        spelt = (_marked(self._tokenizer.escape(c), self._signs) for c in characters)
+        return f"({'|'.join(map(_exactly, spelt))})"
+
+    def _any_but(self, characters: str, *, spaces: bool = True) -> str:
+        barred = _exactly(characters + _MARK + _END) + ("" if spaces else r"\s")
+        if not self._tokenizer.escapes:
+            return f"([^{barred}]{self._mark}?)"
+        marker = _exactly(escapes.MARKER)
+        lacking = [c for c in map(chr, range(33, 127)) if self._tokenizer.lacks(c)]
+        escaped = self._one_of(c for c in (escapes.MARKER, *lacking) if c not in characters)
+        by_code_point = f"{marker}(a[1-9a-f]|[b-f][0-9a-f]|[1-9a-f][0-9a-f]{{2,4}})»"  # Past ASCII.
+        return f"([^{barred}{marker}]{self._mark}?|{escaped}|{by_code_point})"

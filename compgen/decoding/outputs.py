@@ -1,0 +1,20 @@
+"""What a search finds."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    tokens: np.ndarray  # With the token that ended it, if one did.
+    finished: bool
+    log_probability: float | None = None  # Plain greedy search does not compute it.
+
+
+class Found(NamedTuple):
+    """For one input."""
+
+    outputs: list[Output]  # The best first.
+    settled: bool  # Whether more steps would have changed nothing.

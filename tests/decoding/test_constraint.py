@@ -1,0 +1,78 @@
+"""The engine's masks, against the grammar's own parser."""
+
+import random
+
+import numpy as np
+import pytest
+
+from compgen.decoding.constraint import Constraint
+from compgen.forms.catalog import FORMALISMS
+from compgen.forms.grammars.inference import infer
+from compgen.models.huggingface import reading
+from tests import tiny, tiny_decoder
+from tests.programs import PROGRAMS, generate
+
+
+@pytest.fixture(scope="module", params=["tiny", "bytes", "t5-small", "smollm2"])
+def tokenizer(request, hub_model):
+    hub = {"t5-small": "google-t5/t5-small", "smollm2": "HuggingFaceTB/SmolLM2-135M"}
+    if request.param in hub:
+        return reading.open_tokenizer(str(hub_model(hub[request.param])))
+    return tiny.tokenizer() if request.param == "tiny" else tiny_decoder.tokenizer()
+
+
+def allowed(constraint, matcher):
+    return np.unpackbits(constraint.mask({0: matcher}, 1)[0].view(np.uint8), bitorder="little")
+
+
+def takes(constraint, tokens):
+    matcher = constraint.start()
+    for token in tokens:
+        if not allowed(constraint, matcher)[token]:
+            return False
+        Constraint.after(matcher, int(token), copy=False)
+    return True
+
+
+@pytest.mark.parametrize("name", FORMALISMS)
+def test_it_allows_the_grammars_strings_and_no_others(tokenizer, name):
+    grammar, generator = infer(PROGRAMS[name], FORMALISMS[name]), random.Random(0)
+    constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size + 3)
+    valid = [*PROGRAMS[name], *filter(None, (generate(grammar, generator) for _ in range(20)))]
+    for program in valid:
+        assert takes(constraint, tokenizer.encode_targets([program])[0]), program
+        for _ in range(5):  # Without a character, be it only a space.
+            at = generator.randrange(len(program))
+            damaged = " ".join((program[:at] + program[at + 1 :]).split())
+            if takes(constraint, tokenizer.encode_targets([damaged])[0]):
+                assert grammar.accepts(damaged), damaged
+
+
+@pytest.mark.parametrize("name", FORMALISMS)
+def test_any_walk_through_the_masks_ends_well_formed(tokenizer, name):
+    grammar, generator = infer(PROGRAMS[name], FORMALISMS[name]), np.random.default_rng(0)
+    stops = getattr(tokenizer, "line_ends", tokenizer.stop_ids)
+    constraint = Constraint(grammar, tokenizer, stops, tokenizer.size)
+    closing = [tokenizer.backend.token_to_id(piece) for piece in "\"')]}"]
+    ended = 0
+    for _ in range(25):
+        matcher, tokens = constraint.start(), []
+        while len(tokens) < 150 and not (tokens and tokens[-1] in stops):
+            mask = allowed(constraint, matcher)[: tokenizer.size]
+            choices = [t for t in (*stops, *closing) if t is not None and mask[t]]
+            free = not choices or generator.random() < 0.5
+            tokens.append(int(generator.choice(np.flatnonzero(mask) if free else choices)))
+            Constraint.after(matcher, tokens[-1], copy=False)
+        if tokens[-1] in stops:
+            ended += 1
+            text = tokenizer.decode(tokens).partition("\n")[0]
+            assert grammar.accepts(text), text
+            assert FORMALISMS[name].parse(text) is not None, text
+    assert ended >= 5
+
+
+def test_tight_and_spaced_spellings_are_both_allowed(tokenizer):
+    grammar = infer(["f ( a , f ( a , b ) )"], FORMALISMS["calls"])
+    constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
+    spellings = tokenizer.encode_targets(["f(a,b)", "f (f(a, a) ,b )", "f(ab)", "f(a,b))"])
+    assert [takes(constraint, tokens) for tokens in spellings] == [True, True, False, False]
