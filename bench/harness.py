@@ -30,9 +30,15 @@ def peer_python() -> str:
 
 
 def race(
-    workers: Mapping[str, tuple[str, str]], job: Mapping[str, Any], rounds: int = 3
+    workers: Mapping[str, tuple[str, str]],
+    job: Mapping[str, Any],
+    rounds: int = 3,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """`workers` maps names to (interpreter, module). Gives each one's median time, and more."""
+    """`workers` maps names to (interpreter, module). Gives each one's median time, and more.
+
+    `options` add to the job of the worker that they name.
+    """
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
     with contextlib.ExitStack() as stack:
         processes = {}
@@ -45,7 +51,7 @@ def race(
                 cwd=ROOT,
                 env=os.environ | _ALLOCATOR,
             )
-            _ask(stack.enter_context(process), job)
+            _ask(stack.enter_context(process), {**job, **(options or {}).get(name, {})})
         for _ in range(rounds):
             for name, process in processes.items():
                 rows[name].append(_ask(process, None))
