@@ -117,13 +117,15 @@ def open_decoder(
     record = folder.read_config()
     own = Decoding(**record["settings"]["Decoding"])
     beam = own.beam if beam is None else Decoding(beam=beam).beam
+    has_weights = record["settings"]["Run"]["method"] != "icl"
     grammar = None
     if own.constrain and constrain is not False:
         grammar = grammars.stored(folder)
     elif constrain:
         bindings = [*sources.inherited_bindings(os.fspath(path)), "Decoding.constrain=True"]
-        grammar = TaskData(configure.resolve(bindings=bindings), None).grammar
-    if record["settings"]["Run"]["method"] != "icl":
+        tokenizer = sources.run_tokenizer(folder) if has_weights else None
+        grammar = TaskData(configure.resolve(bindings=bindings), tokenizer).grammar
+    if has_weights:
         decode = _with_weights(folder, beam, grammar, n_best)
     elif n_best:
         raise UserError("--n-best is for a run with weights of its own, not an in-context one.")

@@ -130,7 +130,7 @@ def open_run(folder: RunFolder) -> Source:
             f"{folder.path} is an in-context run, with no weights of its own: it prompts "
             f"{model['base']}. `cgen predict` takes it, and `cgen run` scores its other splits."
         )
-    tokenizer = Tokenizer.from_record(files.read_json(folder.path / reading.OWN_TOKENIZER))
+    tokenizer = run_tokenizer(folder)
     base = None if method == "finetune" else _open_base(folder, model, record)
     if method == "none" and base:
         return dataclasses.replace(base, tokenizer=tokenizer)
@@ -157,6 +157,10 @@ def open_run(folder: RunFolder) -> Source:
 
     digest = hashlib.sha256(json.dumps([record["identity"], step], sort_keys=True).encode())
     return Source(_architecture(model), tokenizer, load, digest.hexdigest(), model["prompt_length"])
+
+
+def run_tokenizer(folder: RunFolder) -> Tokenizer:
+    return Tokenizer.from_record(files.read_json(folder.path / reading.OWN_TOKENIZER))
 
 
 def _architecture(model: Mapping[str, Any]) -> Architecture:
