@@ -71,6 +71,12 @@ def save(name: str, results: Mapping[str, Any]) -> None:
     (ROOT / "bench" / "results" / f"{name}.json").write_text(text + "\n")
 
 
+def saved(name: str) -> dict[str, Any]:
+    path = ROOT / "bench" / "results" / f"{name}.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    return {key: value for key, value in results.items() if key != "machine"}
+
+
 def _ask(process: "subprocess.Popen[str]", message: object) -> Any:
     assert process.stdin and process.stdout
     print(json.dumps(message), file=process.stdin, flush=True)

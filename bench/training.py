@@ -92,9 +92,11 @@ def peak_of_a_run() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=CASES, help="one case, whose results are not saved")
+    parser.add_argument(
+        "--only", choices=CASES, help="one case; the saved results of the others stay"
+    )
     args = parser.parse_args()
-    results: dict[str, Any] = {}
+    results: dict[str, Any] = harness.saved("training") if args.only else {}
     for case in [args.only] if args.only else CASES:
         job = make_job(*CASES[case])
         workers = {
@@ -115,7 +117,7 @@ def main() -> None:
     if not args.only:
         results["peak_gb_of_a_run"] = peak = peak_of_a_run()
         print(f"A whole fine-tuning run peaks at {peak} GB.")
-        harness.save("training", results)
+    harness.save("training", results)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,17 @@ def test_loose_keeps_symbols_and_arities_and_tight_also_types():
         assert not loose.accepts(wrong)
 
 
+def test_the_tight_grammar_tells_verbs_from_nouns(real_data):
+    cogs = compgen.benchmark("cogs")
+    grammar = infer((e.target for e in cogs.examples("train")), cogs.formalism, tight=True)
+    targets = [example.target for example in sample(cogs.examples("gen_validation"), 300)]
+    unknown = [target for target in targets if not _known(grammar, target)]  # Such as `monastery`.
+    assert [target for target in targets if not grammar.accepts(target)] == unknown
+    assert len(unknown) < 10
+    for wrong in ("eat ( agent = * sleep )", "cake ( agent = Emma )", "say ( ccomp = Emma )"):
+        assert not grammar.accepts(wrong)
+
+
 def test_a_malformed_training_target_is_allowed_as_it_stands(caplog):
     grammar = infer(["answer ( city )", "answer ( river ) )"], FUNQL)
     assert grammar.accepts("answer(river))")

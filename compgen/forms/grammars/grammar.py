@@ -8,6 +8,7 @@ from typing import NamedTuple
 from compgen.forms.grammars.symbols import USUAL_SIGNS, is_nonterminal, readings, scan
 
 ROOT = "##ROOT"
+MOST_SPACES = 1000
 
 
 class Production(NamedTuple):

@@ -8,14 +8,13 @@ from compgen.forms.calls import CALLS, Calls
 from compgen.forms.cogs import Cogs
 from compgen.forms.cogs_original import CogsOriginal
 from compgen.forms.formalism import Formalism
-from compgen.forms.grammars import applications
+from compgen.forms.grammars import applications, roles
 from compgen.forms.grammars.applications import Style, Symbols
-from compgen.forms.grammars.grammar import ROOT, Grammar, Production, finishing
+from compgen.forms.grammars.grammar import MOST_SPACES, ROOT, Grammar, Production, finishing
 from compgen.forms.grammars.symbols import USUAL_SIGNS, WORD, readings, scan, terminals
 from compgen.forms.lists import SExpressions, Top
 from compgen.forms.reversible import Reversible
 from compgen.forms.sparql import Sparql
-from compgen.forms.tree import Tree
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +71,7 @@ def infer(targets: Iterable[str], formalism: Formalism, *, tight: bool = False) 
         style = _style(formalism, exact, general)
         found = applications.productions(list(parsed.values()), style, tight=tight)
     elif isinstance(formalism, Cogs):
-        found = _cogs(parsed.values(), exact)
+        found = roles.productions(list(parsed.values()), exact, tight=tight)
     elif isinstance(formalism, CogsOriginal):
         found = _cogs_original(parsed, general)
     elif isinstance(formalism, Sparql):
@@ -82,7 +81,7 @@ def infer(targets: Iterable[str], formalism: Formalism, *, tight: bool = False) 
     productions = finishing({*found, *(Production(ROOT, general(text)) for text in odd)})
     productions.sort(key=lambda production: (production.left != ROOT, production))
     spaces = max((len(run) for text in texts for run in re.findall(r"\s\s+", text)), default=1)
-    return Grammar(tuple(productions), signs, spaces)
+    return Grammar(tuple(productions), signs, min(spaces, MOST_SPACES))
 
 
 Spelling = Callable[[str], Symbols]
@@ -117,23 +116,6 @@ def _rules(*lines: str) -> Iterator[Production]:
     for line in lines:
         left, *right = line.split()
         yield Production(left, tuple(right))
-
-
-def _cogs(trees: Iterable[Tree], exact: Spelling) -> Iterator[Production]:
-    """Nouns and verbs are one type: COGS shows some words only on their own."""
-    yield from _rules(
-        "##ROOT ##TERM", "##TERM ##LABEL", "##TERM ##LABEL ( ##ROLES )", "##LABEL ##NAME",
-        "##LABEL * ##NAME", "##ROLES ##ROLE", "##ROLES ##ROLE , ##ROLES", "##ROLE ##KEY = ##TERM",
-    )  # fmt: skip
-    words = list(trees)
-    for word in words:  # Grows.
-        yield Production("##NAME", exact(word.label.removeprefix("* ")))
-        for role in word.children:
-            words += role.children
-            *key, last = exact(role.label)
-            yield Production("##KEY", (*key, "##PREPOSITION" if key else last))
-            if key:
-                yield Production("##PREPOSITION", (last,))
 
 
 def _cogs_original(texts: Iterable[str], general: Spelling) -> Iterator[Production]:

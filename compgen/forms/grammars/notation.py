@@ -3,7 +3,7 @@
 import re
 
 from compgen.errors import UserError, unknown
-from compgen.forms.grammars.grammar import ROOT, Grammar, Production, finishing
+from compgen.forms.grammars.grammar import MOST_SPACES, ROOT, Grammar, Production, finishing
 from compgen.forms.grammars.symbols import NONTERMINAL, USUAL_SIGNS, is_nonterminal, scan
 
 FORMAT = 1
@@ -40,12 +40,12 @@ def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
             signs = "".join(value.split())
             if wrong := re.search(r"[\w#<>\\]", signs):
                 raise UserError(f"{where}: {wrong[0]!r} can't be a sign.")
-        elif word == "%spaces" and value.isdecimal() and 0 < int(value) <= 1000:
+        elif word == "%spaces" and value.isdecimal() and 0 < int(value) <= MOST_SPACES:
             spaces = int(value)
         elif line and not line.startswith("#"):
             raise UserError(
                 f"{where}: expected `NAME => symbols`, %format, %signs, or %spaces with a number "
-                f"from 1 to 1000, and found {line[:60]!r}."
+                f"from 1 to {MOST_SPACES}, and found {line[:60]!r}."
             )
 
     defined = [left for _, left, _ in rights]
