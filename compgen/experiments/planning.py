@@ -74,7 +74,9 @@ def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
     return list(topologies.get_topology_desc(name, "tpu", **options).devices)
 
 
-def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
+def lay_out(
+    work: Workload, devices: Sequence[Any], memory: int
+) -> tuple[dict[str, Any], placed.Placed, Step]:
     """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
     config, corpus = work.config, work.corpus
     model = placed.place(
@@ -85,7 +87,6 @@ def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
     # Backward costs as much as forward for the activations, and again for trainable matrices.
     passes = 2 + (not model.frozen) + model.placement.remat
     row_flops = model.model.forward_flops(feed.shape.lengths)
-    state = _bytes((model.layout, step.optimizer_layout))
     found: dict[str, Any] = {
         "parameters": sum(array.size for array in model.layout.values()),
         "mesh": dict(mesh.shape),
@@ -98,6 +99,13 @@ def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
         "large_replicated": _large_replicated(model) if mesh.size > mesh.shape["data"] else [],
         "bytes_available": memory,
     }
+    return found, model, step
+
+
+def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
+    """That layout, and whether the compiled step fits."""
+    found, model, step = lay_out(work, devices, memory)
+    state = _bytes((model.layout, step.optimizer_layout))
     needed = state + _bytes(model.trainable)
     compiled = needed <= memory  # Past that, there is no need to ask the compiler.
     if compiled:
