@@ -33,7 +33,9 @@ def _row(run: Path) -> dict[str, Any]:
         row["selected_step"] = results["train"]["selected_step"]
     for name in {"plain", CONSTRAINED.get(run.name, "plain")} - {run.name}:
         paired = compare(run.with_name(name), run)["splits"]["test"]
+        other = RunFolder(run.with_name(name)).read_results()["splits"]["test"]
         row[f"against {name}"] = {
+            "exact_match": other["exact_match"],
             **{key: paired[key] for key in ("difference", "difference_ci", "p_value")},
             **{key: len(paired[key]) for key in ("fixed", "broken")},
         }
@@ -43,11 +45,15 @@ def _row(run: Path) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a folder for the runs")
-    out = parser.parse_args().out
-    rows: dict[str, dict[str, Any]] = {task: {} for task in TASKS}
-    for name, flags in TRAINED.items():
-        for task in TASKS:
-            _cgen("run", task, *BUDGET, *flags, "--out", out / task / name)
+    parser.add_argument(
+        "--only", choices=TRAINED, help="one lever, beside a plain run; the other saved rows stay"
+    )
+    args = parser.parse_args()
+    out, rows = args.out, {task: harness.saved("levers").get(task, {}) for task in TASKS}
+    for task in TASKS:
+        for name in [args.only] if args.only else TRAINED:
+            for run in dict.fromkeys(["plain", name]):
+                _cgen("run", task, *BUDGET, *TRAINED[run], "--out", out / task / run)
             rows[task][name] = _row(out / task / name)
             for held in (held for held, free in CONSTRAINED.items() if free == name):
                 _cgen("eval", out / task / name, "--constrain", "--out", out / task / held)
