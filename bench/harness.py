@@ -65,8 +65,20 @@ def race(
     }
 
 
+def report(rows: Mapping[str, dict[str, Any]], examples: int) -> None:
+    """Adds each system's speed, and its time as a multiple of compgen's, and prints them."""
+    for name, row in rows.items():
+        row["examples_per_second"] = speed = round(examples / row["seconds"], 2)
+        row["ratio"] = ratio = round(row["seconds"] / rows["compgen"]["seconds"], 2)
+        print(f"  {name:24}{speed:8.1f} examples/s  {ratio:.2f}x the time  {row['rounds']} s")
+
+
+def cgen(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "compgen", *map(str, arguments)], check=True)
+
+
 def save(name: str, results: Mapping[str, Any]) -> None:
-    machine = {"cores": os.cpu_count(), "architecture": platform.machine()}
+    machine = {"cores": os.cpu_count(), "processor": _processor()}
     text = json.dumps({"machine": machine, **results}, indent=2)
     (ROOT / "bench" / "results" / f"{name}.json").write_text(text + "\n")
 
@@ -75,6 +87,13 @@ def saved(name: str) -> dict[str, Any]:
     path = ROOT / "bench" / "results" / f"{name}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     return {key: value for key, value in results.items() if key != "machine"}
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
 
 
 def _ask(process: "subprocess.Popen[str]", message: object) -> Any:

@@ -4,8 +4,6 @@ A constrained row decodes the weights of the row before it, and trains nothing.
 """
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +15,6 @@ TASKS = ("geoquery_tmcd1", "geoquery_length", "geoquery_template1")
 BUDGET = ("--model", "t5-small", "--steps", "750")  # 12,000 examples
 TRAINED = {"plain": (), "csl": ("--gin.Csl.samples=100000",), "lora": ("--method", "lora")}
 CONSTRAINED = {"constrained": "plain", "csl_constrained": "csl"}
-
-
-def _cgen(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "compgen", *map(str, arguments)], check=True)
 
 
 def _row(run: Path) -> dict[str, Any]:
@@ -53,10 +47,10 @@ def main() -> None:
     for task in TASKS:
         for name in [args.only] if args.only else TRAINED:
             for run in dict.fromkeys(["plain", name]):
-                _cgen("run", task, *BUDGET, *TRAINED[run], "--out", out / task / run)
+                harness.cgen("run", task, *BUDGET, *TRAINED[run], "--out", out / task / run)
             rows[task][name] = _row(out / task / name)
             for held in (held for held, free in CONSTRAINED.items() if free == name):
-                _cgen("eval", out / task / name, "--constrain", "--out", out / task / held)
+                harness.cgen("eval", out / task / name, "--constrain", "--out", out / task / held)
                 rows[task][held] = _row(out / task / held)
             harness.save("levers", rows)
 

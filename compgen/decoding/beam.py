@@ -1,4 +1,4 @@
-"""Beam search of one batch, and any search within a grammar. The host leads it, step by step.
+"""Beam search, a batch at a time. The host leads it, step by step.
 
 An output's score is its log-probability under the model, with no length penalty. A grammar only
 removes candidates. Every host sees the same candidates, and so makes the same choices.
@@ -6,7 +6,7 @@ removes candidates. Every host sees the same candidates, and so makes the same c
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +16,9 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
 from compgen.decoding.constraint import Constraint, Matcher
+from compgen.decoding.logits import top
 from compgen.decoding.outputs import Found, Output
-from compgen.models.axes import replicated, rows_sharding
+from compgen.models.axes import batch_shards, from_host, replicated, rows_sharding
 from compgen.models.network import LanguageModel, Weights
 
 
@@ -49,32 +50,52 @@ class Beam:
         self._width = width
         self._best = best
         self._constraint = constraint
-        self._sharding = rows_sharding(mesh)
+        self._opening, self._shards = model.opening, batch_shards(mesh)
+        self._place = functools.partial(from_host, sharding=rows_sharding(mesh))
         self._prefill = jax.jit(functools.partial(_prefill, model, width), static_argnames="room")
-        self._step = jax.jit(functools.partial(_step, model, width), donate_argnames="cache")
+        self._step = jax.jit(functools.partial(_step, model), donate_argnames="cache")
         # Twice the width, so that those that end here leave enough that go on.
-        count = 1 if width == 1 else min(2 * width, model.vocab_size)
-        self._top = jax.jit(functools.partial(_top, count), out_shardings=replicated(mesh))
+        count = min(2 * width, model.vocab_size)
+        self._top = jax.jit(functools.partial(top, count), out_shardings=replicated(mesh))
 
     def __call__(
         self,
         weights: Weights,
-        inputs: jax.Array,
-        lengths: jax.Array,
+        inputs: Mapping[int, np.ndarray],
         *,
         rows: int,
+        length: int,
+        steps: int,
+        room: int,
+    ) -> Iterator[dict[int, Found]]:
+        """What each batch finds. A shard takes `rows` inputs of up to `length`."""
+        numbers, size = list(inputs), rows * self._shards
+        for start in range(0, len(numbers), size):
+            batch = numbers[start : start + size]
+            found = self._batch(weights, [inputs[n] for n in batch], (size, length), steps, room)
+            yield dict(zip(batch, found, strict=True))
+
+    def _batch(
+        self,
+        weights: Weights,
+        inputs: Sequence[np.ndarray],
+        padded: tuple[int, int],
         steps: int,
         room: int,
     ) -> list[Found]:
-        """For each of the first `rows`; the others are padding."""
-        constraint, shape = self._constraint, (len(inputs), self._width)
+        constraint, shape = self._constraint, (padded[0], self._width)
         beams = [
             _Row([_Hypothesis((), 0.0, 0, constraint.start() if constraint else None)])
-            for _ in range(rows)
+            for _ in inputs
         ]
-        cache, token = self._prefill(weights, inputs, lengths, room=room)
-        parents = np.zeros(shape, np.int32)
+        read, lengths = np.zeros(padded, np.int32), np.zeros(padded[0], np.int32)
+        parents, tokens = np.zeros((2, *shape), np.int32)
+        for row, values in enumerate(inputs):
+            read[row, : len(values)], lengths[row] = values, len(values)
+            tokens[row] = self._opening(values)
+        cache = self._prefill(weights, self._place(read), self._place(lengths), room=room)
         for index in range(steps):
+            token = self._place(tokens.ravel())
             cache, logits = self._step(weights, cache, self._place(parents), token, np.int32(index))
             live = {
                 row * self._width + place: hypothesis
@@ -94,7 +115,6 @@ class Beam:
                     tokens[row, place] = hypothesis.tokens[-1]
             if not any(beam.live for beam in beams):
                 break
-            token = self._place(tokens.ravel())
         return [Found(beam.finished or [_cut(beam.live)], not beam.live) for beam in beams]
 
     def _advance(self, beam: _Row, scores: list[list[float]], ids: list[list[int]]) -> None:
@@ -111,7 +131,7 @@ class Beam:
                 break
             tokens, matcher = (*beam.live[place].tokens, token), beam.live[place].matcher
             if token not in self._stop_ids:
-                matcher = Constraint.after(matcher, token, copy=self._width > 1)
+                matcher = Constraint.after(matcher, token)
                 live.append(_Hypothesis(tokens, score, place, matcher))
             elif score >= candidates[: self._width][-1][0]:
                 beam.finished.append(Output(np.array(tokens, np.int32), True, score))
@@ -120,9 +140,6 @@ class Beam:
         # A score only falls, so nothing that is behind now can catch up.
         bar = beam.finished[-1].log_probability if len(beam.finished) == self._best else None
         beam.live = live if live and (bar is None or live[0].score > bar) else []
-
-    def _place(self, array: np.ndarray) -> jax.Array:
-        return jax.make_array_from_callback(array.shape, self._sharding, array.__getitem__)
 
 
 def _cut(live: Sequence[_Hypothesis]) -> Output:
@@ -138,14 +155,13 @@ def _prefill(
     inputs: Int[Array, "batch length"],
     lengths: Int[Array, " batch"],
     room: int,
-) -> tuple[Any, Int[Array, " batch*width"]]:
-    start = model.bind(weights).prefill(inputs, lengths, room)
-    return jax.tree.map(lambda x: jnp.repeat(x, width, axis=0) if x.ndim else x, start)
+) -> Any:
+    cache = model.bind(weights).prefill(inputs, lengths, room)
+    return jax.tree.map(lambda x: jnp.repeat(x, width, axis=0), cache)
 
 
 def _step(
     model: LanguageModel,
-    width: int,
     weights: Weights,
     cache: Any,
     parents: Int[Array, "batch width"],
@@ -156,19 +172,7 @@ def _step(
         beams = x.reshape(*parents.shape, *x.shape[1:])
         return jax.vmap(lambda beam, places: beam[places])(beams, parents).reshape(x.shape)
 
-    if width > 1:  # The rest of a cache is the same for the whole of a beam.
-        cache = cache._replace(past=jax.tree.map(follow, cache.past))
-    return model.bind(weights).step(cache, token, index)
-
-
-def _top(
-    count: int, logits: Float[Array, "rows vocab"], mask: Int[Array, "rows words"] | None
-) -> tuple[Float[Array, "rows count"], Int[Array, "rows count"]]:
-    """Token t is allowed by bit t % 32 of word t // 32."""
-    logits = logits.astype(jnp.float32)
-    total = jax.nn.logsumexp(logits, axis=-1, keepdims=True)
-    if mask is not None:
-        bits = (mask[..., None] >> jnp.arange(32)) & 1
-        logits = jnp.where(bits.reshape(len(mask), -1)[:, : logits.shape[1]], logits, -jnp.inf)
-    best, ids = jax.lax.top_k(logits, count)
-    return best - total, ids
+    # The rest of a cache is the same for the whole of a beam.
+    cache = cache._replace(past=jax.tree.map(follow, cache.past))
+    cache, logits = model.bind(weights).step(cache, token[:, None], jnp.full_like(token, index))
+    return cache, logits[:, 0]

@@ -45,12 +45,17 @@ class Constraint:
         return self._start.deep_copy()
 
     @staticmethod
-    def after(matcher: Matcher | None, token: int, *, copy: bool) -> Matcher | None:
-        """With no `copy`, `matcher` itself moves on."""
+    def after(matcher: Matcher | None, token: int) -> Matcher | None:
+        """A copy that has moved on."""
         if matcher is not None:
-            matcher = matcher.deep_copy() if copy else matcher
+            matcher = matcher.deep_copy()
             matcher.consume_token(token)
         return matcher
+
+    @staticmethod
+    def takes(matcher: Matcher, token: int) -> bool:
+        """Moves on if the token is allowed. It costs far less than a mask."""
+        return matcher.try_consume_tokens([token]) == 1
 
     def mask(self, matchers: Mapping[int, Matcher], rows: int) -> np.ndarray:
         """[rows, words], with a bit for each token. A row with no matcher allows none."""

@@ -1,72 +1,166 @@
-"""Greedy search of one batch, as one loop on the devices."""
+"""Greedy search, in steps that are all of one size and hold almost no padding.
 
-import functools
-from collections.abc import Sequence
+A step feeds each output under way its last token, and spends the rest of its budget on guesses at
+the tokens after that. An output keeps the model's choices up to the first wrong guess, so it is
+what one token a step would give. A finished output's row goes to a waiting input.
+"""
 
-import jax
-import jax.numpy as jnp
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Int
 
+from compgen.decoding.constraint import Constraint, Matcher
+from compgen.decoding.drafts import Ngrams
 from compgen.decoding.outputs import Found, Output
-from compgen.models.axes import replicated
+from compgen.decoding.pool import CHOICES, Pool, PoolShape, Programs
+from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
+
+_WINDOW = 8
+# A step of fewer tokens is hardly faster, since it waits for the weights.
+_FEWEST_TOKENS = {"cpu": 32}
+_FEWEST_TOKENS_ELSEWHERE = 256
+
+
+@dataclasses.dataclass
+class _Row:
+    number: int  # Of its input.
+    tokens: list[int]  # The model's opening token, and the output so far.
+    matcher: Matcher | None
+    finished: bool = False
+    failed: bool = False  # The logits were not finite.
 
 
 class Greedy:
-    def __init__(self, model: LanguageModel, mesh: Mesh, stop_ids: Sequence[int]) -> None:
-        self._stop_ids = tuple(stop_ids)
-        self._search = jax.jit(
-            functools.partial(_search, model, self._stop_ids),
-            static_argnames="room",
-            out_shardings=replicated(mesh),  # So every host sees which rows need more room.
-        )
+    def __init__(
+        self,
+        model: LanguageModel,
+        mesh: Mesh,
+        stop_ids: Sequence[int],
+        constraint: Constraint | None,
+    ) -> None:
+        self._model, self._mesh = model, mesh
+        self._stop_ids = frozenset(stop_ids)
+        self._constraint = constraint
+        self._programs = Programs(model, mesh)
 
     def __call__(
         self,
         weights: Weights,
-        inputs: jax.Array,
-        lengths: jax.Array,
+        inputs: Mapping[int, np.ndarray],
         *,
         rows: int,
+        length: int,
         steps: int,
         room: int,
-    ) -> list[Found]:
-        """For each of the first `rows`; the others are padding."""
-        tokens = np.asarray(self._search(weights, inputs, lengths, steps, room=room))
-        found = []
-        for written in tokens[:rows, :steps]:
-            ends = np.flatnonzero(np.isin(written, self._stop_ids))
-            output = Output(written[: ends[0] + 1], True) if len(ends) else Output(written, False)
-            found.append(Found([output], output.finished))
-        return found
+    ) -> Iterator[dict[int, Found]]:
+        """After each step, what it has ended. A shard takes `rows` inputs of up to `length`."""
+        pool = Pool(self._programs, weights, self._shape(rows, length, room))
+        groups = collections.deque(_groups(inputs, pool.shape))
+        shards: list[dict[int, _Row]] = [{} for _ in range(batch_shards(self._mesh))]
+        ngrams = Ngrams()
+        while groups or any(shards):
+            while groups and all(
+                len(s) + len(g) <= rows for s, g in zip(shards, groups, strict=False)
+            ):
+                taken = [groups.popleft() if groups else {} for _ in shards]
+                pool.admit(
+                    [self._seat(*pair, rows, ngrams) for pair in zip(shards, taken, strict=True)]
+                )
+            self._step(pool, shards, ngrams, steps)
+            found = {}
+            for shard in shards:
+                for seat, row in list(shard.items()):
+                    if row.finished or row.failed or len(row.tokens) > steps:
+                        output = Output(np.array(row.tokens[1:], np.int32), row.finished)
+                        found[shard.pop(seat).number] = Found([output], row.finished or row.failed)
+            yield found
+
+    def _shape(self, rows: int, length: int, room: int) -> PoolShape:
+        fewest = _FEWEST_TOKENS.get(self._mesh.devices.flat[0].platform, _FEWEST_TOKENS_ELSEWHERE)
+        budget = min(rows * _WINDOW, max(2 * rows, fewest))
+        if self._model.packs_inputs:
+            tokens = min(max(4 * fewest, length), rows * length)
+            group = min(rows, 3 * tokens // length)
+        else:
+            group = max(1, min(rows // 4, 16 * fewest // length))
+            tokens = group * length
+        return PoolShape(rows, length, room, _WINDOW, budget, group, tokens)
+
+    def _seat(
+        self, shard: dict[int, _Row], group: Mapping[int, np.ndarray], rows: int, ngrams: Ngrams
+    ) -> dict[int, np.ndarray]:
+        seated = {}
+        free = [seat for seat in range(rows) if seat not in shard]
+        for seat, (number, tokens) in zip(free, group.items(), strict=False):
+            matcher = self._constraint.start() if self._constraint else None
+            shard[seat] = _Row(number, [self._model.opening(tokens)], matcher)
+            seated[seat] = tokens
+            ngrams.learn(tokens.tolist())  # Outputs copy from inputs, and from exemplars.
+        return seated
+
+    def _step(
+        self, pool: Pool, shards: Sequence[dict[int, _Row]], ngrams: Ngrams, steps: int
+    ) -> None:
+        shape = pool.shape
+        tokens = np.zeros((len(shards), shape.budget), np.int32)
+        counts, starts = np.zeros((2, len(shards), shape.rows), np.int32)
+        asked = []
+        for number, shard in enumerate(shards):
+            seats = sorted(shard)
+            outputs = [shard[seat].tokens for seat in seats]
+            most = [min(shape.window - 1, steps - len(output)) for output in outputs]
+            drafts, fed = ngrams.drafts(outputs, shape.budget - len(seats), most), []
+            for seat, output, draft in zip(seats, outputs, drafts, strict=True):
+                asked.append((shard[seat], len(output), number * shape.budget + len(fed), draft))
+                counts[number, seat], starts[number, seat] = 1 + len(draft), len(output) - 1
+                fed += [output[-1], *draft]
+            tokens[number, : len(fed)] = fed
+        best = pool.step(tokens, counts, starts).ravel().tolist()
+
+        refused = {}
+        for row, _, first, draft in asked:
+            for place, guess in enumerate([*draft, None], first):
+                if row.matcher and not Constraint.takes(row.matcher, best[place]):
+                    refused[place] = row
+                    break
+                self._write(row, best[place])
+                if row.finished or best[place] != guess:
+                    break
+        self._mend(pool, refused)
+        for row, before, _, _ in asked:
+            ngrams.learn(row.tokens, before)
+
+    def _mend(self, pool: Pool, refused: Mapping[int, _Row]) -> None:
+        """Where the grammar forbids the model's first choice, takes the best that it allows."""
+        for start in range(0, len(refused), CHOICES):
+            assert self._constraint
+            places = list(refused)[start : start + CHOICES]
+            matchers = {number: refused[place].matcher for number, place in enumerate(places)}
+            chosen = pool.choose(places, self._constraint.mask(matchers, CHOICES))
+            for place, token in zip(places, chosen, strict=True):
+                row = refused[place]
+                row.failed = token < 0
+                if not row.failed:
+                    row.matcher = Constraint.after(row.matcher, token)
+                    self._write(row, token)
+
+    def _write(self, row: _Row, token: int) -> None:
+        row.tokens.append(token)
+        row.finished = token in self._stop_ids
 
 
-def _search(
-    model: LanguageModel,
-    stop_ids: tuple[int, ...],
-    weights: Weights,
-    inputs: Int[Array, "batch length"],
-    lengths: Int[Array, " batch"],
-    steps: Int[Array, ""],
-    room: int,
-) -> Int[Array, "batch room"]:
-    """Rows of length 0 are padding. What follows a row's stop token means nothing."""
-    model = model.bind(weights)
-    cache, token = model.prefill(inputs, lengths, room)
-
-    def unfinished(carry: tuple) -> jax.Array:
-        index, _, _, done, _ = carry
-        return (index < steps) & ~done.all()
-
-    def advance(carry: tuple) -> tuple:
-        index, cache, token, done, written = carry
-        cache, logits = model.step(cache, token, index)
-        token = jnp.argmax(logits, axis=-1).astype(jnp.int32)
-        done |= jnp.isin(token, jnp.array(stop_ids))
-        return index + 1, cache, token, done, written.at[:, index].set(token)
-
-    written = jnp.full((len(inputs), room), -1, jnp.int32)
-    start = (jnp.int32(0), cache, token, lengths == 0, written)
-    return jax.lax.while_loop(unfinished, advance, start)[-1]
+def _groups(inputs: Mapping[int, np.ndarray], shape: PoolShape) -> list[dict[int, np.ndarray]]:
+    """The inputs in their order, cut into the groups that are read at once."""
+    groups: list[dict[int, np.ndarray]] = []
+    size = 0
+    for number, tokens in inputs.items():
+        size += len(tokens)
+        if not groups or len(groups[-1]) == shape.group or size > shape.group_tokens:
+            groups.append({})
+            size = len(tokens)
+        groups[-1][number] = tokens
+    return groups

@@ -10,7 +10,7 @@ import numpy as np
 class Output:
     tokens: np.ndarray  # With the token that ended it, if one did.
     finished: bool
-    log_probability: float | None = None  # Plain greedy search does not compute it.
+    log_probability: float | None = None  # Greedy search does not compute it.
 
 
 class Found(NamedTuple):

@@ -10,17 +10,17 @@ from jax.sharding import Mesh
 from compgen.decoding.beam import Beam
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.greedy import Greedy
-from compgen.decoding.outputs import Found, Output
-from compgen.models.axes import batch_shards, rows_sharding
+from compgen.decoding.outputs import Output
+from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 
 
 class Search:
-    """Decodes in batches of similar inputs, each of which stops when its last row has.
+    """Decodes the longest inputs first, since their outputs tend to be the longest too.
 
     Each step reads the whole cache, so one sized for the limit would make every output pay for
     the longest. Rows are first given the room that most outputs need. The few that fill it start
-    again with more, in smaller batches.
+    again with more.
     """
 
     def __init__(
@@ -40,12 +40,12 @@ class Search:
         self._mesh = mesh
         self._usual_length = usual_length
         self._max_tokens = max_tokens // beam
-        # Past this many, rows only wait for each other.
-        self._most_rows = max((32 if mesh.devices.flat[0].platform == "cpu" else 256) // beam, 1)
+        # Past this many, a step is no cheaper a token, and the last steps are emptier.
+        self._most_rows = max((64 if mesh.devices.flat[0].platform == "cpu" else 256) // beam, 1)
         self._search: Greedy | Beam = (
             Beam(model, mesh, stop_ids, width=beam, best=best, constraint=constraint)
-            if beam > 1 or constraint
-            else Greedy(model, mesh, stop_ids)
+            if beam > 1
+            else Greedy(model, mesh, stop_ids, constraint)
         )
 
     def __call__(
@@ -64,53 +64,33 @@ class Search:
             # Starting again is not worth it where the input costs more than the room would.
             if limit < 1.5 * room or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
                 room = _bucket(limit, 8)
-            for batch, shape in self._batches(waiting, inputs, room):
-                found = self._run(weights, [inputs[row] for row in batch], shape, room, limit)
-                before = len(outputs)
-                for row, (best, settled) in zip(batch, found, strict=True):
-                    if settled or room >= limit:
-                        outputs[row] = best
-                on_batch(len(outputs) - before)
+            for alike, rows, length in self._classes(waiting, inputs, room):
+                sizes = {"rows": rows, "length": length, "steps": min(room, limit), "room": room}
+                with jax.set_mesh(self._mesh):
+                    for found in self._search(weights, alike, **sizes):
+                        ended = {
+                            n: f.outputs for n, f in found.items() if f.settled or room >= limit
+                        }
+                        outputs |= ended
+                        if ended:
+                            on_batch(len(ended))
             waiting = [row for row in waiting if row not in outputs]
             room *= 3
         return [outputs[row] for row in range(len(inputs))]
 
-    def _batches(
+    def _classes(
         self, waiting: list[int], inputs: Sequence[np.ndarray], room: int
-    ) -> Iterator[tuple[list[int], tuple[int, int]]]:
-        """Rows, longest first, and their padded shape. Shapes are few, since each is compiled."""
-        shards = batch_shards(self._mesh)
-        # The least power of 4 that takes all.
-        most = min(4 ** math.ceil(math.log2(math.ceil(len(waiting) / shards)) / 2), self._most_rows)
-        start = 0
-        while start < len(waiting):
-            length = _bucket(len(inputs[waiting[start]]), 32)
+    ) -> Iterator[tuple[dict[int, np.ndarray], int, int]]:
+        """Inputs that share a shape, with a shard's rows and their length. Each is compiled."""
+        while waiting:
+            length = _bucket(len(inputs[waiting[0]]), 32)
+            least = length // 2 if length > 64 else 0
+            alike = {row: inputs[row] for row in waiting if len(inputs[row]) >= least}
+            share = math.ceil(len(alike) / batch_shards(self._mesh))
+            enough = 4 ** math.ceil(math.log2(share) / 2)
             fitting = 2 ** int(math.log2(max(self._max_tokens // (length + room), 1)))
-            rows = min(most, fitting) * shards
-            yield waiting[start : start + rows], (rows, length)
-            start += rows
-
-    def _run(
-        self,
-        weights: Weights,
-        inputs: Sequence[np.ndarray],
-        shape: tuple[int, int],
-        room: int,
-        limit: int,
-    ) -> list[Found]:
-        tokens = np.zeros(shape, np.int32)
-        lengths = np.zeros(shape[0], np.int32)
-        for row, values in enumerate(inputs):
-            tokens[row, : len(values)] = values
-            lengths[row] = len(values)
-        arrays = [
-            jax.make_array_from_callback(array.shape, rows_sharding(self._mesh), array.__getitem__)
-            for array in (tokens, lengths)
-        ]
-        with jax.set_mesh(self._mesh):
-            return self._search(
-                weights, *arrays, rows=len(inputs), steps=min(room, limit), room=room
-            )
+            yield alike, min(enough, fitting, self._most_rows), length
+            waiting = waiting[len(alike) :]
 
 
 def _bucket(length: int, least: int) -> int:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import jax
+import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 MESH_AXES = ("data", "fsdp", "tensor")
@@ -47,6 +48,11 @@ def batch_shards(mesh: Mesh) -> int:
 
 def rows_sharding(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(_RULES["batch"]))
+
+
+def from_host(value: np.ndarray, sharding: NamedSharding) -> jax.Array:
+    """Every host has the whole `value`, and places its own devices' parts."""
+    return jax.make_array_from_callback(value.shape, sharding, value.__getitem__)
 
 
 def replicated(mesh: Mesh) -> NamedSharding:

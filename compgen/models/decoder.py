@@ -13,10 +13,11 @@ from jaxtyping import Array, Float, Int
 from compgen.errors import UserError, at_least
 from compgen.models import layers
 from compgen.models.axes import constrain
-from compgen.models.decoder_attention import KeysAndValues, Rotation, frequencies
+from compgen.models.decoder_attention import Rotation, frequencies
 from compgen.models.decoder_layers import Layer, View, make_norm
-from compgen.models.layers import Dropout, Linear
+from compgen.models.layers import Dropout, KeysAndValues, Linear
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics, layer_caller
+from compgen.models.slots import Slots, pack
 
 # A prompt is read this many tokens at a time. Memory then does not grow with its length squared,
 # and neither the masked half of attention nor the padding after the longest row is computed.
@@ -88,11 +89,8 @@ class Decoder:
 
 
 class Cache(NamedTuple):
-    """Slots for the padded inputs, and after them for the outputs, so all rows write at one."""
-
     past: list[KeysAndValues]
     read: jax.Array  # [batch]: the input's tokens that `past` holds
-    first_output: jax.Array  # []
 
 
 class DecoderModel(LanguageModel):
@@ -140,8 +138,12 @@ class DecoderModel(LanguageModel):
         return layers.cross_entropy(self.logits(batch, key), text["labels"], scored)
 
     def prefill(
-        self, inputs: Int[Array, "batch length"], lengths: Int[Array, " batch"], outputs: int
-    ) -> tuple[Cache, Int[Array, " batch"]]:
+        self,
+        inputs: Int[Array, "batch length"],
+        lengths: Int[Array, " batch"],
+        outputs: int,
+        packed: tuple[int, int] | None = None,
+    ) -> Cache:
         """Reads all but each row's last token. That is the first step's, so no logits are made."""
         chunk = min(CHUNK, inputs.shape[1])
         inputs = jnp.pad(inputs, ((0, 0), (0, -inputs.shape[1] % chunk)))
@@ -161,24 +163,32 @@ class DecoderModel(LanguageModel):
             read_chunk,
             [(empty.swapaxes(2, 3), empty)] * self.shape.layers,
         )
-        last = jnp.take_along_axis(inputs, read[:, None], axis=1)[:, 0]
-        return Cache(past, read, jnp.int32(inputs.shape[1])), last
+        return Cache(past, read)
+
+    def opening(self, inputs: np.ndarray) -> int:
+        return int(inputs[-1])
 
     def step(
-        self, cache: Cache, token: Int[Array, " batch"], index: Int[Array, ""]
-    ) -> tuple[Cache, Float[Array, "batch vocab"]]:
-        slots, slot = jnp.arange(cache.past[0][1].shape[2]), cache.first_output + index
-        visible = (slots < cache.read[:, None]) | ((slots >= cache.first_output) & (slots <= slot))
-        x, rotation = self._embed(token[:, None], cache.read[:, None] + index)
-        x, past = self._extend(x, View(rotation, visible[:, None], slot), cache.past)
-        return cache._replace(past=past), self._project(x)[:, 0]
+        self,
+        cache: Cache,
+        tokens: Int[Array, "rows length"],
+        start: Int[Array, " batch"],
+        slots: Slots | None = None,
+    ) -> tuple[Cache, Float[Array, "rows length vocab"]]:
+        first = cache.read + start
+        positions = first[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
+        visible = jnp.arange(cache.past[0][1].shape[2]) <= positions[..., None]
+        x, rotation = self._embed(tokens, positions, slots)
+        x, past = self._extend(x, View(rotation, visible, first, slots), cache.past)
+        return cache._replace(past=past), self._project(x)
 
-    def _embed(self, tokens: jax.Array, positions: jax.Array) -> tuple[jax.Array, Rotation | None]:
+    def _embed(
+        self, tokens: jax.Array, positions: jax.Array, slots: Slots | None = None
+    ) -> tuple[jax.Array, Rotation | None]:
         x = self.embed(tokens, prompted=True)
         if self.shape.positions == "learned":
-            return x + jnp.take(self.positions[...], positions, 0, mode="clip").astype(
-                x.dtype
-            ), None
+            places = jnp.take(self.positions[...], positions, 0, mode="clip")
+            return x + pack(slots, places).astype(x.dtype), None
         angles = positions[:, None, :, None].astype(jnp.float32) * frequencies(self.shape)
         return x, Rotation(jnp.cos(angles), jnp.sin(angles))
 

@@ -7,15 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from compgen.models.layers import Dropout
+from compgen.models.layers import LENGTH_AXES, Dropout, KeysAndValues
 
 if TYPE_CHECKING:
     from compgen.models.decoder import Decoder
-
-# Keys are [batch, kv_heads, head, length], and values [batch, kv_heads, length, head]. Each then
-# lies as its product wants it, and no step of decoding has to transpose the cache.
-KeysAndValues = tuple[jax.Array, jax.Array]
-LENGTH_AXES = (3, 2)
 
 _HIDDEN = -1e30
 

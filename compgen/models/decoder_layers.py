@@ -6,15 +6,11 @@ import jax
 from flax import nnx
 from jaxtyping import Array, Float
 
+from compgen.models import layers
 from compgen.models.axes import constrain
-from compgen.models.decoder_attention import (
-    LENGTH_AXES,
-    KeysAndValues,
-    Rotation,
-    attend,
-    attend_in_blocks,
-)
-from compgen.models.layers import ACTIVATIONS, Dropout, LayerNorm, Linear, RMSNorm, split_heads
+from compgen.models.decoder_attention import Rotation, attend, attend_in_blocks
+from compgen.models.layers import ACTIVATIONS, Dropout, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.slots import Slots, pack, unpack
 
 if TYPE_CHECKING:
     from compgen.models.decoder import Decoder
@@ -24,8 +20,9 @@ class View(NamedTuple):
     """Where some tokens stand, and what they may look at."""
 
     rotation: Rotation | None
-    visible: jax.Array | None  # [batch, q, k]. None in prefill: every slot up to a token's own.
-    start: jax.Array | None = None  # The cache's slot for the first token.
+    visible: jax.Array | None  # [batch, q, k]. None in prefill: all up to a token itself.
+    start: jax.Array | None = None  # Where the first token is cached; after prefill, by row.
+    slots: Slots | None = None  # If given, the others are of the unpacked examples.
 
 
 def make_norm(shape: "Decoder") -> RMSNorm | LayerNorm:
@@ -49,22 +46,21 @@ class Attention(nnx.Module):
         self, x: jax.Array, view: View, dropout: Dropout, past: KeysAndValues | None
     ) -> tuple[jax.Array, KeysAndValues | None]:
         shape = self.shape
-        query = split_heads(self.query(x), shape.heads) * shape.head_width**-0.5
-        key = split_heads(self.key(x), shape.kv_heads)
+        query, key, value = (unpack(view.slots, f(x)) for f in (self.query, self.key, self.value))
+        query = layers.split_heads(query, shape.heads) * shape.head_width**-0.5
+        key = layers.split_heads(key, shape.kv_heads)
         if view.rotation is not None:
             query, key = view.rotation(query), view.rotation(key)
-        memory = (key.swapaxes(2, 3), split_heads(self.value(x), shape.kv_heads))
-        if past is not None and (start := view.start) is not None:
-            memory = past = jax.tree.map(
-                lambda old, new, axis: jax.lax.dynamic_update_slice_in_dim(old, new, start, axis),
-                *(past, memory, LENGTH_AXES),
-            )
+        memory = (key.swapaxes(2, 3), layers.split_heads(value, shape.kv_heads))
+        if past is not None and view.start is not None:
+            memory = past = layers.overwrite(past, memory, view.start)
         if view.visible is not None:
             mixed = attend(query, memory, view.visible, dropout)
         else:
             assert view.start is not None
             mixed = attend_in_blocks(query, memory, view.start)
-        return self.out(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)), past
+        joined = mixed.swapaxes(1, 2).reshape(len(mixed), mixed.shape[2], -1)
+        return self.out(pack(view.slots, joined)), past
 
 
 class FeedForward(nnx.Module):

@@ -14,6 +14,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from compgen.models.axes import constrain
 
+# Keys are [batch, heads, head, length], and values [batch, heads, length, head]. Each then lies as
+# its product wants it, and no step of decoding has to transpose the cache.
+KeysAndValues = tuple[jax.Array, jax.Array]
+LENGTH_AXES = (3, 2)
+
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
@@ -126,19 +131,33 @@ def split_heads(
 
 def attend(
     query: Float[Array, "batch heads q head"],
-    key: Float[Array, "batch heads k head"],
+    key: Float[Array, "batch heads head k"],
     value: Float[Array, "batch heads k head"],
     visible: Bool[Array, "#batch #q k"],
-    bias: Float[Array, "heads q k"] | None,
+    bias: Float[Array, "*batch heads q k"] | None,
     dropout: Dropout,
 ) -> Float[Array, "batch q joined"]:
     """Unscaled dot-product attention, with the softmax in float32."""
-    scores = jnp.einsum("bhqd,bhkd->bhqk", query, key, preferred_element_type=jnp.float32)
+    scores = jnp.einsum("bhqd,bhdk->bhqk", query, key, preferred_element_type=jnp.float32)
     if bias is not None:
         scores += bias
     weights = jax.nn.softmax(jnp.where(visible[:, None], scores, -1e30))
     mixed = jnp.einsum("bhqk,bhkd->bhqd", dropout(weights.astype(value.dtype)), value)
     return mixed.swapaxes(1, 2).reshape(query.shape[0], query.shape[2], -1)
+
+
+def overwrite(
+    past: KeysAndValues, new: KeysAndValues, start: Int[Array, "*batch"]
+) -> KeysAndValues:
+    """Writes `new` from `start`, which all rows share or each has its own of. It must fit."""
+
+    def write(old: jax.Array, new: jax.Array, axis: int) -> jax.Array:
+        update = jax.lax.dynamic_update_slice_in_dim
+        if start.ndim:
+            return jax.vmap(functools.partial(update, axis=axis - 1))(old, new, start)
+        return update(old, new, start, axis)
+
+    return jax.tree.map(write, past, new, LENGTH_AXES)
 
 
 def same_segment(

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from compgen.models.axes import constrain
 from compgen.models.layers import parameter
+from compgen.models.slots import Slots
 
 # Parameters by name, such as "encoder/layers/0/attention/query/kernel". This flat layout, one
 # leaf a matrix, is what optimizers and checkpoints see, so it is part of the stored format.
@@ -62,6 +63,9 @@ class LanguageModel(Network):
     and decoding treat them as any other token.
     """
 
+    # Whether `prefill` follows its argument `packed`.
+    packs_inputs: ClassVar[bool] = False
+
     def __init__(
         self, vocab_size: int, width: int, numerics: Numerics, prompt_length: int, std: float
     ) -> None:
@@ -100,18 +104,35 @@ class LanguageModel(Network):
 
     @abc.abstractmethod
     def prefill(
-        self, inputs: Int[Array, "batch length"], lengths: Int[Array, " batch"], outputs: int
-    ) -> tuple[Any, Int[Array, " batch"]]:
-        """A cache with room for `outputs` steps, and the token to feed the first one.
+        self,
+        inputs: Int[Array, "batch length"],
+        lengths: Int[Array, " batch"],
+        outputs: int,
+        packed: tuple[int, int] | None = None,
+    ) -> Any:
+        """A cache with room for `outputs` more tokens. Each of its arrays has a row an input.
 
-        `inputs` hold the prompt, and are padded on the right.
+        `inputs` hold the prompt, and are padded on the right. `packed` is (rows, length), if each
+        of so many equal parts of the batch has no more real tokens than that.
         """
 
     @abc.abstractmethod
+    def opening(self, inputs: np.ndarray) -> int:
+        """The token to feed for the first output."""
+
+    @abc.abstractmethod
     def step(
-        self, cache: Any, token: Int[Array, " batch"], index: Int[Array, ""]
-    ) -> tuple[Any, Float[Array, "batch vocab"]]:
-        """The cache after `token`, and the logits of output number `index`."""
+        self,
+        cache: Any,
+        tokens: Int[Array, "rows length"],
+        start: Int[Array, " batch"],
+        slots: Slots | None = None,
+    ) -> tuple[Any, Float[Array, "rows length vocab"]]:
+        """The cache after `tokens`, and the logits after each of them.
+
+        An example's first token is fed for its output number `start`, and whatever the cache held
+        from there on is forgotten. With no `slots`, each row is one example.
+        """
 
 
 def _call(layer: Callable[..., Any], *arguments: Any) -> Any:

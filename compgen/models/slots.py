@@ -1,6 +1,7 @@
-"""Attention an example at a time, for packed rows that hold a few long examples.
+"""Attention an example at a time, in packed rows. Every other layer sees no padding.
 
-Over a whole row, four prompted inputs cost four times the attention that they need.
+Over a whole row, four prompted inputs cost four times the attention that they need. In decoding,
+each example attends to a cache of its own.
 """
 
 from collections.abc import Mapping
@@ -24,6 +25,16 @@ class Slots(NamedTuple):
         first = jnp.maximum(lane["segments"] - 1, 0) * lane["slots"].shape[-1]
         return cls(lane["slots"], first + lane["positions"])
 
+    @classmethod
+    def of_lengths(cls, lengths: Int[Array, "rows examples"], longest: int, length: int) -> Self:
+        """For examples that lie end to end, in rows of `length`."""
+        ends, offsets = jnp.cumsum(lengths, axis=1), jnp.arange(longest)
+        starts = ends - lengths
+        sources = jnp.where(offsets < lengths[..., None], starts[..., None] + offsets, -1)
+        owners = (jnp.arange(length)[:, None] >= ends[:, None, :-1]).sum(axis=-1)
+        within = jnp.arange(length) - jnp.take_along_axis(starts, owners, axis=1)
+        return cls(sources, owners * longest + within)
+
     @property
     def visible(self) -> Bool[Array, "rows*examples 1 longest"]:
         return self.sources.reshape(-1, 1, self.sources.shape[-1]) >= 0
@@ -35,6 +46,14 @@ class Slots(NamedTuple):
 
     def pack(self, x: jax.Array) -> Float[Array, "rows length embed"]:
         return _take(x.reshape(len(self.places), -1, x.shape[-1]), self.places)
+
+
+def unpack(slots: Slots | None, x: jax.Array) -> jax.Array:
+    return slots.unpack(x) if slots else x
+
+
+def pack(slots: Slots | None, x: jax.Array) -> jax.Array:
+    return slots.pack(x) if slots else x
 
 
 def _take(x: jax.Array, indices: jax.Array) -> jax.Array:

@@ -13,13 +13,11 @@ from jaxtyping import Array, Float, Int
 
 from compgen.models import layers
 from compgen.models.axes import constrain
-from compgen.models.layers import Dropout, Linear, RMSNorm
+from compgen.models.layers import Dropout, KeysAndValues, Linear, RMSNorm
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics, layer_caller
-from compgen.models.slots import Slots
+from compgen.models.slots import Slots, pack, unpack
 
 START = 0  # The token that the decoder reads first.
-
-KeysAndValues = tuple[jax.Array, jax.Array]  # Each [batch, heads, length, head].
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,9 +57,11 @@ class Attention(nnx.Module):
         self.out = Linear(joined, shape.width, ("heads", "embed"))
         self.heads = shape.heads
 
-    def memory(self, x: jax.Array) -> KeysAndValues:
-        key, value = self.key(x), self.value(x)
-        return layers.split_heads(key, self.heads), layers.split_heads(value, self.heads)
+    def memory(self, x: jax.Array, slots: Slots | None = None) -> KeysAndValues:
+        key, value = (
+            layers.split_heads(unpack(slots, f(x)), self.heads) for f in (self.key, self.value)
+        )
+        return key.swapaxes(2, 3), value
 
     def __call__(
         self,
@@ -70,9 +70,10 @@ class Attention(nnx.Module):
         visible: jax.Array,
         bias: jax.Array | None,
         dropout: Dropout,
+        slots: Slots | None,
     ) -> jax.Array:
-        query = layers.split_heads(self.query(x), self.heads)
-        return self.out(layers.attend(query, *memory, visible, bias, dropout))
+        query = layers.split_heads(unpack(slots, self.query(x)), self.heads)
+        return self.out(pack(slots, layers.attend(query, *memory, visible, bias, dropout)))
 
 
 class FeedForward(nnx.Module):
@@ -93,9 +94,9 @@ class View(NamedTuple):
     """What the tokens of a stack may look at."""
 
     visible: jax.Array  # [batch, q, k]
-    bias: jax.Array  # [heads, q, k]
+    bias: jax.Array  # [heads, q, k]; in decoding, for each row
     inputs_visible: jax.Array | None = None  # [batch, q, inputs]; the decoder's alone
-    slots: Slots | None = None  # If given, `visible` and `bias` are of the unpacked examples.
+    slots: Slots | None = None  # If given, the others are of the unpacked examples.
 
 
 class Layer(nnx.Module):
@@ -116,25 +117,19 @@ class Layer(nnx.Module):
         encoded: jax.Array | KeysAndValues | None,
         key: jax.Array | None,
         past: KeysAndValues | None = None,
-        index: jax.Array | int = 0,
+        start: Int[Array, " batch"] | None = None,
     ) -> tuple[jax.Array, KeysAndValues | None]:
-        """When decoding, `x` is the token at `index`, and `encoded` is already projected."""
+        """When decoding, `x` holds the tokens from `start`, and `encoded` is already projected."""
         dropout = Dropout(self.dropout, key)
         normed = self.attention_norm(x)
-        normed = view.slots.unpack(normed) if view.slots else normed
-        memory = self.attention.memory(normed)
-        if past is not None:
-            memory = past = jax.tree.map(
-                lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, index, 2),
-                past,
-                memory,
-            )
-        mixed = self.attention(normed, memory, view.visible, view.bias, dropout)
-        x += dropout(view.slots.pack(mixed) if view.slots else mixed)
-        if encoded is not None and view.inputs_visible is not None:
+        memory = self.attention.memory(normed, view.slots)
+        if past is not None and start is not None:
+            memory = past = layers.overwrite(past, memory, start)
+        x += dropout(self.attention(normed, memory, view.visible, view.bias, dropout, view.slots))
+        if encoded is not None and (visible := view.inputs_visible) is not None:
             memory = encoded if isinstance(encoded, tuple) else self.cross_attention.memory(encoded)
             normed = self.cross_attention_norm(x)
-            x += dropout(self.cross_attention(normed, memory, view.inputs_visible, None, dropout))
+            x += dropout(self.cross_attention(normed, memory, visible, None, dropout, view.slots))
         x += dropout(self.mlp(self.mlp_norm(x), dropout))
         return constrain(x, "batch", None, None), past
 
@@ -165,14 +160,20 @@ class Stack(nnx.Module):
         self.numerics = numerics
         self.decoder = decoder
 
-    def bias(self, queries: Int[Array, " q"], length: int) -> Float[Array, "heads q length"]:
+    def bias(self, length: int) -> Float[Array, "heads length length"]:
         """Offsets within a packed example are offsets within its row, so all rows share this."""
         offsets = np.arange(1 - length, length)
         table = jnp.asarray(position_buckets(offsets, self.shape, bidirectional=not self.decoder))
-        buckets = table[jnp.arange(length) - queries[:, None] + length - 1]
+        buckets = table[jnp.arange(length) - jnp.arange(length)[:, None] + length - 1]
         # A product, because a gather's gradient is a slow scatter.
         one_hot = jax.nn.one_hot(buckets, self.shape.position_buckets)
         return jnp.einsum("nh,qkn->hqk", self.position_bias[...], one_hot, precision="highest")
+
+    def bias_behind(self, distances: Int[Array, "batch q k"]) -> Float[Array, "batch heads q k"]:
+        """The decoder's, for keys that lie so far before their queries."""
+        buckets = position_buckets(-np.arange(distances.shape[2]), self.shape, bidirectional=False)
+        table = self.position_bias[...][buckets].T
+        return jnp.take(table, distances, axis=1, mode="clip").swapaxes(0, 1)
 
     def __call__(
         self, x: jax.Array, view: View, encoded: jax.Array | None, dropout: Dropout
@@ -190,6 +191,8 @@ class Cache(NamedTuple):
 
 
 class T5Model(LanguageModel):
+    packs_inputs = True
+
     def __init__(self, shape: T5, numerics: Numerics, prompt_length: int) -> None:
         super().__init__(shape.vocab_size, shape.width, numerics, prompt_length, std=1.0)
         self.shape = shape
@@ -221,12 +224,14 @@ class T5Model(LanguageModel):
     def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length vocab"]:
         dropout = Dropout(self.numerics.dropout, key)
         inputs, targets = batch["inputs"], batch["targets"]
-        encoded = self._encode(inputs, dropout)
+        slots = Slots.of(inputs)
+        visible = slots.visible if slots else layers.same_segment(*[inputs["segments"]] * 2)
+        encoded = self._encode(inputs["tokens"], visible, slots, dropout)
         positions = jnp.arange(targets["tokens"].shape[1])
         view = View(
             layers.same_segment(targets["segments"], targets["segments"])
             & (positions[:, None] >= positions),
-            self.decoder.bias(positions, len(positions)),
+            self.decoder.bias(len(positions)),
             layers.same_segment(targets["segments"], inputs["segments"]),
         )
         x = self.embed(targets["tokens"], prompted=False)
@@ -238,38 +243,51 @@ class T5Model(LanguageModel):
         return layers.cross_entropy(self.logits(batch, key), targets["labels"], real)
 
     def prefill(
-        self, inputs: Int[Array, "batch length"], lengths: Int[Array, " batch"], outputs: int
-    ) -> tuple[Cache, Int[Array, " batch"]]:
-        real = jnp.arange(inputs.shape[1]) < lengths[:, None]
-        encoded = self._encode({"tokens": inputs, "segments": real}, Dropout(0, None))
-        size = (len(inputs), self.shape.heads, outputs, self.shape.head_width)
+        self,
+        inputs: Int[Array, "batch length"],
+        lengths: Int[Array, " batch"],
+        outputs: int,
+        packed: tuple[int, int] | None = None,
+    ) -> Cache:
+        batch, longest = inputs.shape
+        slots = packed and Slots.of_lengths(lengths.reshape(packed[0], -1), longest, packed[1])
+        visible = (jnp.arange(longest) < lengths[:, None])[:, None]
+        tokens = pack(slots, inputs[..., None])[..., 0]
+        encoded = self._encode(tokens, visible, slots, Dropout(0, None))
+        size = (batch, self.shape.heads, outputs, self.shape.head_width)
         empty = constrain(jnp.zeros(size, encoded.dtype), "batch", "heads", None, None)
-        cache = Cache(
-            [layer.cross_attention.memory(encoded) for layer in self.decoder.layers],
-            real[:, None],
-            [(empty, empty)] * self.shape.decoder_layers,
+        return Cache(
+            [layer.cross_attention.memory(encoded, slots) for layer in self.decoder.layers],
+            visible,
+            [(empty.swapaxes(2, 3), empty)] * self.shape.decoder_layers,
         )
-        return cache, jnp.full(len(inputs), START, jnp.int32)
+
+    def opening(self, inputs: np.ndarray) -> int:
+        return START
 
     def step(
-        self, cache: Cache, token: Int[Array, " batch"], index: Int[Array, ""]
-    ) -> tuple[Any, Float[Array, "batch vocab"]]:
-        room = cache.past[0][0].shape[2]
-        visible = (jnp.arange(room) <= index)[None, None]
-        view = View(visible, self.decoder.bias(index[None], room), cache.inputs_visible)
-        x = self.embed(token[:, None], prompted=False)
+        self,
+        cache: Cache,
+        tokens: Int[Array, "rows length"],
+        start: Int[Array, " batch"],
+        slots: Slots | None = None,
+    ) -> tuple[Any, Float[Array, "rows length vocab"]]:
+        positions = start[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
+        distances = positions[..., None] - jnp.arange(cache.past[0][1].shape[2])
+        bias = self.decoder.bias_behind(distances)
+        view = View(distances >= 0, bias, cache.inputs_visible, slots)
+        x = self.embed(tokens, prompted=False)
         past = []
         for layer, encoded, old in zip(self.decoder.layers, cache.encoded, cache.past, strict=True):
-            x, new = layer_caller(False)(layer, x, view, encoded, None, old, index)
+            x, new = layer_caller(False)(layer, x, view, encoded, None, old, start)
             past.append(new)
-        return cache._replace(past=past), self._project(self.decoder.norm(x))[:, 0]
+        return cache._replace(past=past), self._project(self.decoder.norm(x))
 
-    def _encode(self, lane: Mapping[str, jax.Array], dropout: Dropout) -> jax.Array:
-        slots = Slots.of(lane)
-        visible = slots.visible if slots else layers.same_segment(*[lane["segments"]] * 2)
-        length = visible.shape[-1]
-        view = View(visible, self.encoder.bias(jnp.arange(length), length), slots=slots)
-        return self.encoder(self.embed(lane["tokens"], prompted=True), view, None, dropout)
+    def _encode(
+        self, tokens: jax.Array, visible: jax.Array, slots: Slots | None, dropout: Dropout
+    ) -> jax.Array:
+        view = View(visible, self.encoder.bias(visible.shape[-1]), slots=slots)
+        return self.encoder(self.embed(tokens, prompted=True), view, None, dropout)
 
     def _project(self, x: jax.Array) -> jax.Array:
         if self.shape.tied_embeddings:

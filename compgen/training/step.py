@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from compgen.models.axes import MESH_AXES, replicated
+from compgen.models.axes import MESH_AXES, from_host, replicated
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
 from compgen.training.optimizers import Optimizer
@@ -141,12 +141,12 @@ class Step:
         """Advances `state`. It returns before the devices have finished."""
         total = None
         for number, batch in enumerate(batches):
-            words = _from_host(np.array([seed, state.step, number], np.uint32), self._whole)
+            words = from_host(np.array([seed, state.step, number], np.uint32), self._whole)
             if number > 1:
                 jax.block_until_ready(total)  # Or each queued micro-batch holds its gradients.
             sums = self.compiled["gradients"](state.trainable, state.frozen, batch, words)
             total = sums if total is None else self.compiled["add"](total, sums)
-        requests = _from_host(np.full(self._mesh.size, request, np.int32), self._per_device)
+        requests = from_host(np.full(self._mesh.size, request, np.int32), self._per_device)
         state.trainable, state.optimizer, report = self.compiled["update"](
             state.trainable, state.optimizer, total, words, requests
         )
@@ -156,7 +156,3 @@ class Step:
 
 def _shardings(layout: Any) -> Any:
     return jax.tree.map(lambda array: array.sharding, layout)
-
-
-def _from_host(value: np.ndarray, sharding: NamedSharding) -> jax.Array:
-    return jax.make_array_from_callback(value.shape, sharding, lambda index: value[index])

@@ -28,9 +28,10 @@ def allowed(constraint, matcher):
 def takes(constraint, tokens):
     matcher = constraint.start()
     for token in tokens:
-        if not allowed(constraint, matcher)[token]:
+        is_allowed = allowed(constraint, matcher)[token]
+        assert Constraint.takes(matcher, int(token)) == is_allowed
+        if not is_allowed:
             return False
-        Constraint.after(matcher, int(token), copy=False)
     return True
 
 
@@ -62,7 +63,9 @@ def test_any_walk_through_the_masks_ends_well_formed(tokenizer, name):
             choices = [t for t in (*stops, *closing) if t is not None and mask[t]]
             free = not choices or generator.random() < 0.5
             tokens.append(int(generator.choice(np.flatnonzero(mask) if free else choices)))
-            Constraint.after(matcher, tokens[-1], copy=False)
+            barred = int(generator.choice(np.flatnonzero(mask == 0)))
+            assert not Constraint.takes(matcher, barred)
+            matcher = Constraint.after(matcher, tokens[-1])
         if tokens[-1] in stops:
             ended += 1
             text = tokenizer.decode(tokens).partition("\n")[0]

@@ -76,7 +76,8 @@ def test_random_weights_write_programs(method, cgen, tiny_task, grammar_file, tm
 
 def test_n_best_lists(cgen, tiny_run, tmp_path):
     (tmp_path / "inputs").write_text("cat sees dog\n\nowl naps\n")
-    outcome = cgen("predict", tiny_run, tmp_path / "inputs", "--n-best", 3, "--constrain")
+    wide = ("--beam", 12)  # Spellings of one text take up places.
+    outcome = cgen("predict", tiny_run, tmp_path / "inputs", "--n-best", 3, "--constrain", *wide)
     first, blank, last = map(json.loads, outcome.out.splitlines())
     assert blank == []
     assert [best[0]["prediction"] for best in (first, last)] == [

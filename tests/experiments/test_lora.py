@@ -1,7 +1,7 @@
 import dataclasses
-from pathlib import Path
 
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 
 import compgen
@@ -33,11 +33,9 @@ def test_it_learns_and_keeps_only_the_thin_matrices(swapped, tiny_run):
     assert results["parameters"] == RunFolder(tiny_run).read_results()["parameters"]
     # Three attentions of four 32 x 32 matrices, and two feed-forward layers of two 32 x 64.
     assert results["trainable_parameters"] == 4 * (12 * (32 + 32) + 4 * (32 + 64))
-
-    def stored(folder):
-        return sum(p.stat().st_size for p in Path(folder.checkpoints).glob("*/weights/**/d/*"))
-
-    assert stored(swapped) < stored(RunFolder(tiny_run)) / 3
+    stored = ocp.PyTreeCheckpointer().restore(swapped.checkpoints / "step_300" / "weights")
+    assert {name.rpartition("/")[2] for name in stored} == {"lora_down", "lora_up"}
+    assert sum(array.size for array in stored.values()) == results["trainable_parameters"]
     merged = compgen.load(swapped.path).predict([row["input"] for row in rows])
     assert merged == [row["prediction"] for row in rows]
 

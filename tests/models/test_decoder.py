@@ -66,16 +66,12 @@ def test_cached_steps_give_the_logits_of_a_whole_pass(shape):
     @jax.jit
     def stepwise(weights):
         bound = model.bind(weights)
-        cache, token = bound.prefill(rows, lengths, steps)
-        following = np.stack([rows[range(4), lengths + index] for index in range(steps)])
+        fed = np.stack([rows[range(4), lengths + index - 1, None] for index in range(steps)])
+        starts = np.tile(np.arange(steps)[:, None], 4)
+        cache = bound.prefill(rows, lengths, steps)
+        return jax.lax.scan(lambda cache, given: bound.step(cache, *given), cache, (fed, starts))[1]
 
-        def step(carry, given):
-            cache, logits = bound.step(*carry, given[0])
-            return (cache, given[1]), logits
-
-        return jax.lax.scan(step, (cache, token), (np.arange(steps), following))[1]
-
-    found = np.asarray(stepwise(weights))
+    found = np.asarray(stepwise(weights))[:, :, 0]
     for row, length in enumerate(lengths):
         whole = tiny_decoder.logits(model, weights, rows[row])
         np.testing.assert_allclose(found[:, row], whole[length - 1 :][:steps], atol=1e-4)

@@ -100,11 +100,11 @@ def test_cached_steps_equal_teacher_forcing_with_a_prompt():
     expected = logits(model, values, batch)[0]
 
     bound = model.bind(values)
-    cache, token = bound.prefill(batch["inputs"]["tokens"], np.int32([7]), 8)
-    for index, gold in enumerate(y):
-        cache, found = bound.step(cache, token, np.int32(index))
-        np.testing.assert_allclose(found[0], expected[index], atol=1e-5)
-        token = np.int32([gold])
+    cache = bound.prefill(batch["inputs"]["tokens"], np.int32([7]), 8)
+    fed = [model.opening(x), *y]
+    for start, stop in ((0, 1), (1, 3), (3, 5)):  # Each with a wrong guess, to be forgotten.
+        cache, found = bound.step(cache, np.int32([[*fed[start:stop], 99]]), np.int32([start]))
+        np.testing.assert_allclose(found[0, :-1], expected[start:stop], atol=1e-5)
     other = logits(model, values | {"prompt": -prompt}, batch)[0]
     assert np.abs(other - expected)[:5].max() > 1e-2
 
