@@ -19,6 +19,7 @@ from compgen.decoding.pool import CHOICES, Pool, PoolShape, Programs
 from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 
+# These sizes are within 5% of the best for t5-small on GeoQuery, on a CPU. Others are not tuned.
 _WINDOW = 8
 # A step of fewer tokens is hardly faster, since it waits for the weights.
 _FEWEST_TOKENS = {"cpu": 32}
@@ -81,12 +82,12 @@ class Greedy:
 
     def _shape(self, rows: int, length: int, room: int) -> PoolShape:
         fewest = _FEWEST_TOKENS.get(self._mesh.devices.flat[0].platform, _FEWEST_TOKENS_ELSEWHERE)
-        budget = min(rows * _WINDOW, max(2 * rows, fewest))
+        budget = min(rows * _WINDOW, max(8 * rows // 3, fewest))
         if self._model.packs_inputs:
             tokens = min(max(4 * fewest, length), rows * length)
-            group = min(rows, 3 * tokens // length)
+            group = min(rows, 4 * tokens // length)
         else:
-            group = max(1, min(rows // 4, 16 * fewest // length))
+            group = min(rows, max(2, min(rows // 4, 16 * fewest // length)))
             tokens = group * length
         return PoolShape(rows, length, room, _WINDOW, budget, group, tokens)
 

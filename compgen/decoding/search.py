@@ -39,9 +39,10 @@ class Search:
         self._model = model
         self._mesh = mesh
         self._usual_length = usual_length
-        self._max_tokens = max_tokens // beam
-        # Past this many, a step is no cheaper a token, and the last steps are emptier.
-        self._most_rows = max((64 if mesh.devices.flat[0].platform == "cpu" else 256) // beam, 1)
+        # Past these, a step is no cheaper a token, and the last steps are emptier.
+        is_cpu = mesh.devices.flat[0].platform == "cpu"
+        self._max_tokens = (min(max_tokens, 16384) if is_cpu else max_tokens) // beam
+        self._most_rows = max((48 if is_cpu else 256) // beam, 1)
         self._search: Greedy | Beam = (
             Beam(model, mesh, stop_ids, width=beam, best=best, constraint=constraint)
             if beam > 1
@@ -59,7 +60,7 @@ class Search:
         inputs = [self._model.with_prompt(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
-        room = _bucket(self._usual_length, 8)
+        room = _bucket(self._usual_length * 5 // 4, 8)
         while waiting:
             # Starting again is not worth it where the input costs more than the room would.
             if limit < 1.5 * room or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:

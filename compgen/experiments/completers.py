@@ -80,8 +80,8 @@ class Local:
     @property
     def piece(self) -> int:
         mesh = self._placed.placement.mesh
-        # A batch waits for its longest output, and on a CPU each row that waits costs time.
-        return batch_shards(mesh) * (4 if jax.default_backend() == "cpu" else 64)
+        # On a CPU a prompt takes seconds, and an interruption loses the piece.
+        return batch_shards(mesh) * (16 if jax.default_backend() == "cpu" else 64)
 
     def complete(
         self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]
@@ -95,10 +95,7 @@ class Local:
 
     @functools.cached_property
     def _placed(self) -> placed.Placed:
-        source = self._source
-        return placed.place(
-            self._config, source.architecture, inherited_prompt=source.prompt_length
-        )
+        return placed.place_to_use(self._config, self._source)
 
     @functools.cached_property
     def _weights(self) -> Weights:

@@ -9,7 +9,7 @@ import numpy as np
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments.settings import Lengths
-from compgen.experiments.task_data import TaskData
+from compgen.experiments.task_data import Split, TaskData
 from compgen.models.tokenizer import Tokenizer
 from compgen.training.feed import Corpus
 
@@ -38,6 +38,16 @@ class Encoder:
         encoded = self.tokenizer.encode_targets(texts)
         _check(encoded, "targets", self.lengths.targets, where, ": a target is never cut")
         return encoded
+
+    def warn_of_unwritable(self, split: Split, output_tokens: Sequence[int]) -> None:
+        if not (allowed := set(output_tokens)):
+            return
+        gold = self.tokenizer.encode_targets(example.target for example in split.examples)
+        if count := sum(not allowed.issuperset(ids.tolist()) for ids in gold):
+            logger.warning(
+                "%d of %s's %d targets have a token that Train.restrict_outputs leaves out.",
+                *(count, split.name, len(gold)),
+            )
 
     def corpus(self, data: TaskData, sampled: Sequence[Example] = ()) -> Corpus:
         """Samples from CSL are drawn as often as the task's own examples."""

@@ -27,7 +27,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     record, config = folder.read_config(), stored_config(folder)
     source = sources.open_run(folder)
     family_of(source.architecture)  # Refuses before the weights are read.
-    model = placed.place(config, source.architecture, inherited_prompt=source.prompt_length)
+    model = placed.place_to_use(config, source)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
         draft = Path(scratch) / "model"
@@ -38,6 +38,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
             source.tokenizer,
             characters=record["characters"],
             max_new_tokens=record["output_lengths"]["limit"],
+            output_tokens=source.output_tokens,
         )
         if record["settings"]["Run"]["method"] == "lora":
             settings, thin = sources.read_lora(folder, model.placement.mesh)

@@ -16,7 +16,7 @@ from compgen.models.network import Weights
 from compgen.models.source import Source
 from compgen.records.folder import RunFolder
 from compgen.records.log import TrainingLog
-from compgen.training import hosts
+from compgen.training import hosts, peak
 from compgen.training.checkpoints import Checkpoints, Progress
 from compgen.training.feed import Corpus, Feed
 from compgen.training.hooks import Validator
@@ -86,6 +86,7 @@ def fit(
         "Training for %d steps of %d examples, packed into %s, on %s.",
         *(steps, feed.batch_size, feed.shape, placed.placement),
     )
+    best = peak.matrix_flops(placed.model.numerics.dtype) * placed.placement.mesh.size
     started = time.monotonic()
     step.compile()
     progress.compile_seconds = time.monotonic() - started
@@ -99,7 +100,15 @@ def fit(
     with Bar("step", steps, progress.step) as bar, signals.deferring():
         observer = _Observer(bar, TrainingLog(folder, progress.step))
         loop = Loop(
-            step, feed, checkpoints, config.saving, validator, observer, signals, config.run.seed
+            step,
+            feed,
+            checkpoints,
+            config.saving,
+            validator,
+            observer,
+            signals,
+            config.run.seed,
+            placed.passes / best,
         )
         loop.run(state, progress, steps)
     if progress.stopped_early:

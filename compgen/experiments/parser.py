@@ -145,7 +145,7 @@ def _with_weights(folder: RunFolder, beam: int, grammar: Grammar | None, n_best:
     config = stored_config(folder)
     source = sources.open_run(folder)
     placed.start_devices()
-    model = placed.place(config, source.architecture, inherited_prompt=source.prompt_length)
+    model = placed.place_to_use(config, source)
     weights = model.load(config, source)
     lengths = OutputLengths(**folder.read_config()["output_lengths"])
     encoder = Encoder(source.tokenizer, config.lengths)

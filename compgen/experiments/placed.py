@@ -13,6 +13,7 @@ from compgen.models import weights
 from compgen.models.network import PROMPT, LanguageModel, Numerics, Weights
 from compgen.models.source import Architecture, Source
 from compgen.training import hosts, mesh
+from compgen.training.feed import Corpus
 from compgen.tuning import finetune, lora, prompt
 
 # Method -> the names of the weights that it trains.
@@ -49,6 +50,11 @@ class Placed:
     def layout(self) -> weights.Layout:
         return {**self.frozen, **self.trainable}
 
+    @property
+    def passes(self) -> int:
+        """Backward costs as much as forward for the activations, and again for the matrices."""
+        return 2 if self.frozen else 3
+
     def load(self, config: Config, source: Source) -> Weights:
         """The weights that the run starts from."""
         if source.load is None:
@@ -62,11 +68,28 @@ class Placed:
         return loaded
 
 
+def place_to_train(
+    config: Config, architecture: Architecture, corpus: Corpus, **options: Any
+) -> Placed:
+    tokens = corpus.target_tokens if config.train.restrict_outputs else ()
+    return place(config, architecture, output_tokens=tokens, longest=corpus.longest, **options)
+
+
+def place_to_use(config: Config, source: Source) -> Placed:
+    return place(
+        config,
+        source.architecture,
+        inherited_prompt=source.prompt_length,
+        output_tokens=source.output_tokens,
+    )
+
+
 def place(
     config: Config,
     architecture: Architecture,
     *,
     inherited_prompt: int = 0,
+    output_tokens: tuple[int, ...] = (),
     longest: int = 0,
     devices: Sequence[Any] | None = None,
     memory: int | None = None,
@@ -80,6 +103,7 @@ def place(
 
     def build(*, remat: bool) -> LanguageModel:
         model = architecture.build(Numerics(dtype, config.train.dropout, remat), length)
+        model.output_tokens = output_tokens
         if config.run.method == "lora":
             config.lora.adapt(model)
         return model

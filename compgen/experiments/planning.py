@@ -79,13 +79,10 @@ def lay_out(
 ) -> tuple[dict[str, Any], placed.Placed, Step]:
     """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
     config, corpus = work.config, work.corpus
-    model = placed.place(
-        config, work.architecture, longest=corpus.longest, devices=devices, memory=memory
-    )
+    model = placed.place_to_train(config, work.architecture, corpus, devices=devices, memory=memory)
     feed, step = fitting.make_step(config, model, corpus, config.train.steps or 1000)
     mesh, micro_batches = model.placement.mesh, feed.mean_micro_batches()
-    # Backward costs as much as forward for the activations, and again for trainable matrices.
-    passes = 2 + (not model.frozen) + model.placement.remat
+    passes = model.passes + model.placement.remat
     row_flops = model.model.forward_flops(feed.shape.lengths)
     found: dict[str, Any] = {
         "parameters": sum(array.size for array in model.layout.values()),

@@ -41,6 +41,7 @@ def training_summary(config: Config, progress: Progress) -> dict[str, Any]:
         "seconds": progress.seconds,
         "examples_per_second": examples / progress.seconds,
         "tokens_per_second": progress.tokens / progress.seconds,
+        "utilisation": progress.ideal_seconds / progress.seconds,
         "compile_seconds": progress.compile_seconds,
     }
 

@@ -100,19 +100,20 @@ class Experiment:
         sampled = augmentation.of_run(config.csl, data, folder) if config.csl.samples else ()
         corpus = self.encoder.corpus(data, sampled) if self.trains else None
         lengths = self._output_lengths(corpus)
-        model = placed.place(
-            config,
-            self.source.architecture,
-            inherited_prompt=self.source.prompt_length,
-            longest=corpus.longest if corpus else 0,
-        )
         if corpus:
+            model = placed.place_to_train(
+                config, self.source.architecture, corpus, inherited_prompt=self.source.prompt_length
+            )
             context.check(model.model, corpus.inputs, corpus.targets, "the training data")
+        else:
+            model = placed.place_to_use(config, self.source)
         for split in (*data.scored, *data.validation):
             inputs = self.encoder.inputs([example.input for example in split.examples], split.name)
             context.check(model.model, inputs, None, split.name)
+        for split in data.scored:
+            self.encoder.warn_of_unwritable(split, model.model.output_tokens)
         decoder = TextDecoder(model, self.encoder, lengths, config.decoding.beam, data.grammar)
-        hosts.on_leader(functools.partial(self._begin, lengths))
+        hosts.on_leader(functools.partial(self._begin, lengths, model.model.output_tokens))
 
         signals = Signals()
         progress = self._train(model, corpus, decoder, signals) if corpus else None
@@ -178,7 +179,7 @@ class Experiment:
             )
         return dataclasses.replace(lengths, limit=limit)
 
-    def _begin(self, lengths: OutputLengths) -> None:
+    def _begin(self, lengths: OutputLengths, output_tokens: Sequence[int]) -> None:
         folder, data = self.folder, self.data
         splits = [s.examples for s in data.scored] + [
             data.training(p) for p in data.parts if data.trains
@@ -188,6 +189,7 @@ class Experiment:
         self.recorder.begin(
             {
                 "output_lengths": dataclasses.asdict(lengths),
+                "output_tokens": list(output_tokens),
                 # Those that an exported tokenizer must escape.
                 "characters": "".join(sorted(characters)),
             }

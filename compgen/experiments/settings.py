@@ -57,12 +57,16 @@ class Model:
 
 @dataclasses.dataclass(frozen=True)
 class Train:
-    """`examples` trains on a sample of that size, drawn with `Evaluation.sample_seed`."""
+    """`examples` trains on a sample of that size, drawn with `Evaluation.sample_seed`.
+
+    With `restrict_outputs` the model can write only the tokens that training targets have.
+    """
 
     steps: int | None = None
     batch_size: int = 16
     dropout: float = 0.0
     examples: int | None = None
+    restrict_outputs: bool = False
 
     def __post_init__(self) -> None:
         at_least(1, self, "steps", "batch_size", "examples")

@@ -156,7 +156,14 @@ def open_run(folder: RunFolder) -> Source:
         return frozen | checkpoints.read_weights(step, {PROMPT: wanted[PROMPT]})
 
     digest = hashlib.sha256(json.dumps([record["identity"], step], sort_keys=True).encode())
-    return Source(_architecture(model), tokenizer, load, digest.hexdigest(), model["prompt_length"])
+    return Source(
+        _architecture(model),
+        tokenizer,
+        load,
+        digest.hexdigest(),
+        model["prompt_length"],
+        tuple(record.get("output_tokens", ())),
+    )
 
 
 def run_tokenizer(folder: RunFolder) -> Tokenizer:

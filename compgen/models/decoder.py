@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -112,15 +112,15 @@ class DecoderModel(LanguageModel):
         scored = np.arange(len(text)) >= len(text) - len(targets)
         return {"text": {"tokens": text[:-1], "labels": text[1:], "scored": scored[1:]}}
 
-    def forward_flops(self, lengths: Mapping[str, int]) -> float:
+    def forward_flops(self, lengths: Mapping[str, Any]) -> Any:
         shape, length = self.shape, lengths["text"]
         projections = 2 * (shape.heads + shape.kv_heads) * shape.head_width * shape.width
         mlp = (2 + shape.gated) * shape.width * shape.mlp_width
         attention = 2 * length * shape.heads * shape.head_width
         layer = projections + mlp + attention
-        return 2.0 * length * (shape.layers * layer + shape.width * shape.vocab_size)
+        return 2.0 * length * (shape.layers * layer + shape.width * self.output_size)
 
-    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length vocab"]:
+    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length outputs"]:
         dropout = Dropout(self.numerics.dropout, key)
         text = batch["text"]
         slots = jnp.arange(text["tokens"].shape[1])
@@ -135,7 +135,9 @@ class DecoderModel(LanguageModel):
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         text = batch["text"]
         scored = text["scored"].astype(jnp.float32)
-        return layers.cross_entropy(self.logits(batch, key), text["labels"], scored)
+        return layers.cross_entropy(
+            self.logits(batch, key), text["labels"], scored, self.output_tokens
+        )
 
     def prefill(
         self,
@@ -180,7 +182,7 @@ class DecoderModel(LanguageModel):
         visible = jnp.arange(cache.past[0][1].shape[2]) <= positions[..., None]
         x, rotation = self._embed(tokens, positions, slots)
         x, past = self._extend(x, View(rotation, visible, first, slots), cache.past)
-        return cache._replace(past=past), self._project(x)
+        return cache._replace(past=past), self.by_id(self._project(x))
 
     def _embed(
         self, tokens: jax.Array, positions: jax.Array, slots: Slots | None = None
@@ -203,10 +205,4 @@ class DecoderModel(LanguageModel):
 
     def _project(self, x: jax.Array) -> jax.Array:
         x = self.norm(x) * (self.width**-0.5 if self.shape.scaled_logits else 1)
-        if self.shape.tied_embeddings:
-            table = self.embedding[...].astype(x.dtype)
-            flat = jnp.einsum("td,vd->tv", x.reshape(-1, self.width), table)
-            logits = flat.reshape(*x.shape[:2], -1)
-        else:
-            logits = self.output(x)
-        return constrain(logits, "batch", None, "vocab")
+        return self.project(x, None if self.shape.tied_embeddings else self.output)

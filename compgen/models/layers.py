@@ -5,7 +5,7 @@ A layer is built with shapes only: its parameters hold `jax.ShapeDtypeStruct`s u
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -171,10 +171,11 @@ def cross_entropy(
     logits: Float[Array, "*batch vocab"],
     labels: Int[Array, "*batch"],
     weights: Float[Array, "*batch"],
+    ids: Sequence[int] = (),
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The summed loss, and the summed weight to divide it by."""
+    """The summed loss, and the summed weight to divide it by. `ids` name the logits, if given."""
     logits = logits.astype(jnp.float32)
     # A masked sum, unlike a gather, fuses, and needs no gathering of a sharded vocabulary.
-    is_label = labels[..., None] == jnp.arange(logits.shape[-1])
+    is_label = labels[..., None] == (jnp.array(ids) if ids else jnp.arange(logits.shape[-1]))
     losses = jax.nn.logsumexp(logits, axis=-1) - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
     return jnp.sum(losses * weights), jnp.sum(weights)

@@ -13,7 +13,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from compgen.models.axes import constrain
-from compgen.models.layers import parameter
+from compgen.models.layers import Linear, parameter
 from compgen.models.slots import Slots
 
 # Parameters by name, such as "encoder/layers/0/attention/query/kernel". This flat layout, one
@@ -73,6 +73,8 @@ class LanguageModel(Network):
         self.width = width
         self.numerics = numerics
         self.prompt_length = prompt_length
+        # If any, the only ids that the model can write. Its softmax is then over these alone.
+        self.output_tokens: tuple[int, ...] = ()
         self.embedding = parameter((vocab_size, width), ("vocab", "embed"), std=std)
         if prompt_length:
             self.prompt = parameter((prompt_length, width), (None, None))
@@ -90,13 +92,36 @@ class LanguageModel(Network):
             x = jnp.where((tokens >= self.vocab_size)[..., None], virtual, x)
         return constrain(x.astype(self.numerics.dtype), "batch", None, None)
 
+    def project(
+        self, x: Float[Array, "batch length embed"], output: Linear | None
+    ) -> Float[Array, "batch length outputs"]:
+        """The logits of `output_tokens`, or of all. With no `output`, the embeddings give them."""
+        matrix, spec = (output.kernel, "td,dv->tv") if output else (self.embedding, "td,vd->tv")
+        table = matrix[...]
+        if self.output_tokens:
+            table = jnp.take(table, np.array(self.output_tokens), axis=1 if output else 0)
+        logits = jnp.einsum(spec, x.reshape(-1, self.width), table.astype(x.dtype))
+        return constrain(logits.reshape(*x.shape[:2], -1), "batch", None, "vocab")
+
+    def by_id(self, logits: Float[Array, "batch length outputs"]) -> jax.Array:
+        """Over the whole vocabulary."""
+        if not self.output_tokens:
+            return logits
+        places = np.full(self.vocab_size, -1)
+        places[list(self.output_tokens)] = np.arange(len(self.output_tokens))
+        return jnp.where(places >= 0, jnp.take(logits, places, axis=-1, mode="clip"), -jnp.inf)
+
+    @property
+    def output_size(self) -> int:
+        return len(self.output_tokens) or self.vocab_size
+
     @abc.abstractmethod
     def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
         """One training example, ready to pack. `inputs` does not hold the prompt yet."""
 
     @abc.abstractmethod
-    def forward_flops(self, lengths: Mapping[str, int]) -> float:
-        """The matrix products' operations on one row whose lanes have these lengths."""
+    def forward_flops(self, lengths: Mapping[str, Any]) -> Any:
+        """The matrix products' operations on a row whose lanes have these lengths, or arrays."""
 
     @abc.abstractmethod
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:

@@ -36,6 +36,8 @@ class Source:
     fingerprint: str
     # Of a soft prompt among the weights.
     prompt_length: int = 0
+    # If any, the only ids that these weights were trained to choose among.
+    output_tokens: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.tokenizer.size > self.architecture.vocab_size:

@@ -162,12 +162,12 @@ class Stack(nnx.Module):
 
     def bias(self, length: int) -> Float[Array, "heads length length"]:
         """Offsets within a packed example are offsets within its row, so all rows share this."""
-        offsets = np.arange(1 - length, length)
-        table = jnp.asarray(position_buckets(offsets, self.shape, bidirectional=not self.decoder))
-        buckets = table[jnp.arange(length) - jnp.arange(length)[:, None] + length - 1]
-        # A product, because a gather's gradient is a slow scatter.
-        one_hot = jax.nn.one_hot(buckets, self.shape.position_buckets)
-        return jnp.einsum("nh,qkn->hqk", self.position_bias[...], one_hot, precision="highest")
+        offsets = np.roll(np.arange(-length, length), length)  # From 0 up, then up to -1.
+        buckets = position_buckets(offsets, self.shape, bidirectional=not self.decoder)
+        # Copies read back in rows that are one shorter each start a place later. A gather of
+        # every pair would do the same, but its gradient is a slow scatter.
+        copies = jnp.tile(self.position_bias[...][buckets].T, length)[:, :-length]
+        return copies.reshape(-1, length, 2 * length - 1)[..., :length]
 
     def bias_behind(self, distances: Int[Array, "batch q k"]) -> Float[Array, "batch heads q k"]:
         """The decoder's, for keys that lie so far before their queries."""
@@ -208,7 +208,7 @@ class T5Model(LanguageModel):
             "targets": {"tokens": shifted, "labels": targets},
         }
 
-    def forward_flops(self, lengths: Mapping[str, int]) -> float:
+    def forward_flops(self, lengths: Mapping[str, Any]) -> Any:
         shape, inputs, targets = self.shape, lengths["inputs"], lengths["targets"]
         joined = shape.heads * shape.head_width
         projection = shape.width * joined
@@ -218,10 +218,10 @@ class T5Model(LanguageModel):
         return 2.0 * (
             shape.encoder_layers * encoder
             + shape.decoder_layers * (decoder + 2 * inputs * projection)
-            + targets * shape.width * shape.vocab_size
+            + targets * shape.width * self.output_size
         )
 
-    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length vocab"]:
+    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length outputs"]:
         dropout = Dropout(self.numerics.dropout, key)
         inputs, targets = batch["inputs"], batch["targets"]
         slots = Slots.of(inputs)
@@ -240,7 +240,9 @@ class T5Model(LanguageModel):
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         targets = batch["targets"]
         real = (targets["segments"] > 0).astype(jnp.float32)
-        return layers.cross_entropy(self.logits(batch, key), targets["labels"], real)
+        return layers.cross_entropy(
+            self.logits(batch, key), targets["labels"], real, self.output_tokens
+        )
 
     def prefill(
         self,
@@ -281,7 +283,7 @@ class T5Model(LanguageModel):
         for layer, encoded, old in zip(self.decoder.layers, cache.encoded, cache.past, strict=True):
             x, new = layer_caller(False)(layer, x, view, encoded, None, old, start)
             past.append(new)
-        return cache._replace(past=past), self._project(self.decoder.norm(x))
+        return cache._replace(past=past), self.by_id(self._project(self.decoder.norm(x)))
 
     def _encode(
         self, tokens: jax.Array, visible: jax.Array, slots: Slots | None, dropout: Dropout
@@ -290,10 +292,5 @@ class T5Model(LanguageModel):
         return self.encoder(self.embed(tokens, prompted=True), view, None, dropout)
 
     def _project(self, x: jax.Array) -> jax.Array:
-        if self.shape.tied_embeddings:
-            table = self.embedding[...].astype(x.dtype)
-            flat = (x * self.width**-0.5).reshape(-1, self.width)
-            logits = jnp.einsum("td,vd->tv", flat, table).reshape(*x.shape[:2], -1)
-        else:
-            logits = self.output(x)
-        return constrain(logits, "batch", None, "vocab")
+        tied = self.shape.tied_embeddings
+        return self.project(x * self.width**-0.5, None) if tied else self.project(x, self.output)

@@ -38,6 +38,7 @@ class Progress:
     seconds: float = 0.0  # In steps: not compiling, validating or saving.
     compile_seconds: float = 0.0
     tokens: int = 0
+    ideal_seconds: float = 0.0  # What the steps' useful operations take at the devices' peak.
 
     @property
     def selected_step(self) -> int:

@@ -27,6 +27,10 @@ class Corpus:
     def longest(self) -> int:
         return max(map(len, self.inputs)) + max(map(len, self.targets))
 
+    @property
+    def target_tokens(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(np.bincount(np.concatenate(self.targets))).tolist())
+
     def lane_lengths(self, model: LanguageModel) -> np.ndarray:
         """[examples, lanes]"""
         pairs = zip(self.inputs, self.targets, strict=True)
@@ -85,6 +89,11 @@ class Feed:
     def tokens(self, step: int) -> int:
         """The real tokens of a step."""
         return int(self._lengths[self._order(step)].sum())
+
+    def forward_flops(self, step: int) -> float:
+        """Of a step's examples, each taken alone and with no padding."""
+        lanes = dict(zip(self._like, self._lengths[self._order(step)].T, strict=True))
+        return float(self._model.forward_flops(lanes).sum())
 
     def mean_micro_batches(self) -> float:
         return float(np.mean([len(packing.assign(sizes, self.shape)) for sizes in self._sample]))

@@ -53,6 +53,8 @@ class Loop:
     observer: Observer
     signals: Signals
     seed: int
+    # The time that an operation of the forward pass takes at best, with its part of the backward.
+    seconds_per_flop: float
 
     def run(self, state: State, progress: Progress, steps: int) -> None:
         """Trains up to step `steps`, or until validation stops it. The last step is saved."""
@@ -97,10 +99,12 @@ class Loop:
         if not np.isfinite([report.loss, report.gradient_norm]).all():
             raise self._diverged(progress.step + 1)
         tokens = self.feed.tokens(progress.step)
+        ideal = self.feed.forward_flops(progress.step) * self.seconds_per_flop
         progress.step += 1
+        progress.ideal_seconds += ideal
         progress.seconds += seconds
         progress.tokens += tokens
-        window.add(float(report.loss), tokens, seconds)
+        window.add(float(report.loss), tokens, seconds, ideal)
         speed = self.feed.batch_size * len(window.losses) / window.seconds
         self.observer.stepped(progress.step, window.loss, speed)
         if progress.step % self.saving.log_every == 0 or progress.step == steps:
@@ -112,6 +116,7 @@ class Loop:
                     "learning_rate": float(report.learning_rate),
                     "examples_per_second": speed,
                     "tokens_per_second": window.tokens / window.seconds,
+                    "utilisation": window.ideal_seconds / window.seconds,
                 }
             )
             window.clear()
@@ -145,15 +150,17 @@ class _Window:
     losses: list[float] = dataclasses.field(default_factory=list)
     tokens: int = 0
     seconds: float = 0.0
+    ideal_seconds: float = 0.0
 
     @property
     def loss(self) -> float:
         return math.fsum(self.losses) / len(self.losses)
 
-    def add(self, loss: float, tokens: int, seconds: float) -> None:
+    def add(self, loss: float, tokens: int, seconds: float, ideal_seconds: float) -> None:
         self.losses.append(loss)
         self.tokens += tokens
+        self.ideal_seconds += ideal_seconds
         self.seconds += max(seconds, 1e-9)
 
     def clear(self) -> None:
-        self.losses, self.tokens, self.seconds = [], 0, 0.0
+        self.losses, self.tokens, self.seconds, self.ideal_seconds = [], 0, 0.0, 0.0

@@ -2,13 +2,16 @@
 
 import random
 
+import jax
 import numpy as np
 import pytest
 
 from compgen.decoding.constraint import Constraint
+from compgen.decoding.search import Search
 from compgen.forms.catalog import FORMALISMS
 from compgen.forms.grammars.inference import infer
 from compgen.models.huggingface import reading
+from compgen.models.network import Numerics
 from tests import tiny, tiny_decoder
 from tests.programs import PROGRAMS, generate
 
@@ -79,3 +82,33 @@ def test_tight_and_spaced_spellings_are_both_allowed(tokenizer):
     constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
     spellings = tokenizer.encode_targets(["f(a,b)", "f (f(a, a) ,b )", "f(ab)", "f(a,b))"])
     assert [takes(constraint, tokens) for tokens in spellings] == [True, True, False, False]
+
+
+def test_greedy_search_takes_the_best_allowed_token_at_every_step():
+    model, tokenizer = tiny_decoder.LLAMA.build(Numerics()), tiny_decoder.tokenizer()
+    weights, stops = tiny_decoder.random_weights(model), tokenizer.stop_ids
+    grammar = infer(PROGRAMS["funql"], FORMALISMS["funql"])
+    constraint = Constraint(grammar, tokenizer, stops, model.vocab_size)
+    inputs = tokenizer.encode_inputs(f"{number} cats" for number in range(20))
+    search = Search(
+        model,
+        tiny.one_device(),
+        stop_ids=stops,
+        usual_length=24,
+        max_tokens=900,
+        constraint=constraint,
+    )
+    bound = model.bind(weights)
+    whole = jax.jit(lambda ids: bound.logits({"text": ids}, None)[0])
+    for given, (output,) in zip(inputs, search(weights, inputs, 24), strict=True):
+        text = np.concatenate([given, output.tokens])
+        ids = np.pad(text, (0, 64 - len(text)))[None]
+        logits = np.asarray(
+            whole({"tokens": ids, "segments": 0 * ids, "positions": np.arange(64)[None]})
+        )
+        matcher = constraint.start()
+        for scores, token in zip(logits[len(given) - 1 :], output.tokens.tolist(), strict=False):
+            mask = allowed(constraint, matcher)[: len(scores)]
+            assert token == np.where(mask, scores, -np.inf).argmax()
+            matcher = Constraint.after(matcher, token)
+        assert output.finished or len(output.tokens) == 24

@@ -1,9 +1,11 @@
 import dataclasses
+import re
 
 import jax
 import numpy as np
 import pytest
 
+from compgen.decoding import drafts, logits, pool
 from compgen.decoding.search import Search
 from compgen.models.huggingface.writing import write_model
 from compgen.models.network import Numerics
@@ -28,7 +30,7 @@ def weights():
 @pytest.fixture(scope="module")
 def expected(weights):
     """With no cache: the whole prefix is run again for each token."""
-    logits = jax.jit(lambda batch: MODEL.bind(weights).logits(batch, None))
+    whole = jax.jit(lambda batch: MODEL.bind(weights).logits(batch, None))
     shape = packing.Shape(1, {"inputs": 48, "targets": LIMIT})
     outputs = []
     for inputs in INPUTS:
@@ -36,7 +38,7 @@ def expected(weights):
         while len(tokens) < LIMIT and not (tokens and tokens[-1] in STOPS):
             lanes = MODEL.lanes(inputs, np.int32([*tokens, 0]))
             tokens.append(
-                int(logits(packing.fill([[lanes]], shape, lanes))[0, len(tokens)].argmax())
+                int(whole(packing.fill([[lanes]], shape, lanes))[0, len(tokens)].argmax())
             )
         outputs.append(tokens)
     return outputs
@@ -57,6 +59,46 @@ def test_outputs_do_not_depend_on_batches_or_room(weights, expected, usual_lengt
     assert greedy(weights, [], LIMIT) == []
 
 
+def search(most_rows):
+    tokens = most_rows * (64 + 32)
+    return Search(MODEL, tiny.one_device(), stop_ids=STOPS, usual_length=LIMIT, max_tokens=tokens)
+
+
+@pytest.mark.parametrize("wrong", [0, 0.3, 1])
+def test_guesses_save_steps_and_change_nothing(weights, expected, wrong, monkeypatch):
+    generator, steps = np.random.default_rng(0), []
+
+    def guesses(self, outputs, budget, most):
+        found = []
+        for (_, *output), count in zip(outputs, most, strict=True):
+            true = next(tokens for tokens in expected if tokens[: len(output)] == output)
+            ahead = true[len(output) :][: min(count, budget)]
+            found.append([(token + (generator.random() < wrong)) % 128 for token in ahead])
+            budget -= len(ahead)
+        return found
+
+    step = pool.Pool.step
+    monkeypatch.setattr(drafts.Ngrams, "drafts", guesses)
+    monkeypatch.setattr(pool.Pool, "step", lambda *args: steps.append(1) or step(*args))
+    outputs = search(4)(weights, INPUTS, LIMIT)
+    assert [best.tokens.tolist() for (best,) in outputs] == expected
+    assert (len(steps) < LIMIT) == (wrong < 1)
+
+
+def test_each_shape_is_compiled_once(weights, caplog):
+    greedy = search(2)
+    with jax.log_compiles():
+        greedy(weights, INPUTS, LIMIT)
+        greedy(weights, INPUTS[3:], LIMIT - 1)
+    compiled = re.findall(r"Compiling (\S+)", caplog.text)
+    assert len(compiled) == len(set(compiled)) == 3
+
+
+def test_the_likeliest_token_is_argmaxs_even_in_a_tie():
+    values = np.random.default_rng(0).integers(0, 200, (2, 9, 512)).astype(np.float32)
+    np.testing.assert_array_equal(logits.likeliest(values), values.argmax(axis=-1))
+
+
 @pytest.mark.parametrize("family", ["t5", "llama"])
 def test_beam_search_finds_what_transformers_does(family, weights, tmp_path):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
@@ -68,10 +110,10 @@ def test_beam_search_finds_what_transformers_does(family, weights, tmp_path):
     write_model(tmp_path, model.shape, weights, tokenizer, characters="", max_new_tokens=64)
     theirs = auto.from_pretrained(tmp_path)
     stops = tuple(range(1, model.vocab_size, 4))
-    search = Search(
+    beam = Search(
         model, tiny.one_device(), stop_ids=stops, usual_length=4, max_tokens=4096, beam=4, best=4
     )
-    for inputs, outputs in zip(INPUTS[:5], search(weights, INPUTS[:5], 64), strict=True):
+    for inputs, outputs in zip(INPUTS[:5], beam(weights, INPUTS[:5], 64), strict=True):
         expected = theirs.generate(
             torch.tensor(inputs[None]).long(),
             attention_mask=torch.ones(1, len(inputs)),

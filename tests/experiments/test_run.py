@@ -8,9 +8,10 @@ import pytest
 import compgen
 from compgen.errors import RunFailed, UserError
 from compgen.experiments import fitting
+from compgen.models.network import Numerics
 from compgen.records import lock
 from compgen.records.folder import RunFolder
-from compgen.training import checkpoints
+from compgen.training import checkpoints, peak
 from tests import tiny
 
 
@@ -51,6 +52,23 @@ def test_the_best_checkpoint_is_kept_and_scored(tiny_run):
         step,
     )
     assert {path.name for path in folder.checkpoints.iterdir()} == {f"step_{step}", "step_300"}
+
+
+def test_speed_is_logged_with_real_tokens_and_useful_operations(tiny_run):
+    folder, tokenizer = RunFolder(tiny_run), tiny.tokenizer()
+    train, model = folder.read_results()["train"], tiny.SHAPE.build(Numerics())
+    inputs, targets = (
+        np.array([len(ids) for ids in tokenizer.encode_targets(texts)])
+        for texts in zip(*tiny.SPLITS["train"], strict=True)
+    )
+    flops = 3 * model.forward_flops({"inputs": inputs, "targets": targets}).mean()
+    for row in (train, next(row for row in folder.read_metrics() if "loss" in row)):
+        speed = row["examples_per_second"]
+        assert row["tokens_per_second"] == pytest.approx(
+            speed * (inputs + targets).mean(), rel=0.05
+        )
+        useful = row["utilisation"] * peak.matrix_flops("float32")
+        assert useful == pytest.approx(speed * flops, rel=0.05)
 
 
 def test_tensorboard_reads_the_log(tiny_run):

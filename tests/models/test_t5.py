@@ -109,6 +109,18 @@ def test_cached_steps_equal_teacher_forcing_with_a_prompt():
     assert np.abs(other - expected)[:5].max() > 1e-2
 
 
+@pytest.mark.parametrize("tied", [True, False])
+def test_a_restricted_loss_is_the_softmax_of_those_tokens_alone(tied):
+    model = dataclasses.replace(tiny.SHAPE, tied_embeddings=tied).build(Numerics())
+    values, y, kept = tiny.random_weights(model), [9, 40, 1], [1, 9, 12, 40]
+    batch = pack(model, [[([5, 6, 1], y)]])
+    expected = jax.nn.log_softmax(np.asarray(logits(model, values, batch))[0, :3, kept].T)
+    model.output_tokens = tuple(kept)
+    total, count = jax.jit(lambda: model.bind(values).loss(batch, None))()
+    assert count == 3
+    assert total == pytest.approx(-expected[np.arange(3), [1, 3, 0]].sum(), rel=1e-5)
+
+
 def test_remat_changes_no_gradient_and_dropout_follows_its_key():
     def gradient(remat, seed):
         model = tiny.SHAPE.build(Numerics(dropout=0.3, remat=remat))

@@ -45,7 +45,16 @@ def open_model(name: str, tokenizer: Tokenizer | None = None) -> Source:
     network = architecture.build(Numerics(), prompt_length)
     load = loader(name, network, tensors, names, family.ignored)
     tokenizer = tokenizer or _read_tokenizer(folder, family)
-    return Source(architecture, tokenizer, load, fingerprint, prompt_length)
+    outputs = _output_tokens(folder, architecture.vocab_size)
+    return Source(architecture, tokenizer, load, fingerprint, prompt_length, outputs)
+
+
+def _output_tokens(folder: Path, size: int) -> tuple[int, ...]:
+    """Those to which one of our own exports is restricted."""
+    path = folder / "generation_config.json"
+    is_ours = path.exists() and (folder / OWN_TOKENIZER).exists()
+    others = read_json(locate(path)).get("suppress_tokens") if is_ours else None
+    return tuple(sorted(set(range(size)).difference(others))) if others else ()
 
 
 def open_tensors(name: str, folder: Path) -> tuple[Tensors, str]:

@@ -1,7 +1,7 @@
 """Writing a folder that transformers loads."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ def write_model(
     *,
     characters: Iterable[str],
     max_new_tokens: int,
+    output_tokens: Collection[int] = (),
 ) -> None:
     """`characters` are those whose escapes the folder's own tokenizer must know."""
     family = family_of(architecture)
@@ -62,6 +63,12 @@ def write_model(
         },
         reading.OWN_TOKENIZER: tokenizer.to_record(),
     }
+    if (unknown := documents["tokenizer.json"]["model"].get("unk_id")) is not None:
+        # CTranslate2 can't load a model without it.
+        documents["tokenizer_config.json"]["unk_token"] = tokenizer.backend.id_to_token(unknown)
+    if output_tokens:
+        others = set(range(architecture.vocab_size)).difference(output_tokens)
+        documents["generation_config.json"]["suppress_tokens"] = sorted(others)
     if PROMPT in weights:
         length, width = weights[PROMPT].shape
         documents["prompt/adapter_config.json"] = {
