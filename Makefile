@@ -4,7 +4,7 @@ OUT ?= runs/demo
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench bench-gpu
 
 run: .venv/.package
 	$(BIN)/cgen run demo --out "$(OUT)"
@@ -19,9 +19,15 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 # One topic: make bench BENCHES=training
-BENCHES ?= training data splitting analysis retrieval in_context augmentation
+BENCHES ?= training decoding time_to_score growth data splitting analysis retrieval in_context augmentation
 bench: .venv/.package .venv-peers/.installed
 	set -e; for name in $(BENCHES); do BENCH_PYTHON=.venv-peers/bin/python $(BIN)/python -m bench.$$name; done
+
+# On a machine with one NVIDIA GPU and a CUDA build of PyTorch on its package index.
+bench-gpu: .venv/.tools .venv-peers/.installed
+	$(BIN)/python $(INSTALL) --editable '.[cuda]'
+	JAX_PLATFORMS=cuda JAX_DEFAULT_MATMUL_PRECISION=highest $(BIN)/pytest tests/models tests/decoding tests/training
+	BENCH_PYTHON=.venv-peers/bin/python $(BIN)/python -m bench.accelerator
 
 .venv/.package: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "compgen needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -35,5 +41,5 @@ bench: .venv/.package .venv-peers/.installed
 
 .venv-peers/.installed: constraints.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(INSTALL) torch transformers peft bm25s scipy
+	.venv-peers/bin/python $(INSTALL) torch transformers peft ctranslate2 bm25s scipy
 	touch $@

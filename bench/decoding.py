@@ -21,10 +21,10 @@ from compgen.records.folder import RunFolder
 OURS = {"compgen": {"constrain": False}, "constrained": {"constrain": True}}
 # The fastest of the settings that docs/speed.md lists.
 PEERS = {
-    "transformers": ("torch_decoding", {"batch_size": 32, "device": "cpu", "dtype": "float32"}),
+    "transformers": ("torch_decoding", {"batch_size": 140, "device": "cpu", "dtype": "float32"}),
     "CTranslate2": (
         "ctranslate2_decoding",
-        {"batch_size": 64, "replicas": os.cpu_count(), "packed": "1"},
+        {"batch_size": 140, "replicas": os.cpu_count(), "packed": "1"},
     ),
 }
 

@@ -39,6 +39,8 @@ def race(
 
     `options` add to the job of the worker that they name.
     """
+    if len(workers) > 1 and job.get("device", "cpu") != "cpu":  # Each needs the card's memory.
+        return {name: race({name: w}, job, rounds, options)[name] for name, w in workers.items()}
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
     with contextlib.ExitStack() as stack:
         processes = {}
@@ -73,8 +75,20 @@ def report(rows: Mapping[str, dict[str, Any]], examples: int) -> None:
         print(f"  {name:24}{speed:8.1f} examples/s  {ratio:.2f}x the time  {row['rounds']} s")
 
 
-def cgen(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "compgen", *map(str, arguments)], check=True)
+def cgen(*arguments: object, **environment: str) -> dict[str, float]:
+    return command(sys.executable, "-m", "compgen", *arguments, **environment)
+
+
+def command(*words: object, **environment: str) -> dict[str, float]:
+    """Runs it, and gives its wall time and its peak memory."""
+    started = perf_counter()
+    process = subprocess.Popen(
+        list(map(str, words)), cwd=ROOT, env=os.environ | _ALLOCATOR | environment
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{process.args!r} failed.")
+    return {"seconds": round(perf_counter() - started, 1), "peak_gb": _gigabytes(usage)}
 
 
 def save(name: str, results: Mapping[str, Any]) -> None:
@@ -87,6 +101,10 @@ def saved(name: str) -> dict[str, Any]:
     path = ROOT / "bench" / "results" / f"{name}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     return {key: value for key, value in results.items() if key != "machine"}
+
+
+def _gigabytes(usage: resource.struct_rusage) -> float:
+    return round(usage.ru_maxrss * 1024 / 1e9, 2)
 
 
 def _processor() -> str:
@@ -113,8 +131,8 @@ def _serve(module: str) -> None:
         started = perf_counter()
         output = work()
         seconds = perf_counter() - started
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-        answer = {"seconds": seconds, "peak_gb": round(peak, 2), "output": output}
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        answer = {"seconds": seconds, "peak_gb": _gigabytes(usage), "output": output}
         print(json.dumps(answer), file=answers, flush=True)
 
 

@@ -1,9 +1,10 @@
-"""In-context evaluation against transformers' `generate`, on the same GeoQuery prompts.
+"""In-context evaluation beside transformers' `generate` and llama.cpp, on GeoQuery prompts.
 
-Both run in float32, and are timed after a warm-up, from the prompts' text to the outputs'.
+All run in float32, and are timed after a warm-up, from the prompts' text to the outputs'.
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -31,7 +32,7 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--prompts", type=int, default=20)
+    parser.add_argument("--prompts", type=int, default=6)
     parser.add_argument("--tokens", type=int, default=1920)
     args = parser.parse_args()
     settings = {
@@ -56,13 +57,16 @@ def main() -> None:
         "compgen": (sys.executable, "bench.in_context"),
         "transformers": (harness.peer_python(), "bench.peers.torch_in_context"),
     }
-    rows = harness.race(workers, job, rounds=1)
-    same = sum(a == b for a, b in zip(*(row.pop("output") for row in rows.values()), strict=True))
+    if "BENCH_LLAMA_SERVER" in os.environ:
+        workers["llama.cpp"] = (sys.executable, "bench.peers.llama_server")
+    rows = harness.race(workers, job)
+    ours = rows["compgen"]["output"]
     for name, row in rows.items():
-        print(f"{name:<14}{row['seconds']:>7.1f} s{row['peak_gb']:>7.1f} GB")
-    print(f"{same} of {len(prompts)} outputs are the same.")
+        row["same_outputs"] = sum(a == b for a, b in zip(ours, row.pop("output"), strict=True))
+        print(f"{name}: {row['same_outputs']} of {len(prompts)} outputs are the same.")
+    harness.report(rows, len(prompts))
     if vars(args) == vars(parser.parse_args([])):
-        harness.save("in_context", {**vars(args), "same_outputs": same, "systems": rows})
+        harness.save("in_context", {**vars(args), "systems": rows})
 
 
 if __name__ == "__main__":

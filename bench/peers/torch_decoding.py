@@ -4,27 +4,24 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-import transformers
-from torch.nn.utils.rnn import pad_sequence
+
+from bench.peers.torch_t5 import load, padded
+
+
+def decode(model: Any, inputs: list[list[int]], size: int, **options: Any) -> list[list[int]]:
+    order = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
+    outputs = {}
+    for start in range(0, len(order), size):
+        rows = order[start : start + size]
+        ids = padded([inputs[row] for row in rows], 0, model.device)
+        with torch.inference_mode():
+            written = model.generate(ids, attention_mask=ids != 0, do_sample=False, **options)
+        outputs |= dict(zip(rows, written[:, 1:].tolist(), strict=True))
+    return [outputs[row] for row in range(len(inputs))]
 
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], list[list[int]]]:
-    model: Any = transformers.T5ForConditionalGeneration.from_pretrained(
-        job["model"], dtype=getattr(torch, job["dtype"])
-    ).to(job["device"])
+    model = load(job).to(getattr(torch, job["dtype"])).eval()
     options = {"max_new_tokens": job["limit"], "min_new_tokens": job.get("least", 0)}
-    inputs, size = job["ids"], job["batch_size"]
-
-    def decode(order: list[int]) -> list[list[int]]:
-        outputs = {}
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
-            ids = pad_sequence([torch.tensor(inputs[row]) for row in rows], True).to(job["device"])
-            with torch.inference_mode():
-                written = model.generate(ids, attention_mask=ids != 0, do_sample=False, **options)
-            outputs |= dict(zip(rows, written[:, 1:].tolist(), strict=True))
-        return [outputs[row] for row in sorted(outputs)]
-
-    by_length = sorted(range(len(inputs)), key=lambda row: len(inputs[row]))
-    decode(by_length[:size])
-    return lambda: decode(by_length)
+    decode(model, job["ids"][: job["batch_size"]], job["batch_size"], **options)
+    return lambda: decode(model, job["ids"], job["batch_size"], **options)

@@ -1,0 +1,23 @@
+"""The machine's limit: XLA's own product of two large matrices."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+_PRODUCTS = 16
+
+
+def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
+    size = 2048 if job["device"] == "cpu" else 8192
+    matrix = jax.random.normal(jax.random.key(0), (size, size), job["dtype"])
+    product = jax.jit(jnp.matmul)
+
+    def multiply() -> dict[str, float]:
+        for _ in range(_PRODUCTS):
+            product(matrix, matrix).block_until_ready()
+        return {"flops": 2.0 * size**3 * _PRODUCTS}
+
+    multiply()
+    return multiply
