@@ -114,7 +114,8 @@ class Greedy:
             seats = sorted(shard)
             outputs = [shard[seat].tokens for seat in seats]
             most = [min(shape.window - 1, steps - len(output)) for output in outputs]
-            drafts, fed = ngrams.drafts(outputs, shape.budget - len(seats), most), []
+            drafts = ngrams.drafts(outputs, shape.budget - len(seats), most)
+            fed: list[int] = []
             for seat, output, draft in zip(seats, outputs, drafts, strict=True):
                 asked.append((shard[seat], len(output), number * shape.budget + len(fed), draft))
                 counts[number, seat], starts[number, seat] = 1 + len(draft), len(output) - 1

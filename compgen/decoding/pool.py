@@ -87,12 +87,12 @@ class Pool:
 
 def _lay(cache: Any) -> Any:
     """Always the same way, or a program would be compiled again for its own output."""
-    return jax.tree.map(
-        lambda x: constrain(
-            x, "batch", *["heads", None, None] if x.ndim == 4 else [None] * (x.ndim - 1)
-        ),
-        cache,
-    )
+
+    def lay(x: jax.Array) -> jax.Array:
+        rest = ("heads", None, None) if x.ndim == 4 else (None,) * (x.ndim - 1)
+        return constrain(x, "batch", *rest)
+
+    return jax.tree.map(lay, cache)
 
 
 def _empty(model: LanguageModel, shards: int, shape: PoolShape, weights: Weights) -> Any:
@@ -123,8 +123,8 @@ def _admit(
     def insert_by_shard(old: jax.Array, new: jax.Array) -> jax.Array:
         if not new.size:
             return old
-        parts = (x.reshape(shards, -1, *x.shape[1:]) for x in (old, new))
-        return jax.vmap(insert)(*parts, rows).reshape(old.shape)
+        into, parts = (x.reshape(shards, -1, *x.shape[1:]) for x in (old, new))
+        return jax.vmap(insert)(into, parts, rows).reshape(old.shape)
 
     return _lay(jax.tree.map(insert_by_shard, cache, read))
 
