@@ -28,7 +28,7 @@ def jsonl(make, order=(0, 1, 2)):
         "\n".join(ANSWERS) + "\n",
         "\r\n".join([*ANSWERS, ""]).encode("utf-8-sig"),
         "\r\n".join([*ANSWERS, ""]).encode("utf-16"),
-        gzip.compress("\n".join(ANSWERS).encode()),
+        gzip.compress("\n".join(ANSWERS).encode(), mtime=0),
     ],
 )
 def test_one_a_line_however_saved(content):
