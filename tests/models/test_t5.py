@@ -118,7 +118,7 @@ def test_a_restricted_loss_is_the_softmax_of_those_tokens_alone(tied):
     model.output_tokens = tuple(kept)
     total, count = jax.jit(lambda: model.bind(values).loss(batch, None))()
     assert count == 3
-    assert total == pytest.approx(-expected[np.arange(3), [1, 3, 0]].sum(), rel=1e-5)
+    assert float(total) == pytest.approx(-float(expected[np.arange(3), [1, 3, 0]].sum()), rel=1e-5)
 
 
 def test_remat_changes_no_gradient_and_dropout_follows_its_key():
