@@ -20,6 +20,7 @@ _MODULES = (
     "cfq",
     "smcalflow",
     "scan",
+    "gscan",
     "paws",
     "squad",
     "cnn_dailymail",

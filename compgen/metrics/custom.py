@@ -8,13 +8,17 @@ import numpy as np
 from compgen.data.examples import Example
 from compgen.errors import UserError, unknown
 from compgen.forms import plugins
-from compgen.metrics import errors, text
+from compgen.metrics import errors, grid, text
 
 # One example's score: True, False or a fraction; None where the metric does not apply.
 Metric = Callable[[Example, str], float | None]
 Scorer = Callable[[Example, str], dict[str, float]]
 
-BUILT_IN: dict[str, Scorer] = {"rouge": text.rouge, "squad": text.squad}
+BUILT_IN: dict[str, Scorer] = {
+    "rouge": text.rouge,
+    "squad": text.squad,
+    "right_cell": grid.right_cell,
+}
 
 # The keys that a split's summary may have already.
 _TAKEN = {
@@ -22,6 +26,7 @@ _TAKEN = {
     "exact_match", "semantic_match", "original_exact_match", "original_semantic_match",
     "rouge1", "rouge2", "rougeL", "f1", "accuracy", "by_category", "by_group", "by_depth",
     "prediction_length", "gold_length", "train_length", "prediction_likelihood", "gold_likelihood",
+    "right_cell", "right_grid",
 }  # fmt: skip
 
 

@@ -21,6 +21,8 @@ SCORES = {
     "rouge2": "ROUGE-2",
     "rougeL": "ROUGE-L",
     "f1": "F1",
+    "right_cell": "right cell",
+    "right_grid": "right grid",
 }
 
 # What in-context learning says of its prompts. These have no intervals.

@@ -26,6 +26,7 @@ def test_every_benchmark_is_a_seqio_task():
         "cfq_",
         "smcalflow_",
         "scan_",
+        "gscan",
         "paws",
         "squad",
         "cnn_",
