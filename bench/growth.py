@@ -29,7 +29,7 @@ def measure(task: object, model: str, cache: Path) -> dict[str, Any]:
     return {
         "first_step_seconds": round(first["time"] - started, 1),
         "examples_per_second": round(sorted(row["examples_per_second"] for row in later)[1], 2),
-        "peak_gb": cost["peak_gb"],
+        **cost,
     }
 
 

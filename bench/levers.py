@@ -43,7 +43,8 @@ def main() -> None:
         "--only", choices=TRAINED, help="one lever, beside a plain run; the other saved rows stay"
     )
     args = parser.parse_args()
-    out, rows = args.out, {task: harness.saved("levers").get(task, {}) for task in TASKS}
+    out = args.out.resolve()
+    rows = {task: harness.saved("levers").get(task, {}) for task in TASKS}
     for task in TASKS:
         for name in [args.only] if args.only else TRAINED:
             for run in dict.fromkeys(["plain", name]):

@@ -5,7 +5,7 @@ import itertools
 from compgen.forms.grid.commands import Command
 from compgen.forms.grid.world import LEFT, RIGHT, Cell, World, beside, displacement
 
-_TURNS = ([], [RIGHT], [LEFT, LEFT], [LEFT])  # By quarters clockwise.
+_TURNS: tuple[list[str], ...] = ([], [RIGHT], [LEFT, LEFT], [LEFT])  # By quarters clockwise.
 _SPIN = [LEFT] * 4
 _LOOK = [LEFT, RIGHT, RIGHT, LEFT]  # As published. The authors' README has it the other way round.
 
