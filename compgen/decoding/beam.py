@@ -62,13 +62,17 @@ class Beam:
         self,
         weights: Weights,
         inputs: Mapping[int, np.ndarray],
+        begun: Mapping[int, np.ndarray],
         *,
         rows: int,
         length: int,
         steps: int,
         room: int,
     ) -> Iterator[dict[int, Found]]:
-        """What each batch finds. A shard takes `rows` inputs of up to `length`."""
+        """What each batch finds. A shard takes `rows` inputs of up to `length`.
+
+        A beam starts from nothing, whatever was `begun`.
+        """
         numbers, size = list(inputs), rows * self._shards
         for start in range(0, len(numbers), size):
             batch = numbers[start : start + size]

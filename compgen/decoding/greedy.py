@@ -31,6 +31,8 @@ class _Row:
     number: int  # Of its input.
     tokens: list[int]  # The model's opening token, and the output so far.
     matcher: Matcher | None
+    # Those of this step that are yet to be checked.
+    guesses: Iterator[int] = dataclasses.field(init=False)
     finished: bool = False
     failed: bool = False  # The logits were not finite.
 
@@ -52,17 +54,24 @@ class Greedy:
         self,
         weights: Weights,
         inputs: Mapping[int, np.ndarray],
+        begun: Mapping[int, np.ndarray],
         *,
         rows: int,
         length: int,
         steps: int,
         room: int,
     ) -> Iterator[dict[int, Found]]:
-        """After each step, what it has ended. A shard takes `rows` inputs of up to `length`."""
-        pool = Pool(self._programs, weights, self._shape(rows, length, room))
+        """After each step, what it has ended. A shard takes `rows` inputs of up to `length`.
+
+        `begun` holds the starts of outputs that had too little room, which make good guesses.
+        """
+        ngrams, again = Ngrams(), [number for number in inputs if number in begun]
+        for number in again:
+            ngrams.learn([self._model.opening(inputs[number]), *begun[number].tolist()])
+        window = _WINDOW * (4 if again and rows <= 4 else 1)
+        pool = Pool(self._programs, weights, self._shape(rows, length, room, window))
         groups = collections.deque(_groups(inputs, pool.shape))
         shards: list[dict[int, _Row]] = [{} for _ in range(batch_shards(self._mesh))]
-        ngrams = Ngrams()
         while groups or any(shards):
             while groups and all(
                 len(s) + len(g) <= rows for s, g in zip(shards, groups, strict=False)
@@ -80,16 +89,16 @@ class Greedy:
                         found[shard.pop(seat).number] = Found([output], row.finished or row.failed)
             yield found
 
-    def _shape(self, rows: int, length: int, room: int) -> PoolShape:
+    def _shape(self, rows: int, length: int, room: int, window: int) -> PoolShape:
         fewest = _FEWEST_TOKENS.get(self._mesh.devices.flat[0].platform, _FEWEST_TOKENS_ELSEWHERE)
-        budget = min(rows * _WINDOW, max(8 * rows // 3, fewest))
+        budget = min(rows * window, max(8 * rows // 3, fewest))
         if self._model.packs_inputs:
             tokens = min(max(4 * fewest, length), rows * length)
             group = min(rows, 4 * tokens // length)
         else:
             group = min(rows, max(2, min(rows // 4, 16 * fewest // length)))
             tokens = group * length
-        return PoolShape(rows, length, room, _WINDOW, budget, group, tokens)
+        return PoolShape(rows, length, room, window, budget, group, tokens)
 
     def _seat(
         self, shard: dict[int, _Row], group: Mapping[int, np.ndarray], rows: int, ngrams: Ngrams
@@ -109,7 +118,7 @@ class Greedy:
         shape = pool.shape
         tokens = np.zeros((len(shards), shape.budget), np.int32)
         counts, starts = np.zeros((2, len(shards), shape.rows), np.int32)
-        asked = []
+        asked: dict[int, _Row] = {}  # By the place in the step of a row's next token.
         for number, shard in enumerate(shards):
             seats = sorted(shard)
             outputs = [shard[seat].tokens for seat in seats]
@@ -117,27 +126,30 @@ class Greedy:
             drafts = ngrams.drafts(outputs, shape.budget - len(seats), most)
             fed: list[int] = []
             for seat, output, draft in zip(seats, outputs, drafts, strict=True):
-                asked.append((shard[seat], len(output), number * shape.budget + len(fed), draft))
+                asked[number * shape.budget + len(fed)] = shard[seat]
+                shard[seat].guesses = iter(draft)
                 counts[number, seat], starts[number, seat] = 1 + len(draft), len(output) - 1
                 fed += [output[-1], *draft]
             tokens[number, : len(fed)] = fed
         best = pool.step(tokens, counts, starts).ravel().tolist()
 
-        refused = {}
-        for row, _, first, draft in asked:
-            for place, guess in enumerate([*draft, None], first):
-                if row.matcher and not Constraint.takes(row.matcher, best[place]):
+        before = [(row, len(row.tokens)) for row in asked.values()]
+        while asked:
+            refused = {}
+            for place, row in asked.items():
+                while not row.matcher or Constraint.takes(row.matcher, best[place]):
+                    if not self._write(row, best[place]):
+                        break
+                    place += 1
+                else:
                     refused[place] = row
-                    break
-                self._write(row, best[place])
-                if row.finished or best[place] != guess:
-                    break
-        self._mend(pool, refused)
-        for row, before, _, _ in asked:
-            ngrams.learn(row.tokens, before)
+            asked = self._mend(pool, refused)
+        for row, count in before:
+            ngrams.learn(row.tokens, count)
 
-    def _mend(self, pool: Pool, refused: Mapping[int, _Row]) -> None:
-        """Where the grammar forbids the model's first choice, takes the best that it allows."""
+    def _mend(self, pool: Pool, refused: Mapping[int, _Row]) -> dict[int, _Row]:
+        """Takes the best token that the grammar allows. Gives the rows that had guessed it."""
+        guessed = {}
         for start in range(0, len(refused), CHOICES):
             assert self._constraint
             places = list(refused)[start : start + CHOICES]
@@ -148,11 +160,15 @@ class Greedy:
                 row.failed = token < 0
                 if not row.failed:
                     row.matcher = Constraint.after(row.matcher, token)
-                    self._write(row, token)
+                    if self._write(row, token):
+                        guessed[place + 1] = row
+        return guessed
 
-    def _write(self, row: _Row, token: int) -> None:
+    def _write(self, row: _Row, token: int) -> bool:
+        """Whether the token was guessed, so that the step also holds the one after it."""
         row.tokens.append(token)
         row.finished = token in self._stop_ids
+        return not row.finished and next(row.guesses, None) == token
 
 
 def _groups(inputs: Mapping[int, np.ndarray], shape: PoolShape) -> list[dict[int, np.ndarray]]:

@@ -59,6 +59,7 @@ class Search:
         """Each input's `best` outputs of up to `limit` tokens. `on_batch` is told how many end."""
         inputs = [self._model.with_prompt(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
+        begun: dict[int, np.ndarray] = {}  # What the rows that ran out of room had written.
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
         room = _bucket(self._usual_length * 5 // 4, 8)
         while waiting:
@@ -68,7 +69,8 @@ class Search:
             for alike, rows, length in self._classes(waiting, inputs, room):
                 sizes = {"rows": rows, "length": length, "steps": min(room, limit), "room": room}
                 with jax.set_mesh(self._mesh):
-                    for found in self._search(weights, alike, **sizes):
+                    for found in self._search(weights, alike, begun, **sizes):
+                        begun |= {n: f.outputs[0].tokens for n, f in found.items() if not f.settled}
                         ended = {
                             n: f.outputs for n, f in found.items() if f.settled or room >= limit
                         }
@@ -76,7 +78,7 @@ class Search:
                         if ended:
                             on_batch(len(ended))
             waiting = [row for row in waiting if row not in outputs]
-            room *= 3
+            room *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
         return [outputs[row] for row in range(len(inputs))]
 
     def _classes(
