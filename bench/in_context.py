@@ -32,7 +32,7 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
-    parser.add_argument("--prompts", type=int, default=6)
+    parser.add_argument("--prompts", type=int, default=4)
     parser.add_argument("--tokens", type=int, default=1920)
     args = parser.parse_args()
     settings = {

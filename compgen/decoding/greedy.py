@@ -96,7 +96,7 @@ class Greedy:
             tokens = min(max(4 * fewest, length), rows * length)
             group = min(rows, 4 * tokens // length)
         else:
-            group = min(rows, max(2, min(rows // 4, 16 * fewest // length)))
+            group = min(rows, max(4, min(rows // 4, 16 * fewest // length)))
             tokens = group * length
         return PoolShape(rows, length, room, window, budget, group, tokens)
 

@@ -121,11 +121,15 @@ class Layer(nnx.Module):
     ) -> tuple[jax.Array, KeysAndValues | None]:
         """When decoding, `x` holds the tokens from `start`, and `encoded` is already projected."""
         dropout = Dropout(self.dropout, key)
-        normed = self.attention_norm(x)
-        memory = self.attention.memory(normed, view.slots)
+        # Where unpacking adds little padding, one gather before the products beats three after.
+        is_snug = view.slots and view.slots.sources.size < 1.25 * view.slots.places.size
+        outer, inner = (view.slots, None) if is_snug else (None, view.slots)
+        normed = unpack(outer, self.attention_norm(x))
+        memory = self.attention.memory(normed, inner)
         if past is not None and start is not None:
             memory = past = layers.overwrite(past, memory, start)
-        x += dropout(self.attention(normed, memory, view.visible, view.bias, dropout, view.slots))
+        mixed = self.attention(normed, memory, view.visible, view.bias, dropout, inner)
+        x += dropout(pack(outer, mixed))
         if encoded is not None and (visible := view.inputs_visible) is not None:
             memory = encoded if isinstance(encoded, tuple) else self.cross_attention.memory(encoded)
             normed = self.cross_attention_norm(x)
