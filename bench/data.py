@@ -1,10 +1,11 @@
-"""Reading and converting CFQ, at its own size and at ten times that, and the commands' start-up.
+"""Reading CFQ, at its own size and at ten times that, and gSCAN; and the commands' start-up.
 
-Needs cfq/mcd1 in COMPGEN_DATA_DIR. Name some of `read`, `tenfold`, `archive` and `start` to run
-only those.
+Needs cfq/mcd1 in COMPGEN_DATA_DIR. Name some of `read`, `tenfold`, `archive`, `grids` and `start`
+to run only those.
 """
 
 import gzip
+import itertools
 import json
 import os
 import re
@@ -13,11 +14,14 @@ import sys
 import tarfile
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
-from compgen.benchmarks import cfq, cfq_archive, registry
+from compgen.benchmarks import cfq, cfq_archive, gscan, registry
+from compgen.benchmarks.gscan_generator import Situation, situations
 from compgen.data.json_rows import read_json_rows
+from compgen.forms.grid.oracle import plan
 from compgen.forms.sparql import SPARQL
 
 RESULTS = Path(__file__).parent / "results"
@@ -102,6 +106,47 @@ def archive() -> dict[str, dict[str, Any]]:
     return {"a synthetic CFQ archive": {"json_mb": dataset.size // 10**6, **found}}
 
 
+def _published_row(situation: Situation) -> str:
+    command, world = situation
+
+    def position(cell: tuple[int, int]) -> dict[str, str]:
+        return {"row": str(cell[0]), "column": str(cell[1])}
+
+    things = [
+        {
+            "vector": "0" * 11,
+            "position": position(cell),
+            "object": {"shape": thing.shape, "color": thing.colour, "size": str(thing.size)},
+        }
+        for cell, thing in world.things.items()
+    ]
+    grid = {"grid_size": 6, "agent_position": position(world.agent), "agent_direction": 0}
+    grid |= {"target_object": things[0], "placed_objects": dict(enumerate(things))}
+    said = {"command": str(command), "target_commands": ",".join(plan(*situation))}
+    return json.dumps(said | {"situation": grid}, indent=2)
+
+
+def grids() -> dict[str, dict[str, Any]]:
+    """An archive with the published one's rows in each split, all then held at once."""
+    rows = list(map(_published_row, itertools.islice(situations("bench", 6, manners=True), 5000)))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "gscan/compositional_splits.zip")
+        path.parent.mkdir()
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+            with zipped.open("dataset.txt", "w", force_zip64=True) as file:
+                for number, (key, count) in enumerate(gscan.COMPOSITIONAL.values()):
+                    file.write(b"]," if number else b'{"examples": {')
+                    for n, row in enumerate(itertools.islice(itertools.cycle(rows), count)):
+                        file.write((f",{row}" if n else f'"{key}": [{row}').encode())
+                file.write(b"]}}")
+            size = zipped.getinfo("dataset.txt").file_size
+        program = (
+            "import compgen; task = compgen.benchmark('gscan'); [*map(task.examples, task.splits)]"
+        )
+        found = measure("-c", program, COMPGEN_DATA_DIR=folder, COMPGEN_CACHE_DIR=folder)
+    return {"a synthetic gSCAN archive": {"json_mb": size // 10**6, **found}}
+
+
 def start() -> dict[str, dict[str, Any]]:
     commands = ("tasks", "data demo", "data geoquery_standard")
     runs = {c: [measure("-m", "compgen", *c.split()) for _ in range(5)] for c in commands}
@@ -112,6 +157,6 @@ def start() -> dict[str, dict[str, Any]]:
 
 if __name__ == "__main__":
     # The smallest go first: Linux counts the parent's peak memory as a child's too.
-    parts = {part.__name__: part for part in (start, archive, read, tenfold)}
+    parts = {part.__name__: part for part in (start, archive, grids, read, tenfold)}
     for part in sys.argv[1:] or parts:
         report("data", parts[part]())

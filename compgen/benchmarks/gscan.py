@@ -33,7 +33,6 @@ LENGTH = {
     "test": ("test", 37_784),
     "length": ("target_lengths", 198_588),
 }
-LONGEST_TRAINING_PLAN = 15
 
 _GENERATED_ROWS = {"train": 50_000, "validation": 1000}
 _USUAL = ("train", "validation", "test")
@@ -79,30 +78,37 @@ class _Row(NamedTuple):
         return command, self.actions, command.referent(world)
 
 
-def _rows(split: str, by_length: bool) -> Iterator[_Row]:
-    if by_length:
-        drawn = situations(f"length {split}", 12, manners=False)
+class _Drawing(NamedTuple):
+    side: int
+    # If given, there are no adverbs, and longer plans are the split `length`.
+    longest_training_plan: int | None = None
+
+
+def _rows(split: str, drawing: _Drawing) -> Iterator[_Row]:
+    side, longest = drawing
+    if longest:
+        drawn = situations(f"length {split}", side, manners=False)
     else:
-        drawn = situations(split, 6, manners=True, meeting=[] if split in _USUAL else [split])
+        drawn = situations(split, side, manners=True, meeting=[] if split in _USUAL else [split])
     rows = (_Row(situation, tuple(plan(*situation))) for situation in drawn)
-    if by_length:
-        long = split == "length"
-        rows = (row for row in rows if (len(row.actions) > LONGEST_TRAINING_PLAN) == long)
+    if longest:
+        rows = (row for row in rows if (len(row.actions) > longest) == (split == "length"))
     if split in ("validation", "test"):
-        rows = (row for row in rows if row.gist not in _trained_on(by_length))
+        rows = (row for row in rows if row.gist not in _trained_on(drawing))
     return itertools.islice(rows, _GENERATED_ROWS.get(split, 2000))
 
 
 @functools.cache
-def _trained_on(by_length: bool) -> set[tuple]:
-    return {row.gist for row in _rows("train", by_length)}
+def _trained_on(drawing: _Drawing) -> set[tuple]:
+    return {row.gist for row in _rows("train", drawing)}
 
 
-def _generated(name: str, what: str, splits: Iterable[str]) -> Benchmark:
+def _generated(name: str, what: str, drawing: _Drawing) -> Benchmark:
     def pairs(split: str) -> Iterator[tuple[str, str]]:
-        for situation, actions in _rows(split, "length" in splits):
+        for situation, actions in _rows(split, drawing):
             yield write_input(*situation), " ".join(actions)
 
+    splits = LENGTH if drawing.longest_training_plan else COMPOSITIONAL
     return _benchmark(name, what, {s: _GENERATED_ROWS.get(s, 2000) for s in splits}, pairs)
 
 
@@ -121,6 +127,8 @@ BENCHMARKS = [
         "target_length_split.zip",
         "6c506c9174c29d82aa4907f26d342c49cfce9fe6b970242bebcde8d540a9797c",
     ),
-    _generated("gscan_generated", "generated with no download", COMPOSITIONAL),
-    _generated("gscan_generated_length", "generated, longer plans", LENGTH),
+    _generated("gscan_generated", "generated with no download", _Drawing(6)),
+    _generated("gscan_generated_length", "generated, longer plans", _Drawing(12, 15)),
+    _generated("gscan_small", "generated on a grid of 4", _Drawing(4)),
+    _generated("gscan_small_length", "generated on a grid of 6, longer plans", _Drawing(6, 8)),
 ]

@@ -15,9 +15,11 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
+from compgen.decoding.batches import Padded, batches
 from compgen.decoding.constraint import Constraint, Matcher
 from compgen.decoding.logits import top
 from compgen.decoding.outputs import Found, Output
+from compgen.decoding.sizes import Size
 from compgen.models.axes import batch_shards, from_host, replicated, rows_sharding
 from compgen.models.network import LanguageModel, Weights
 
@@ -50,7 +52,7 @@ class Beam:
         self._width = width
         self._best = best
         self._constraint = constraint
-        self._opening, self._shards = model.opening, batch_shards(mesh)
+        self._model, self._shards = model, batch_shards(mesh)
         self._place = functools.partial(from_host, sharding=rows_sharding(mesh))
         self._prefill = jax.jit(functools.partial(_prefill, model, width), static_argnames="room")
         self._step = jax.jit(functools.partial(_step, model), donate_argnames="cache")
@@ -59,46 +61,23 @@ class Beam:
         self._top = jax.jit(functools.partial(top, count), out_shardings=replicated(mesh))
 
     def __call__(
-        self,
-        weights: Weights,
-        inputs: Mapping[int, np.ndarray],
-        begun: Mapping[int, np.ndarray],
-        *,
-        rows: int,
-        length: int,
-        steps: int,
-        room: int,
+        self, weights: Weights, inputs: Mapping[int, np.ndarray], size: Size
     ) -> Iterator[dict[int, Found]]:
-        """What each batch finds. A shard takes `rows` inputs of up to `length`.
+        """What each batch finds."""
+        for batch in batches(self._model, inputs, size.rows * self._shards, size.length):
+            yield dict(zip(batch.numbers, self._batch(weights, batch, size), strict=True))
 
-        A beam starts from nothing, whatever was `begun`.
-        """
-        numbers, size = list(inputs), rows * self._shards
-        for start in range(0, len(numbers), size):
-            batch = numbers[start : start + size]
-            found = self._batch(weights, [inputs[n] for n in batch], (size, length), steps, room)
-            yield dict(zip(batch, found, strict=True))
-
-    def _batch(
-        self,
-        weights: Weights,
-        inputs: Sequence[np.ndarray],
-        padded: tuple[int, int],
-        steps: int,
-        room: int,
-    ) -> list[Found]:
-        constraint, shape = self._constraint, (padded[0], self._width)
+    def _batch(self, weights: Weights, batch: Padded, size: Size) -> list[Found]:
+        constraint, shape = self._constraint, (len(batch.tokens), self._width)
         beams = [
             _Row([_Hypothesis((), 0.0, 0, constraint.start() if constraint else None)])
-            for _ in inputs
+            for _ in batch.numbers
         ]
-        read, lengths = np.zeros(padded, np.int32), np.zeros(padded[0], np.int32)
         parents, tokens = np.zeros((2, *shape), np.int32)
-        for row, values in enumerate(inputs):
-            read[row, : len(values)], lengths[row] = values, len(values)
-            tokens[row] = self._opening(values)
-        cache = self._prefill(weights, self._place(read), self._place(lengths), room=room)
-        for index in range(steps):
+        tokens[:] = batch.openings[:, None]
+        read = map(self._place, (batch.tokens, batch.lengths))
+        cache = self._prefill(weights, *read, room=size.room)
+        for index in range(size.steps):
             token = self._place(tokens.ravel())
             cache, logits = self._step(weights, cache, self._place(parents), token, np.int32(index))
             live = {

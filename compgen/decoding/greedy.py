@@ -16,14 +16,10 @@ from compgen.decoding.constraint import Constraint, Matcher
 from compgen.decoding.drafts import Ngrams
 from compgen.decoding.outputs import Found, Output
 from compgen.decoding.pool import CHOICES, Pool, PoolShape, Programs
-from compgen.models.axes import batch_shards
+from compgen.decoding.sizes import Size, bounds
 from compgen.models.network import LanguageModel, Weights
 
-# These sizes are within 5% of the best for t5-small on GeoQuery, on a CPU. Others are not tuned.
-_WINDOW = 8
-# A step of fewer tokens is hardly faster, since it waits for the weights.
-_FEWEST_TOKENS = {"cpu": 32}
-_FEWEST_TOKENS_ELSEWHERE = 256
+_WINDOW = 8  # The most tokens that a step feeds one output.
 
 
 @dataclasses.dataclass
@@ -49,29 +45,21 @@ class Greedy:
         self._stop_ids = frozenset(stop_ids)
         self._constraint = constraint
         self._programs = Programs(model, mesh)
+        # By input, what it wrote before it ran out of room. That makes good guesses next time.
+        self.begun: dict[int, list[int]] = {}
 
     def __call__(
-        self,
-        weights: Weights,
-        inputs: Mapping[int, np.ndarray],
-        begun: Mapping[int, np.ndarray],
-        *,
-        rows: int,
-        length: int,
-        steps: int,
-        room: int,
+        self, weights: Weights, inputs: Mapping[int, np.ndarray], size: Size
     ) -> Iterator[dict[int, Found]]:
-        """After each step, what it has ended. A shard takes `rows` inputs of up to `length`.
-
-        `begun` holds the starts of outputs that had too little room, which make good guesses.
-        """
-        ngrams, again = Ngrams(), [number for number in inputs if number in begun]
+        """After each step, what it has ended."""
+        rows, length, steps, room = size
+        ngrams, again = Ngrams(), [number for number in inputs if number in self.begun]
         for number in again:
-            ngrams.learn([self._model.opening(inputs[number]), *begun[number].tolist()])
+            ngrams.learn(self.begun.pop(number))
         window = _WINDOW * (4 if again and rows <= 4 else 1)
         pool = Pool(self._programs, weights, self._shape(rows, length, room, window))
         groups = collections.deque(_groups(inputs, pool.shape))
-        shards: list[dict[int, _Row]] = [{} for _ in range(batch_shards(self._mesh))]
+        shards: list[dict[int, _Row]] = [{} for _ in range(pool.shards)]
         while groups or any(shards):
             while groups and all(
                 len(s) + len(g) <= rows for s, g in zip(shards, groups, strict=False)
@@ -87,16 +75,18 @@ class Greedy:
                     if row.finished or row.failed or len(row.tokens) > steps:
                         output = Output(np.array(row.tokens[1:], np.int32), row.finished)
                         found[shard.pop(seat).number] = Found([output], row.finished or row.failed)
+                        if not found[row.number].settled:
+                            self.begun[row.number] = row.tokens
             yield found
 
     def _shape(self, rows: int, length: int, room: int, window: int) -> PoolShape:
-        fewest = _FEWEST_TOKENS.get(self._mesh.devices.flat[0].platform, _FEWEST_TOKENS_ELSEWHERE)
+        fewest = bounds(self._mesh).fewest_tokens
         budget = min(rows * window, max(8 * rows // 3, fewest))
         if self._model.packs_inputs:
             tokens = min(max(4 * fewest, length), rows * length)
             group = min(rows, 4 * tokens // length)
         else:
-            group = min(rows, max(4, min(rows // 4, 16 * fewest // length)))
+            group = min(rows, max(1, min(max(4, rows // 4), 16 * fewest // length)))
             tokens = group * length
         return PoolShape(rows, length, room, window, budget, group, tokens)
 

@@ -11,6 +11,8 @@ from compgen.decoding.beam import Beam
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.greedy import Greedy
 from compgen.decoding.outputs import Output
+from compgen.decoding.rollout import Rollout
+from compgen.decoding.sizes import Size, bounds
 from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 
@@ -39,15 +41,15 @@ class Search:
         self._model = model
         self._mesh = mesh
         self._usual_length = usual_length
-        # Past these, a step is no cheaper a token, and the last steps are emptier.
-        is_cpu = mesh.devices.flat[0].platform == "cpu"
-        self._max_tokens = (min(max_tokens, 16384) if is_cpu else max_tokens) // beam
-        self._most_rows = max((48 if is_cpu else 256) // beam, 1)
-        self._search: Greedy | Beam = (
-            Beam(model, mesh, stop_ids, width=beam, best=best, constraint=constraint)
-            if beam > 1
-            else Greedy(model, mesh, stop_ids, constraint)
-        )
+        self._max_tokens = min(max_tokens, bounds(mesh).cached_tokens) // beam
+        self._most_rows = max(bounds(mesh).rows // beam, 1)
+        self._search: Greedy | Rollout | Beam
+        if beam > 1 or (model.recurrent and constraint):
+            self._search = Beam(model, mesh, stop_ids, width=beam, best=best, constraint=constraint)
+        elif model.recurrent:
+            self._search = Rollout(model, mesh, stop_ids)
+        else:
+            self._search = Greedy(model, mesh, stop_ids, constraint)
 
     def __call__(
         self,
@@ -57,9 +59,10 @@ class Search:
         on_batch: Callable[[int], None] = lambda done: None,
     ) -> list[list[Output]]:
         """Each input's `best` outputs of up to `limit` tokens. `on_batch` is told how many end."""
-        inputs = [self._model.with_prompt(tokens) for tokens in inputs]
+        inputs = [self._model.extend(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
-        begun: dict[int, np.ndarray] = {}  # What the rows that ran out of room had written.
+        if isinstance(self._search, Greedy):
+            self._search.begun.clear()
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
         room = _bucket(self._usual_length * 5 // 4, 8)
         while waiting:
@@ -67,10 +70,9 @@ class Search:
             if limit < 1.5 * room or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
                 room = _bucket(limit, 8)
             for alike, rows, length in self._classes(waiting, inputs, room):
-                sizes = {"rows": rows, "length": length, "steps": min(room, limit), "room": room}
+                size = Size(rows, length, min(room, limit), room)
                 with jax.set_mesh(self._mesh):
-                    for found in self._search(weights, alike, begun, **sizes):
-                        begun |= {n: f.outputs[0].tokens for n, f in found.items() if not f.settled}
+                    for found in self._search(weights, alike, size):
                         ended = {
                             n: f.outputs for n, f in found.items() if f.settled or room >= limit
                         }

@@ -57,13 +57,13 @@ def _grammar_files(learner: Learner) -> dict[str, str]:
     return {RULES: learner.rules_text(), grammars.FILE: notation.write(learner.tight)}
 
 
-def of_run(settings: Csl, data: TaskData, folder: RunFolder) -> list[Example]:
+def of_run(settings: Csl, data: TaskData, folder: RunFolder, within: str) -> list[Example]:
     """Drawn once and kept, so that every host and every restart trains on the same."""
     if len(data.parts) > 1:
         raise UserError(
             f"{data.name} is a mixture. Run `cgen augment` on each of its tasks, and mix those."
         )
-    path = folder.path / FOLDER / "samples.jsonl"
+    path = folder.path / FOLDER / within / "samples.jsonl"
 
     def draw() -> None:
         if not (folder.started and path.exists()):

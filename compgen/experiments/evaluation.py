@@ -8,11 +8,18 @@ from typing import Any, Protocol
 
 from compgen.benchmarks.scoring import score
 from compgen.data.examples import Example, fingerprint
+from compgen.errors import UserError
+from compgen.experiments import context
 from compgen.experiments.display import Bar
+from compgen.experiments.encoding import Encoder
+from compgen.experiments.placed import Placed
 from compgen.experiments.task_data import Split
+from compgen.models.network import Weights
 from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.training import hosts
+from compgen.training.feed import Corpus
+from compgen.training.likelihood import mean_loss
 from compgen.training.signals import Signals
 
 
@@ -52,6 +59,16 @@ def predict_split(
             bar.show(len(rows))
             signals.check()
     return rows
+
+
+def loss(split: Split, encoder: Encoder, placed: Placed, weights: Weights) -> float:
+    if placed.model.output_tokens:
+        raise UserError("A model with restricted outputs has no finite loss on other tokens.")
+    inputs = encoder.inputs([example.input for example in split.examples], split.name)
+    targets = encoder.targets([example.target for example in split.examples], split.name)
+    context.check(placed.model, inputs, targets, split.name)
+    corpus, placement = Corpus(inputs, targets, [len(inputs)], [1.0]), placed.placement
+    return mean_loss(placed.model, weights, corpus, placement.mesh, placement.micro_batch_tokens)
 
 
 def score_split(

@@ -27,6 +27,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     record, config = folder.read_config(), stored_config(folder)
     source = sources.open_run(folder)
     family_of(source.architecture)  # Refuses before the weights are read.
+    if source.compression.windows:
+        raise UserError("transformers can't compress inputs, so this model can't be exported.")
     model = placed.place_to_use(config, source)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:

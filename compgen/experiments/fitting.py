@@ -1,5 +1,6 @@
-"""The training stage of a run: from its settings and data to a selected checkpoint."""
+"""The training of a run: from its settings and data to a selected checkpoint."""
 
+import functools
 import logging
 import statistics
 import time
@@ -27,8 +28,10 @@ from compgen.training.step import State, Step
 logger = logging.getLogger(__name__)
 
 
-def make_step(config: Config, placed: Placed, corpus: Corpus, steps: int) -> tuple[Feed, Step]:
-    """The run's batches and its step, not yet compiled."""
+def make_step(
+    config: Config, placed: Placed, corpus: Corpus, steps: int, first: int = 0
+) -> tuple[Feed, Step]:
+    """A stage's batches and its step, not yet compiled."""
     model, mesh = placed.model, placed.placement.mesh
     feed = Feed(
         corpus,
@@ -37,6 +40,7 @@ def make_step(config: Config, placed: Placed, corpus: Corpus, steps: int) -> tup
         batch_size=config.train.batch_size,
         seed=config.run.seed,
         max_tokens=placed.placement.micro_batch_tokens,
+        first=first,
     )
     step = Step(
         lambda weights, batch, key: model.bind(weights).loss(batch, key),
@@ -45,6 +49,7 @@ def make_step(config: Config, placed: Placed, corpus: Corpus, steps: int) -> tup
         placed.trainable,
         placed.frozen,
         feed.layout(),
+        first,
     )
     return feed, step
 
@@ -67,53 +72,66 @@ def fit(
     config: Config,
     source: Source,
     placed: Placed,
-    corpus: Corpus,
+    stages: Sequence[tuple[range, Corpus]],
     validator: Validator | None,
     folder: RunFolder,
     signals: Signals,
-    steps: int,
 ) -> Progress:
-    """Trains from the folder's last checkpoint, if it has one."""
+    """Trains from the folder's last checkpoint, if it has one.
+
+    Each stage starts the optimizer and its schedule anew. Only the last is validated.
+    """
     checkpoints = Checkpoints(folder.checkpoints)
     progress = checkpoints.last() or Progress()
-    feed, step = make_step(config, placed, corpus, steps)
-    hosts.on_leader(
-        lambda: checkpoints.check_space(
-            placed.trainable, step.optimizer_layout, keeps_best=validator is not None
-        )
-    )
-    logger.info(
-        "Training for %d steps of %d examples, packed into %s, on %s.",
-        *(steps, feed.batch_size, feed.shape, placed.placement),
-    )
+    log, progress.compile_seconds = TrainingLog(folder, progress.step), 0.0
     best = peak.matrix_flops(placed.model.numerics.dtype) * placed.placement.mesh.size
-    started = time.monotonic()
-    step.compile()
-    progress.compile_seconds = time.monotonic() - started
-    if progress.step:
-        logger.info("Resuming after step %d.", progress.step)
-        trainable, frozen = checkpoint_weights(source, placed, checkpoints, progress.step)
-        slots = checkpoints.read_slots(progress.step, step.optimizer_layout)
-        state = State(progress.step, trainable, frozen, slots)
-    else:
-        state = initial_state(config, source, placed, step)
-    with Bar("step", steps, progress.step) as bar, signals.deferring():
-        observer = _Observer(bar, TrainingLog(folder, progress.step))
-        loop = Loop(
-            step,
-            feed,
-            checkpoints,
-            config.saving,
-            validator,
-            observer,
-            signals,
-            config.run.seed,
-            placed.passes / best,
+    for number, (span, corpus) in enumerate(stages, 1):
+        if progress.step >= span.stop:
+            continue
+        feed, step = make_step(config, placed, corpus, len(span), span.start)
+        needs = placed.trainable, step.optimizer_layout
+        hosts.on_leader(
+            functools.partial(checkpoints.check_space, *needs, keeps_best=validator is not None)
         )
-        loop.run(state, progress, steps)
+        logger.info(
+            "%s for %d steps of %d examples, packed into %s, on %s.",
+            f"Stage {number} of {len(stages)} trains" if stages[1:] else "Training",
+            *(len(span), feed.batch_size, feed.shape, placed.placement),
+        )
+        started = time.monotonic()
+        step.compile()
+        progress.compile_seconds += time.monotonic() - started
+        state = _state(config, source, placed, step, checkpoints, progress.step)
+        with Bar("step", span.stop, progress.step) as bar, signals.deferring():
+            loop = Loop(
+                step,
+                feed,
+                checkpoints,
+                config.saving,
+                validator if number == len(stages) else None,
+                _Observer(bar, log),
+                signals,
+                config.run.seed,
+                placed.passes / best,
+            )
+            loop.run(state, progress, span.stop)
+        del state  # Before the next stage's is read.
     if progress.stopped_early:
         logger.info("Stopped early, at step %d.", progress.step)
     return progress
+
+
+def _state(
+    config: Config, source: Source, placed: Placed, step: Step, checkpoints: Checkpoints, done: int
+) -> State:
+    if not done:
+        return initial_state(config, source, placed, step)
+    trainable, frozen = checkpoint_weights(source, placed, checkpoints, done)
+    if done == step.first:
+        return State(done, trainable, frozen, step.initial_slots(trainable))
+    logger.info("Resuming after step %d.", done)
+    slots = checkpoints.read_slots(done, step.optimizer_layout, done - step.first)
+    return State(done, trainable, frozen, slots)
 
 
 def make_validator(

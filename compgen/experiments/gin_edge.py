@@ -172,6 +172,8 @@ def _explained(source: str, hints: Mapping[str, Mapping[str, Any]]) -> Iterator[
             f" at line {n}" if (n := getattr(error, "lineno", None)) and "=" not in source else ""
         )
         raise UserError(f"Gin can't read {source}{line}: {error.args[0]}") from None
+    except RecursionError:
+        raise UserError(f"{source[:60]} is nested too deeply, or includes itself.") from None
     except ImportError as error:
         reason = str(error).partition("\n")[0]
         raise UserError(f"{reason}. It must be in this folder or on PYTHONPATH.") from None

@@ -1,16 +1,18 @@
 """What makes a run the run that it is, and so whether a folder may be resumed."""
 
 import dataclasses
+import functools
 import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from compgen.errors import UserError
 from compgen.experiments import augmentation, grammars
 from compgen.experiments.placed import TRAINABLE
-from compgen.experiments.settings import ARCHITECTURES, Config
+from compgen.experiments.settings import ARCHITECTURES, SECTIONS, Config
+from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
+from compgen.experiments.values import as_json
 from compgen.forms.grammars import notation
 from compgen.models.source import Source
 from compgen.records.folder import RunFolder
@@ -23,6 +25,7 @@ _EXECUTION = (
 # Names and paths, for which the fingerprints of what they lead to stand.
 _LOCATIONS = {
     "Run.task": "training data",
+    "Train.stages": "stages",
     "Run.model": "weights",
     "Model.weights": "weights",
     "Model.tokenizer": "tokenizer",
@@ -41,8 +44,11 @@ def flatten(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {f"{name}.{key}": v for name, fields in settings.items() for key, v in fields.items()}
 
 
-def as_json(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=dataclasses.asdict))
+@functools.cache
+def defaults() -> dict[str, Any]:
+    """What each setting meant before a version had it."""
+    sections = {cls.__name__: vars(cls()) for cls in (*SECTIONS.values(), *ARCHITECTURES.values())}
+    return as_json(flatten(sections))
 
 
 def execution_settings(config: Config) -> list[str]:
@@ -57,15 +63,16 @@ def of_source(source: Source) -> dict[str, Any]:
 
 
 def identity(
-    config: Config, model: Mapping[str, Any], data: TaskData, steps: int
+    config: Config, model: Mapping[str, Any], data: TaskData, stages: Stages | None
 ) -> dict[str, Any]:
-    """`steps` is no part of it, unless through the schedule. Nor is what is scored at the end."""
-    method = config.run.method
+    """The steps are no part of it, but through the schedule. Nor is what is scored at the end."""
+    method, steps = config.run.method, len(stages.spans[-1]) if stages else 0
+    samples = bool(stages and stages.samples)
     unused = [
         *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", *ARCHITECTURES,
         *["Prompt"] * (method != "prompt"), *_TRAINING * (method not in TRAINABLE),
         *["Icl"] * (method != "icl"), *["Lora"] * (method != "lora"),
-        *["Csl"] * (not config.csl.samples),
+        *["Csl"] * (not samples),
     ]  # fmt: skip
     settings = dataclasses.replace(config, optimizer=config.optimizer.for_steps(steps)).settings()
     found = {k: v for k, v in flatten(settings).items() if not k.startswith(tuple(unused))}
@@ -76,7 +83,8 @@ def identity(
     if data.grammar:
         found["grammar"] = hashlib.sha256(notation.write(data.grammar).encode()).hexdigest()
     found["Csl.samples"] = config.csl.samples
-    if config.csl.samples:
+    found["stages"] = stages and stages.fingerprint()
+    if samples:
         found["augmentation"] = augmentation.fingerprint(config.csl)
     if method == "icl" and isinstance(config.icl.retriever, str):
         found["Icl.retriever"] = config.icl.retriever.rpartition("/")[2]  # Its file may move.
@@ -85,9 +93,8 @@ def identity(
 
 def changed(stored: Mapping[str, Any], record: Mapping[str, Any]) -> list[str]:
     """The parts of the identity in which two records differ."""
-    old, new = stored["identity"], record["identity"]
-    # A setting that the older version did not have was at its default, which keeps its meaning.
-    return [name for name in new if name in old and old[name] != new[name]]
+    old, new = defaults() | stored["identity"], record["identity"]
+    return [name for name in new if old.get(name) != new[name]]
 
 
 def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
@@ -104,7 +111,7 @@ def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
     stored = folder.read_config()
     if not (differing := changed(stored, record)):
         return
-    old, new = stored["identity"], record["identity"]
+    old, new = defaults() | stored["identity"], record["identity"]
     before, after = flatten(stored["settings"]), flatten(record["settings"])
     differences = [
         f"{name} was {before.get(name)!r} and is now {after[name]!r}"
@@ -112,7 +119,7 @@ def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
         if content in differing and before.get(name) != after[name]
     ]
     for name in differing:
-        said = f"{name} was {old[name]!r} and is now {new[name]!r}"
+        said = f"{name} was {old.get(name)!r} and is now {new[name]!r}"
         differences.append(said if "." in name else f"the {name} changed")
     cure = "Choose another --out, or delete it."
     if "Optimizer.decay_steps" in differing and stored["steps"] != record["steps"]:

@@ -50,7 +50,7 @@ class InContext:
         }
         for split in data.scored:
             self.retrievals[split.part].check_fits(split.examples)
-        essence = identity.identity(config, model.fingerprints, data, steps=0) | {
+        essence = identity.identity(config, model.fingerprints, data, None) | {
             "retriever": [retriever.fingerprint, *(r.fingerprint for r in self.retrievals.values())]
         }
         place = {**model.place, "paths": _absolute_paths(config)}

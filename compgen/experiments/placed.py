@@ -10,6 +10,8 @@ from compgen.data.folders import cache_dir
 from compgen.errors import UserError
 from compgen.experiments.settings import Config
 from compgen.models import weights
+from compgen.models.compression import Compression
+from compgen.models.encoder_decoder import EncoderDecoder
 from compgen.models.network import PROMPT, LanguageModel, Numerics, Weights
 from compgen.models.source import Architecture, Source
 from compgen.training import hosts, mesh
@@ -81,6 +83,7 @@ def place_to_use(config: Config, source: Source) -> Placed:
         source.architecture,
         inherited_prompt=source.prompt_length,
         output_tokens=source.output_tokens,
+        compression=source.compression,
     )
 
 
@@ -90,6 +93,7 @@ def place(
     *,
     inherited_prompt: int = 0,
     output_tokens: tuple[int, ...] = (),
+    compression: Compression | None = None,
     longest: int = 0,
     devices: Sequence[Any] | None = None,
     memory: int | None = None,
@@ -104,6 +108,8 @@ def place(
     def build(*, remat: bool) -> LanguageModel:
         model = architecture.build(Numerics(dtype, config.train.dropout, remat), length)
         model.output_tokens = output_tokens
+        if isinstance(model, EncoderDecoder):
+            model.compress(compression or config.compression)
         if config.run.method == "lora":
             config.lora.adapt(model)
         return model

@@ -10,10 +10,9 @@ import jax
 import numpy as np
 
 from compgen.errors import UserError
-from compgen.experiments import fitting, placed, sources
+from compgen.experiments import fitting, placed, scratch, sources
 from compgen.experiments.encoding import Encoder
 from compgen.experiments.settings import Config
-from compgen.experiments.task_data import TaskData
 from compgen.models.axes import batch_shards
 from compgen.models.source import Architecture
 from compgen.training.feed import Corpus
@@ -42,10 +41,11 @@ def workload(config: Config, lengths: tuple[int, int]) -> Workload:
     )
     if not config.run.task:
         inputs, targets = ([np.ones(length, np.int32)] for length in lengths)
+        if scratch.depends_on_data(config):
+            raise UserError(f"The shape of {config.run.model} depends on the data. Give a --task.")
         architecture = config.architecture or sources.open_model(shaped).architecture
         return Workload(config, architecture, Corpus(inputs, targets, [1], [1.0]))
-    source = sources.open_model(shaped)
-    data = TaskData(config, source.tokenizer)
+    source, data, _ = sources.open_with_data(shaped)
     corpus = Encoder(source.tokenizer, config.lengths).corpus(data)
     return Workload(config, source.architecture, corpus)
 

@@ -10,6 +10,7 @@ from compgen.errors import UserError
 from compgen.experiments import configure, grammars, identity
 from compgen.experiments.settings import Config
 from compgen.experiments.task_data import TaskData
+from compgen.experiments.values import as_json
 from compgen.forms.grammars import notation
 from compgen.records import files
 from compgen.records.folder import RunFolder
@@ -38,8 +39,14 @@ class Recorder:
         model: Mapping[str, Any],
     ) -> "Recorder":
         """`essence` is the run's identity, and `model` says how to find its model again."""
+        settings = as_json(config.settings())
         record = {
-            "settings": identity.as_json(config.settings()),
+            "settings": settings,
+            "at_default": [
+                name
+                for name, value in identity.flatten(settings).items()
+                if value == identity.defaults()[name]
+            ],
             "imports": list(config.imports),
             "task": data.name,
             "execution": identity.execution_settings(config),
@@ -63,9 +70,10 @@ class Recorder:
             )
         if not self.folder.complete:
             return "unfinished"
-        new = self.record["settings"]["Evaluation"]
+        old = identity.defaults() | identity.flatten(stored["settings"])
         if all(stored[key] == self.record[key] for key in ("steps", "scored")) and all(
-            new[key] == value for key, value in stored["settings"]["Evaluation"].items()
+            old[f"Evaluation.{key}"] == new
+            for key, new in self.record["settings"]["Evaluation"].items()
         ):
             return "complete"
         if steps and not progress:

@@ -11,6 +11,7 @@ import jax
 from compgen.data.examples import fingerprint
 from compgen.experiments.placed import Placed
 from compgen.experiments.settings import Config
+from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
 from compgen.models.network import Numerics
 from compgen.models.source import Architecture
@@ -29,7 +30,7 @@ def parameters(architecture: Architecture) -> int:
     return sum(map(math.prod, architecture.build(Numerics()).shapes().values()))
 
 
-def training_summary(config: Config, progress: Progress) -> dict[str, Any]:
+def training_summary(config: Config, progress: Progress, stages: Stages | None) -> dict[str, Any]:
     examples = progress.step * config.train.batch_size
     return {
         "steps": progress.step,
@@ -43,6 +44,7 @@ def training_summary(config: Config, progress: Progress) -> dict[str, Any]:
         "tokens_per_second": progress.tokens / progress.seconds,
         "utilisation": progress.ideal_seconds / progress.seconds,
         "compile_seconds": progress.compile_seconds,
+        **({"stages": stages.summary()} if stages and config.train.stages else {}),
     }
 
 

@@ -10,7 +10,6 @@ from typing import Any
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments import (
-    augmentation,
     context,
     evaluation,
     fitting,
@@ -24,7 +23,7 @@ from compgen.experiments.in_context import InContext
 from compgen.experiments.parser import TextDecoder
 from compgen.experiments.recorder import Recorder, Status
 from compgen.experiments.settings import Config
-from compgen.experiments.task_data import Split, TaskData
+from compgen.experiments.task_data import Split
 from compgen.models.huggingface.reading import OWN_TOKENIZER
 from compgen.models.network import Weights
 from compgen.records import files, lock
@@ -65,6 +64,10 @@ def run(config: Config) -> dict[str, Any]:
 def _prepare(config: Config) -> "Experiment | InContext":
     if not config.run.out:
         raise UserError("No run folder is named. Give one with --out.")
+    if config.train.stages and config.run.method not in placed.TRAINABLE:
+        raise UserError("Train.stages is for the methods that train.")
+    if config.evaluation.loss and (config.run.method == "icl" or config.train.restrict_outputs):
+        raise UserError("Evaluation.loss goes with neither --method icl nor restricted outputs.")
     if config.csl.samples and config.run.method not in placed.TRAINABLE:
         raise UserError(
             "Csl.samples is for the methods that train. To prompt with samples, run on the folder "
@@ -79,17 +82,16 @@ class Experiment:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.folder = RunFolder(config.run.out)
-        self.source = sources.open_model(config)
-        self.data = data = TaskData(config, self.source.tokenizer)
+        self.source, self.data, self.stages = sources.open_with_data(config)
         self.encoder = Encoder(self.source.tokenizer, config.lengths)
-        self.trains = config.run.method in placed.TRAINABLE
-        size = sum(len(data.training(part)) for part in data.parts) if self.trains else 0
-        self.steps = config.train.steps_for(size) if self.trains else 0
+        self.steps = self.stages.spans[-1].stop if self.stages else 0
         self.recorder = Recorder.of(
             config,
-            data,
+            self.data,
             steps=self.steps,
-            essence=identity.identity(config, identity.of_source(self.source), data, self.steps),
+            essence=identity.identity(
+                config, identity.of_source(self.source), self.data, self.stages
+            ),
             model=sources.describe(
                 config, self.source, placed.prompt_length(config, self.source.prompt_length)
             ),
@@ -97,12 +99,16 @@ class Experiment:
 
     def execute(self) -> None:
         config, data, folder = self.config, self.data, self.folder
-        sampled = augmentation.of_run(config.csl, data, folder) if config.csl.samples else ()
-        corpus = self.encoder.corpus(data, sampled) if self.trains else None
-        lengths = self._output_lengths(corpus)
-        if corpus:
+        corpora = self.stages.corpora(self.encoder, folder) if self.stages else []
+        lengths = self._output_lengths(corpora[-1] if corpora else None)
+        if corpora:
+            corpus = Corpus.mixed([(each, 1) for each in corpora])
             model = placed.place_to_train(
-                config, self.source.architecture, corpus, inherited_prompt=self.source.prompt_length
+                config,
+                self.source.architecture,
+                corpus,
+                inherited_prompt=self.source.prompt_length,
+                compression=self.source.compression,
             )
             context.check(model.model, corpus.inputs, corpus.targets, "the training data")
         else:
@@ -116,7 +122,7 @@ class Experiment:
         hosts.on_leader(functools.partial(self._begin, lengths, model.model.output_tokens))
 
         signals = Signals()
-        progress = self._train(model, corpus, decoder, signals) if corpus else None
+        progress = self._train(model, corpora, decoder, signals) if corpora else None
         if progress:
             trainable, frozen = fitting.checkpoint_weights(
                 self.source, model, Checkpoints(folder.checkpoints), progress.selected_step
@@ -134,6 +140,8 @@ class Experiment:
             splits[split.name] = evaluation.score_split(
                 split, rows, folder, metrics=config.evaluation.metrics, train=train
             )
+            if config.evaluation.loss:
+                splits[split.name]["loss"] = evaluation.loss(split, self.encoder, model, weights)
         found = {
             "task": data.name,
             "model": results.model_name(config),
@@ -144,14 +152,14 @@ class Experiment:
             "seed": config.run.seed,
             "parameters": results.parameters(self.source.architecture),
             "trainable_parameters": results.count(model.trainable),
-            "train": results.training_summary(config, progress) if progress else None,
+            "train": results.training_summary(config, progress, self.stages) if progress else None,
             "splits": splits,
             "provenance": results.provenance(data, model, self.encoder.truncated),
         }
         hosts.on_leader(functools.partial(self.recorder.finish, found))
 
     def _train(
-        self, model: placed.Placed, corpus: Corpus, decoder: TextDecoder, signals: Signals
+        self, model: placed.Placed, corpora: list[Corpus], decoder: TextDecoder, signals: Signals
     ) -> Progress:
         checkpoints = Checkpoints(self.folder.checkpoints)
         progress = checkpoints.last() or Progress()
@@ -159,9 +167,9 @@ class Experiment:
         if progress.step >= self.steps or progress.stopped_early:
             return progress
         validator = fitting.make_validator(self.config, self.data.validation, decoder)
-        return fitting.fit(
-            self.config, self.source, model, corpus, validator, self.folder, signals, self.steps
-        )
+        assert self.stages
+        stages = list(zip(self.stages.spans, corpora, strict=True))
+        return fitting.fit(self.config, self.source, model, stages, validator, self.folder, signals)
 
     def _output_lengths(self, corpus: Corpus | None) -> OutputLengths:
         """From the training targets; with none, as the scored run had them, or from the gold."""

@@ -7,11 +7,17 @@ from typing import Any, Literal
 from compgen.csl.settings import Csl
 from compgen.errors import UserError, at_least, unknown
 from compgen.experiments.values import Plugin
+from compgen.gscan.lstm import GridLstm
+from compgen.gscan.transformer import GridTransformer
+from compgen.gscan.tree import GridTree
+from compgen.gscan.variants import Gscan
 from compgen.icl.endpoint import Endpoint
 from compgen.icl.prompts import Order
+from compgen.models.compression import Compression
 from compgen.models.decoder import Decoder
 from compgen.models.source import Architecture
 from compgen.models.t5 import T5
+from compgen.models.transformer import Transformer
 from compgen.training.hooks import Validation
 from compgen.training.loop import Saving
 from compgen.training.mesh import Mesh
@@ -56,6 +62,28 @@ class Model:
 
 
 @dataclasses.dataclass(frozen=True)
+class Stage:
+    """Written in gin as a dict. `task` is the run's own by default, and has a rate of 1.
+
+    `mixed_with` gives further tasks' rates. Each task but the run's own gets `samples` from CSL.
+    """
+
+    task: str | None = None
+    steps: int | None = None
+    mixed_with: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    samples: int = 0
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "steps")
+        at_least(0, self, "samples")
+        if not all(rate > 0 for rate in self.mixed_with.values()):
+            raise UserError(f"A stage's rates must be above 0, and are {self.mixed_with}.")
+
+    def __repr__(self) -> str:
+        return repr({name: value for name, value in vars(self).items() if value})
+
+
+@dataclasses.dataclass(frozen=True)
 class Train:
     """`examples` trains on a sample of that size, drawn with `Evaluation.sample_seed`.
 
@@ -67,11 +95,14 @@ class Train:
     dropout: float = 0.0
     examples: int | None = None
     restrict_outputs: bool = False
+    stages: tuple[Stage, ...] = ()
 
     def __post_init__(self) -> None:
         at_least(1, self, "steps", "batch_size", "examples")
         if not 0 <= self.dropout < 1:
             raise UserError(f"Train.dropout must be from 0 to under 1, and is {self.dropout}.")
+        if not all(stage.steps for stage in self.stages[:-1]):
+            raise UserError("In Train.stages, each stage but the last needs its 'steps'.")
 
     def steps_for(self, size: int) -> int:
         """By default two epochs, or more for small data: 9,600 examples, within 50 epochs."""
@@ -134,6 +165,7 @@ class Evaluation:
     """What is decoded and scored at the end.
 
     `limit` counts rows, or rows of each category. It is for every split, or given split by split.
+    With `loss`, each split also gets the training loss of its gold targets.
     """
 
     splits: tuple[str, ...] | None = None
@@ -142,6 +174,7 @@ class Evaluation:
     sample_seed: int = 0
     max_output_tokens: int | None = None
     metrics: tuple[str, ...] = ()
+    loss: bool = False
 
     def __post_init__(self) -> None:
         at_least(1, self, "max_output_tokens")
@@ -158,6 +191,8 @@ class Config:
     prompt: Prompt
     lora: Lora
     csl: Csl
+    compression: Compression
+    gscan: Gscan
     icl: Icl
     endpoint: Endpoint
     lengths: Lengths
@@ -184,4 +219,6 @@ class Config:
 SECTIONS: Mapping[str, Any] = {
     field.name: field.type for field in dataclasses.fields(Config) if isinstance(field.type, type)
 }
-ARCHITECTURES: Mapping[str, Any] = {cls.__name__: cls for cls in (T5, Decoder)}
+ARCHITECTURES: Mapping[str, Any] = {
+    cls.__name__: cls for cls in (T5, Decoder, Transformer, GridLstm, GridTree, GridTransformer)
+}

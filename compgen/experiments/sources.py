@@ -12,16 +12,24 @@ from typing import Any
 from jax.sharding import Mesh
 
 from compgen.errors import UserError, unknown
+from compgen.experiments import scratch
+from compgen.experiments.compressing import compressed
 from compgen.experiments.configure import short_names
 from compgen.experiments.settings import ARCHITECTURES, Config
+from compgen.experiments.stages import Stages
+from compgen.experiments.task_data import TaskData
+from compgen.experiments.values import as_json, convert
+from compgen.gscan.tokenizer import GridTokenizer
 from compgen.icl.endpoint import is_endpoint
 from compgen.models import t5x
+from compgen.models.compression import Compression
 from compgen.models.decoder import Decoder
 from compgen.models.huggingface import hub, reading
 from compgen.models.network import PROMPT, Numerics, Weights
 from compgen.models.source import Architecture, Source
-from compgen.models.tokenizer import CausalTokenizer, Tokenizer
+from compgen.models.tokenizer import CausalTokenizer, Tokenizer, read_own
 from compgen.models.weights import Layout, layout
+from compgen.models.words import WordTokenizer
 from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.training.checkpoints import Checkpoints
@@ -35,9 +43,26 @@ _T5_TOKENIZER = "google-t5/t5-small"
 CAUSAL_TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
 
 
+def open_with_data(config: Config) -> tuple[Source, TaskData, Stages | None]:
+    """Most tasks are read with the model's tokenizer at hand. Some tokenizers need the task."""
+    if not scratch.depends_on_data(config):
+        source = open_model(config)
+        data = TaskData(config, source.tokenizer)
+        return source, data, None if config.run.method == "none" else Stages(config, data)
+    scratch.check(config)
+    data = TaskData(config, None)
+    stages = Stages(config, data)
+    source = scratch.open_model(config, stages.tasks)
+    return compressed(source, config.compression, config.run.method), data, stages
+
+
 def open_model(config: Config) -> Source:
     """The model that a run starts from."""
-    source = _open_model(config)
+    if scratch.depends_on_data(config):
+        return open_with_data(config)[0]
+    source = compressed(_open_model(config), config.compression, config.run.method)
+    if scratch.reads_grids(source.architecture) and config.run.method not in ("finetune", "none"):
+        raise UserError("A grid model can only be fine-tuned. Use --method finetune.")
     is_causal = isinstance(source.tokenizer, CausalTokenizer)
     if is_causal != isinstance(source.architecture, Decoder):
         kind = "a decoder-only model's" if is_causal else "T5's"
@@ -113,6 +138,7 @@ def describe(config: Config, source: Source, prompt_length: int) -> dict[str, An
         "kind": type(source.architecture).__name__,
         "architecture": dataclasses.asdict(source.architecture),
         "prompt_length": prompt_length,
+        "compression": as_json(source.compression),
         "base": os.fspath(files.locate(name)) if Path(name).expanduser().exists() else name,
         "base_fingerprint": source.fingerprint,
     }
@@ -132,6 +158,8 @@ def open_run(folder: RunFolder) -> Source:
         )
     tokenizer = run_tokenizer(folder)
     base = None if method == "finetune" else _open_base(folder, model, record)
+    compression = convert("Compression", model.get("compression", {}), Compression)
+    base = base and compressed(base, compression, method)
     if method == "none" and base:
         return dataclasses.replace(base, tokenizer=tokenizer)
 
@@ -163,11 +191,13 @@ def open_run(folder: RunFolder) -> Source:
         digest.hexdigest(),
         model["prompt_length"],
         tuple(record.get("output_tokens", ())),
+        compression,
     )
 
 
 def run_tokenizer(folder: RunFolder) -> Tokenizer:
-    return Tokenizer.from_record(files.read_json(folder.path / reading.OWN_TOKENIZER))
+    kinds = {"words": WordTokenizer, "grid": GridTokenizer}
+    return read_own(folder.path / reading.OWN_TOKENIZER, kinds)
 
 
 def _architecture(model: Mapping[str, Any]) -> Architecture:

@@ -14,6 +14,7 @@ from compgen.benchmarks import registry
 from compgen.errors import Interrupted, UserError
 from compgen.experiments import configure, identity
 from compgen.experiments.settings import Config
+from compgen.experiments.values import as_json
 from compgen.records.folder import RunFolder
 from compgen.training.signals import Signals
 
@@ -74,12 +75,13 @@ class Job:
 
         Loads no model. `cgen run` knows whether a changed run can go on or must be refused.
         """
-        now = identity.flatten(identity.as_json(self.config.settings()))
+        now = identity.flatten(as_json(self.config.settings()))
         now |= _checksums(self.config.run.task, self.config.imports)
         if not self.folder.complete:
             return "unfinished" if self.folder.started else "new"
         record, results = self.folder.read_config(), self.folder.read_results()
-        then = identity.flatten(record["settings"]) | results["provenance"]["data"]
+        then = identity.defaults() | identity.flatten(record["settings"])
+        then |= results["provenance"]["data"]
         compared = (then.keys() & now.keys()) - set(record["execution"])
         return "finished" if all(then[key] == now[key] for key in compared) else "changed"
 

@@ -44,7 +44,7 @@ class TaskData:
     def __init__(self, config: Config, tokenizer: Tokenizer | None) -> None:
         custom.resolve(config.evaluation.metrics)
         self._config = config
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         self.parts = self._find(config.run.task)
         self.trains = config.run.method != "none"
         self.scored = self._scored()
@@ -56,6 +56,7 @@ class TaskData:
     def name(self) -> str:
         return self.parts[0].benchmark.name if len(self.parts) == 1 else self._config.run.task
 
+    @functools.cache  # noqa: B019  One lives as long as its run.
     def training(self, part: Part) -> Sequence[Example]:
         return self._subset(self._read(part, "train"))
 
@@ -67,7 +68,7 @@ class TaskData:
             return self.training(part)
         return self._subset(reading.training_examples(part.benchmark))
 
-    @functools.cache  # noqa: B019  One lives as long as its run.
+    @functools.cache  # noqa: B019
     def fingerprints(self) -> dict[str, Any]:
         return {
             "training data": [[fingerprint(self.training(p)), p.rate] for p in self.parts],
@@ -102,13 +103,13 @@ class TaskData:
         if task not in reading.names():
             hint = "See `cgen tasks`; --module_import loads SeqIO tasks of your own."
             raise unknown("task", task, reading.names(), hint)
-        if self._tokenizer is None:
+        if self.tokenizer is None:
             raise UserError(f"Reading the SeqIO task {task} needs a Model.tokenizer.")
         return [
             Part(found, rate)
             if isinstance(found, Benchmark)
             else Part(found.benchmark, rate, found.metrics)
-            for found, rate in reading.parts(task, self._tokenizer)
+            for found, rate in reading.parts(task, self.tokenizer)
             if rate > 0
         ]
 
@@ -120,12 +121,14 @@ class TaskData:
 
     def _subset(self, examples: Sequence[Example]) -> Sequence[Example]:
         config = self._config
-        return sample(examples, config.train.examples, seed=config.evaluation.sample_seed)
+        subset = sample(examples, config.train.examples, seed=config.evaluation.sample_seed)
+        return config.gscan.training(subset)
 
     def _split(self, part: Part, split: str, limit: int | None, **options: Any) -> Split:
         self._read(part, split)
         name = split if len(self.parts) == 1 else f"{Path(part.benchmark.name).name}.{split}"
-        return Split(name, part, split, part.benchmark.sample(split, limit, **options))
+        examples = part.benchmark.sample(split, limit, **options)
+        return Split(name, part, split, self._config.gscan.scored(examples))
 
     def _having(self, split: str) -> list[tuple[Part, str]]:
         """The parts that have a split. That none does is an error."""

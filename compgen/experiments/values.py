@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+import json
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +25,10 @@ class Plugin:
             getattr, self.name.split("."), importlib.import_module(self.module)
         )
         return functools.partial(typing.cast(Callable[..., Any], found), **self.arguments)
+
+
+def as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=dataclasses.asdict))
 
 
 class _Mismatch(Exception):
@@ -73,11 +78,20 @@ def _convert(value: Any, hint: Any) -> Any:
             return tuple(map(_convert, items, arguments))
     elif origin in (dict, Mapping) and isinstance(value, dict):
         return {_convert(k, arguments[0]): _convert(v, arguments[1]) for k, v in value.items()}
+    elif isinstance(value, dict) and isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return _record(value, hint)
     elif hint is float and type(value) in (int, float) and abs(value) < float("inf"):
         return float(value)
     elif hint is not float and type(value) is hint:
         return value
     raise _Mismatch
+
+
+def _record(value: Mapping[Any, Any], cls: type) -> Any:
+    hints, name = typing.get_type_hints(cls), cls.__name__.lower()
+    for key in value.keys() - hints.keys():
+        raise unknown(f"key of a {name}:", str(key), hints)
+    return cls(**{key: convert(f"A {name}'s {key}", v, hints[key]) for key, v in value.items()})
 
 
 def _describe(hint: Any) -> str:
@@ -91,4 +105,4 @@ def _describe(hint: Any) -> str:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (tuple, Sequence):
         return f"a list, each item {_describe(arguments[0])}"
-    return words.get(origin or hint, str(hint))
+    return words.get(origin or hint, "a dict" if dataclasses.is_dataclass(hint) else str(hint))

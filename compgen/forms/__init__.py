@@ -1,7 +1,6 @@
 """Trees, and the formalisms that programs are written in."""
 
-from compgen.forms.catalog import detect
 from compgen.forms.formalism import Formalism
 from compgen.forms.tree import Tree
 
-__all__ = ["Formalism", "Tree", "detect"]
+__all__ = ["Formalism", "Tree"]

@@ -21,7 +21,7 @@ from compgen.models.slots import Slots, pack
 
 # A prompt is read this many tokens at a time. Memory then does not grow with its length squared,
 # and neither the masked half of attention nor the padding after the longest row is computed.
-CHUNK = 128
+CHUNK = 384
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +108,7 @@ class DecoderModel(LanguageModel):
             self.output = Linear(shape.width, shape.vocab_size, ("embed", "vocab"))
 
     def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
-        text = np.concatenate([self.with_prompt(inputs), targets])
+        text = np.concatenate([self.extend(inputs), targets])
         scored = np.arange(len(text)) >= len(text) - len(targets)
         return {"text": {"tokens": text[:-1], "labels": text[1:], "scored": scored[1:]}}
 

@@ -5,6 +5,7 @@ A layer is built with shapes only: its parameters hold `jax.ShapeDtypeStruct`s u
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -100,11 +101,11 @@ class LayerNorm(nnx.Module):
 class Dropout:
     """Draws a new mask at each call. With no key or no rate, it changes nothing.
 
-    As in T5X, a mask is shared along the sequence (the last axis but one), which makes it cheap.
+    As in T5X, a `shared` mask is the same along the sequence (the last axis but one), and so cheap.
     """
 
-    def __init__(self, rate: float, key: jax.Array | None) -> None:
-        self.rate = rate
+    def __init__(self, rate: float, key: jax.Array | None, *, shared: bool = True) -> None:
+        self.rate, self.shared = rate, shared
         self.key = key if rate else None
 
     def next_key(self) -> jax.Array | None:
@@ -117,7 +118,8 @@ class Dropout:
         key = self.next_key()
         if key is None:
             return x
-        keep = jax.random.bernoulli(key, 1 - self.rate, (*x.shape[:-2], 1, x.shape[-1]))
+        shape = (*x.shape[:-2], 1, x.shape[-1]) if self.shared else x.shape
+        keep = jax.random.bernoulli(key, 1 - self.rate, shape)
         return x * (keep / (1 - self.rate)).astype(x.dtype)
 
 
@@ -146,6 +148,27 @@ def attend(
     return mixed.swapaxes(1, 2).reshape(query.shape[0], query.shape[2], -1)
 
 
+def attend_causally(
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    visible: jax.Array,
+    bias: jax.Array | None,
+    dropout: Dropout,
+) -> jax.Array:
+    """As `attend`, where no query sees a later key. A long row then skips most of those."""
+    length = query.shape[2]
+    count = min(max(length // 96, 1), 4)
+    parts = []
+    for start, stop in itertools.pairwise(length * n // count for n in range(count + 1)):
+        corner = (..., slice(start, stop), slice(stop))
+        seen = key[..., :stop], value[:, :, :stop], visible[corner]
+        parts.append(
+            attend(query[:, :, start:stop], *seen, None if bias is None else bias[corner], dropout)
+        )
+    return jnp.concatenate(parts, axis=1)
+
+
 def overwrite(
     past: KeysAndValues, new: KeysAndValues, start: Int[Array, "*batch"]
 ) -> KeysAndValues:
@@ -167,15 +190,21 @@ def same_segment(
     return queries[:, :, None] == keys[:, None, :]
 
 
+def token_losses(
+    logits: Float[Array, "*batch vocab"], labels: Int[Array, "*batch"], ids: Sequence[int] = ()
+) -> Float[Array, "*batch"]:
+    """`ids` name the logits, if given."""
+    logits = logits.astype(jnp.float32)
+    # A masked sum, unlike a gather, fuses, and needs no gathering of a sharded vocabulary.
+    is_label = labels[..., None] == (jnp.array(ids) if ids else jnp.arange(logits.shape[-1]))
+    return jax.nn.logsumexp(logits, axis=-1) - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
+
+
 def cross_entropy(
     logits: Float[Array, "*batch vocab"],
     labels: Int[Array, "*batch"],
     weights: Float[Array, "*batch"],
     ids: Sequence[int] = (),
 ) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The summed loss, and the summed weight to divide it by. `ids` name the logits, if given."""
-    logits = logits.astype(jnp.float32)
-    # A masked sum, unlike a gather, fuses, and needs no gathering of a sharded vocabulary.
-    is_label = labels[..., None] == (jnp.array(ids) if ids else jnp.arange(logits.shape[-1]))
-    losses = jax.nn.logsumexp(logits, axis=-1) - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
-    return jnp.sum(losses * weights), jnp.sum(weights)
+    """The summed loss, and the summed weight to divide it by."""
+    return jnp.sum(token_losses(logits, labels, ids) * weights), jnp.sum(weights)

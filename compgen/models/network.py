@@ -65,21 +65,26 @@ class LanguageModel(Network):
 
     # Whether `prefill` follows its argument `packed`.
     packs_inputs: ClassVar[bool] = False
+    # If so, `step` takes one token an example, and can't go back.
+    recurrent: ClassVar[bool] = False
 
     def __init__(
         self, vocab_size: int, width: int, numerics: Numerics, prompt_length: int, std: float
     ) -> None:
+        """`std` is that of the initial embeddings. With 0 the model has none."""
         self.vocab_size = vocab_size
         self.width = width
         self.numerics = numerics
         self.prompt_length = prompt_length
         # If any, the only ids that the model can write. Its softmax is then over these alone.
         self.output_tokens: tuple[int, ...] = ()
-        self.embedding = parameter((vocab_size, width), ("vocab", "embed"), std=std)
+        if std:
+            self.embedding = parameter((vocab_size, width), ("vocab", "embed"), std=std)
         if prompt_length:
             self.prompt = parameter((prompt_length, width), (None, None))
 
-    def with_prompt(self, inputs: np.ndarray) -> np.ndarray:
+    def extend(self, inputs: np.ndarray) -> np.ndarray:
+        """An input with the tokens that the model adds to it."""
         prompt = np.arange(self.vocab_size, self.vocab_size + self.prompt_length, dtype=np.int32)
         return np.concatenate([prompt, inputs]) if self.prompt_length else inputs
 
@@ -98,9 +103,11 @@ class LanguageModel(Network):
         """The logits of `output_tokens`, or of all. With no `output`, the embeddings give them."""
         matrix, spec = (output.kernel, "td,dv->tv") if output else (self.embedding, "td,vd->tv")
         table = matrix[...]
-        if self.output_tokens:
-            table = jnp.take(table, np.array(self.output_tokens), axis=1 if output else 0)
+        kept = np.array(self.output_tokens) if self.output_tokens else slice(None)
+        table = table[:, kept] if output else table[kept]
         logits = jnp.einsum(spec, x.reshape(-1, self.width), table.astype(x.dtype))
+        if output and output.biased:
+            logits += output.bias[...][kept].astype(x.dtype)
         return constrain(logits.reshape(*x.shape[:2], -1), "batch", None, "vocab")
 
     def by_id(self, logits: Float[Array, "batch length outputs"]) -> jax.Array:
@@ -117,11 +124,15 @@ class LanguageModel(Network):
 
     @abc.abstractmethod
     def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
-        """One training example, ready to pack. `inputs` does not hold the prompt yet."""
+        """One training example, ready to pack. `inputs` are not extended yet."""
 
     @abc.abstractmethod
     def forward_flops(self, lengths: Mapping[str, Any]) -> Any:
         """The matrix products' operations on a row whose lanes have these lengths, or arrays."""
+
+    def overhead_flops(self, lengths: Mapping[str, int]) -> float:
+        """What a micro-batch costs whatever its rows: reading weights and adding up gradients."""
+        return 64 * self.forward_flops(dict.fromkeys(lengths, 1))
 
     @abc.abstractmethod
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
@@ -137,7 +148,7 @@ class LanguageModel(Network):
     ) -> Any:
         """A cache with room for `outputs` more tokens. Each of its arrays has a row an input.
 
-        `inputs` hold the prompt, and are padded on the right. `packed` is (rows, length), if each
+        `inputs` are extended, and padded on the right. `packed` is (rows, length), if each
         of so many equal parts of the batch has no more real tokens than that.
         """
 

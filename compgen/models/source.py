@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol
 
 from compgen.errors import UserError
+from compgen.models.compression import Compression
 from compgen.models.network import LanguageModel, Numerics, Weights
 from compgen.models.tokenizer import Tokenizer
 from compgen.models.weights import Layout
@@ -38,6 +39,7 @@ class Source:
     prompt_length: int = 0
     # If any, the only ids that these weights were trained to choose among.
     output_tokens: tuple[int, ...] = ()
+    compression: Compression = dataclasses.field(default_factory=Compression)
 
     def __post_init__(self) -> None:
         if self.tokenizer.size > self.architecture.vocab_size:

@@ -10,9 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 import tokenizers
+from etils import epath
 
 from compgen.errors import UserError
 from compgen.models import escapes
+from compgen.records import files
 
 logger = logging.getLogger(__name__)
 
@@ -109,11 +111,13 @@ class Tokenizer:
         return {"format": FORMAT, **dataclasses.asdict(self)}
 
     @staticmethod
-    def from_record(record: Mapping[str, Any]) -> "Tokenizer":
-        if record["format"] > FORMAT:
-            raise UserError("This tokenizer was saved by a newer compgen. Upgrade compgen.")
+    def from_record(
+        record: Mapping[str, Any], kinds: Mapping[str, type["Tokenizer"]] = {}
+    ) -> "Tokenizer":
+        """`kinds` are subclasses, by the name that their records give."""
         cls = CausalTokenizer if record.get("causal") else Tokenizer
-        return cls(record["definition"], record["eos"], record["escapes"])
+        cls = kinds.get(record.get("kind", ""), cls)
+        return cls(**{field.name: record[field.name] for field in dataclasses.fields(cls)})
 
     @classmethod
     def from_sentencepiece(cls, model: bytes) -> Self:
@@ -195,3 +199,9 @@ class CausalTokenizer(Tokenizer):
             if self.lacks(character):
                 logger.warning("The model's tokenizer changes or drops %r.", character)
         return texts
+
+
+def read_own(path: epath.Path, kinds: Mapping[str, type[Tokenizer]]) -> Tokenizer:
+    """The tokenizer that a run or an export was saved with."""
+    fields = {"definition": str, "eos": int, "escapes": bool}
+    return Tokenizer.from_record(files.read_record(path, FORMAT, fields, "Put back a copy."), kinds)

@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +67,27 @@ def write_jsonl(path: epath.Path, rows: Iterable[Any]) -> None:
 def read_json(path: epath.Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def read_record(path: epath.Path, newest: int, fields: Mapping[str, Any], cure: str) -> Any:
+    """One of our own versioned files. `fields` gives the type of each key that it must have."""
+    try:
+        record = read_json(path)
+    except UserError as error:
+        raise UserError(f"{error} {cure}") from None
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise UserError(f"{path} was not written by compgen: it has no format version.")
+    if record["format"] > newest:
+        raise UserError(
+            f"{path} has format {record['format']}, and this compgen reads up to {newest}. "
+            "Upgrade compgen."
+        )
+    for key, kind in fields.items():
+        if key not in record or not isinstance(record[key], kind):
+            raise UserError(f"{path} is damaged: it has no valid {key!r}. {cure}")
+    return record
 
 
 def read_jsonl(path: epath.Path) -> list[Any]:
@@ -76,6 +95,6 @@ def read_jsonl(path: epath.Path) -> list[Any]:
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             rows.append(json.loads(line))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UserError(f"{path} is damaged at line {number}: {error}.") from None
     return rows

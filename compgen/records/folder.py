@@ -9,6 +9,9 @@ from compgen.records import files
 
 FORMAT = 1
 
+_CONFIG = {"settings": dict, "execution": list}
+_RESULTS = {"task": str, "model": str, "method": str, "seed": int, "splits": dict}
+
 
 class RunFolder:
     """Reads and writes the files of one run."""
@@ -31,7 +34,7 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         if not self.started:
             raise UserError(f"{self.path} is not a run folder: it has no config.json.")
-        return self._read_versioned("config.json")
+        return files.read_record(self.path / "config.json", FORMAT, _CONFIG, "Put back a copy.")
 
     def write_config(self, record: Mapping[str, Any], gin_text: str) -> None:
         files.write_text(self.path / "config.gin", gin_text)
@@ -41,7 +44,8 @@ class RunFolder:
         if not self.complete:
             self.read_config()
             raise UserError(f"The run in {self.path} has not finished. Run its command again.")
-        return self._read_versioned("results.json")
+        cure = "Delete it and repeat the run's command, which scores its checkpoint again."
+        return files.read_record(self.path / "results.json", FORMAT, _RESULTS, cure)
 
     def write_results(self, results: Mapping[str, Any]) -> None:
         files.write_json(self.path / "results.json", {"format": FORMAT, **results})
@@ -62,15 +66,3 @@ class RunFolder:
 
     def write_metrics(self, rows: Iterable[Mapping[str, Any]]) -> None:
         files.write_jsonl(self.path / "metrics.jsonl", rows)
-
-    def _read_versioned(self, name: str) -> dict[str, Any]:
-        path = self.path / name
-        record = files.read_json(path)
-        if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-            raise UserError(f"{path} was not written by compgen: it has no format version.")
-        if record["format"] > FORMAT:
-            raise UserError(
-                f"{path} has format {record['format']}, and this compgen reads up to {FORMAT}. "
-                "Upgrade compgen."
-            )
-        return record

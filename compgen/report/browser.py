@@ -5,7 +5,7 @@ import gzip
 import json
 from dataclasses import dataclass
 
-from compgen.report import names
+from compgen.report import grids, names
 from compgen.report.study import Evaluation, Study
 
 # Past this many bytes, a test set is compressed, and the browser unpacks it when it is chosen.
@@ -42,7 +42,7 @@ def _payload(evaluation: Evaluation) -> Payload:
         }
         for line, run, outcome in outcomes
     ]
-    data = {
+    data: dict[str, list] = {
         "examples": [
             [item.id, item.input, item.category, list(seen)]
             for item, seen in zip(items, outputs, strict=True)
@@ -50,6 +50,11 @@ def _payload(evaluation: Evaluation) -> Payload:
         "kinds": [[bit, names.ERRORS[kind][0]] for kind, bit in _BITS.items()],
         "runs": runs,
     }
+    if evaluation.has("right_cell"):  # Of the examples that some run has wrong.
+        data["grids"] = [
+            grids.drawing(item.input, seen) if len(seen) > 1 else None
+            for item, seen in zip(items, outputs, strict=True)
+        ]
     text = json.dumps(data, separators=(",", ":"))
     if len(text) <= _PLAIN:
         return Payload(evaluation.label, False, text.replace("<", "\\u003c"))

@@ -52,13 +52,19 @@ class Chart:
     x_label: str = "parameters"
     # The top of the y axis; None fits the data.
     y_top: float | None = None
+    # If given, the series are bars, and each x is a place among these.
+    groups: Sequence[str] = ()
+
+
+def colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
 
 
 def line_styles(lines: Iterable[Line]) -> dict[Line, Style]:
     """One look for each line, the same in every figure. Oracle retrieval is dashed."""
     return {
         line: Style(
-            _COLOURS[index % len(_COLOURS)],
+            colour(index),
             _MARKERS[index % len(_MARKERS)],
             "--" if line.oracle else "-",
         )

@@ -89,7 +89,18 @@ def _label_sizes(axes: Axes, sizes: Sequence[float]) -> float:
     return high - low + 2 * margin
 
 
-def _draw_panel(axes: Axes, chart: Chart, panel: Panel, width: float, height: float) -> None:
+def _draw_bars(axes: Axes, chart: Chart, panel: Panel) -> None:
+    width = 0.8 / len(panel.series)
+    for number, series in enumerate(panel.series):
+        x = [at - 0.4 + (number + 0.5) * width for at in series.x]
+        axes.bar(x, series.y, width, color=series.style.colour, zorder=2)
+        for at, ends in zip(x, series.intervals, strict=False):
+            axes.plot([at, at], ends, color="#333333", linewidth=0.8)
+    labels = [textwrap.fill(printable(group).replace("_", " "), 16) for group in chart.groups]
+    axes.set_xticks(range(len(labels)), labels)
+
+
+def _draw_curves(axes: Axes, chart: Chart, panel: Panel) -> None:
     log = chart.x_label == "parameters"
     every_x = [x for series in panel.series for x in series.x]
     if log:
@@ -102,6 +113,10 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, width: float, height: fl
     for series in panel.series:
         place = barred.index(series) - (len(barred) - 1) / 2 if series.intervals else 0
         _draw_series(axes, series, log, 0.012 * span * place * min(1, 4 / max(1, len(barred))))
+
+
+def _draw_panel(axes: Axes, chart: Chart, panel: Panel, width: float, height: float) -> None:
+    (_draw_bars if chart.groups else _draw_curves)(axes, chart, panel)
     title = textwrap.fill(printable(panel.title), int((width + 0.3) / _LETTER / 1.15))
     axes.set_title(title, loc="left")
     axes.set_xlabel(chart.x_label)
@@ -115,7 +130,7 @@ def _draw_panel(axes: Axes, chart: Chart, panel: Panel, width: float, height: fl
 def _figure(chart: Chart) -> Figure:
     columns = min(len(chart.panels), 3 if len(chart.panels) in (5, 6, 9) else 4)
     rows = math.ceil(len(chart.panels) / columns)
-    cell = _WIDTH / max(columns, 2)
+    cell = _WIDTH / max(columns, 1 if chart.groups else 2)
     height = _HEIGHT * (1.3 if columns < 3 else 1)
     legend = {printable(s.label): s.style for panel in chart.panels for s in panel.series}
     entry = 0.7 + _LETTER * max(map(len, legend))

@@ -18,8 +18,8 @@ from compgen.report import browser, drawing, names, tables
 from compgen.report.aggregates import data_set
 from compgen.report.charts import Chart
 from compgen.report.findings import findings
-from compgen.report.runs import Item, Run, find_runs, read_run
-from compgen.report.sections import Section, categories, errors, scaling, scores, training
+from compgen.report.runs import Item, Run, find_runs, read_run, with_later_settings
+from compgen.report.sections import Section, categories, errors, metatext, scaling, scores, training
 from compgen.report.study import Study, arrange
 
 logger = logging.getLogger(__name__)
@@ -43,14 +43,14 @@ def _read(
         raise UserError(f"There is no finished run in {where}. {cause}")
     for note in notes:
         logger.warning("%s", note)
-    return runs, notes
+    return with_later_settings(runs), notes
 
 
 def _sections(study: Study) -> list[Section]:
     order = [scaling, errors, categories, training]
     # Without a curve to show, the scores are the news.
     order = [*order, scores] if study.has_curves else [scores, *order]
-    sections: list[Section] = [module.section(study) for module in order]
+    sections: list[Section] = [module.section(study) for module in (metatext, *order)]
     return [section for section in sections if section.blocks]
 
 
@@ -75,7 +75,7 @@ def _html(study: Study, sections: Sequence[Section], drawn: Mapping[str, bytes])
         chart=lambda b: isinstance(b, Chart), slope=lambda c: isinstance(c, Slope)
     )
     environment.filters.update(pieces=tables.pieces, count=names.count)
-    script, tasks = _asset("browser.js"), list(study.tasks.values())
+    script, tasks = _asset("grid.js") + _asset("browser.js"), list(study.tasks.values())
     return environment.from_string(_asset("page.html")).render(
         study=study,
         tasks=tasks,

@@ -1,7 +1,8 @@
 """Scores as the two papers print them, to set beside ours.
 
 Qiu et al. (2022), "Evaluating the Impact of Model Scale for Compositional Generalization in
-Semantic Parsing", Tables 6 and 7; Howland et al. (2022), "MetaText", Tables 1 and 2.
+Semantic Parsing", Tables 6 and 7; Howland et al. (2022), "MetaText", Tables 1 to 6;
+and gSCAN's leaderboard, which has the figures behind MetaText's Figure 1.
 """
 
 import functools
@@ -35,6 +36,41 @@ METATEXT = {
     "cp_recursion": (0, 0),
     "pp_recursion": (0, 10.1),
     "obj_pp_to_subj_pp": (0, 0),
+}
+
+GSCAN_SPLITS = (
+    "test", "yellow_squares", "red_squares", "novel_direction", "relativity", "class_inference",
+    "adverb", "adverb_to_verb", "length",
+)  # fmt: skip
+GSCAN = {
+    "LSTM (Ruis et al.)": dict(
+        zip(GSCAN_SPLITS, (97.69, 54.96, 23.51, 0.0, 35.02, 92.52, 0.0, 22.7, 2.1), strict=True)
+    ),
+    "parse tree (Kuo et al.)": dict(
+        zip(GSCAN_SPLITS, (97.32, 95.35, 80.16, 5.73, 75.19, 98.63, 11.94, 21.95, 2.1), strict=True)
+    ),
+    "recursive LSTM (MetaText)": {"novel_direction": 3.11, "length": 84.4},
+    "recursive LSTM, random headings (MetaText)": {"novel_direction": 43.6, "length": 79.3},
+}
+
+# The losses on `train` and on `gen`, and ROUGE-1, -2 and -L.
+COMPRESSION = {
+    "T5-Tiny": (1.302, 2.275, 2.231, 0.085, 2.199),
+    "T5-Tiny, compressed": (1.28, 1.723, 0.584, 0.091, 0.579),
+    "T5-Small, compressed": (1.268, 1.731, 0.0, 0.0, 0.0),
+}
+
+DOWNSTREAM = ("paws", "squad", "cnn_dailymail")
+STAGES = {
+    "one stage": (93.5, 67.7, 0.02),
+    "after COGS": (91.5, 65.8, 0.0),
+    "after COGS with CSL": (93.5, 67.3, 0.02),
+    "after GeoQuery length": (93.4, 66.1, 0.0),
+    "after GeoQuery template, mean of 3": (93.3, 66.3, 0.0),
+    "after GeoQuery TMCD, mean of 3": (93.4, 66.1, 0.0),
+    "after GeoQuery length with CSL": (93.6, 66.0, 0.0),
+    "after GeoQuery template with CSL, mean of 3": (93.6, 66.2, 0.0),
+    "after GeoQuery TMCD with CSL, mean of 3": (93.4, 65.8, 0.0),
 }
 
 

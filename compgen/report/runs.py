@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +65,7 @@ class Run:
     seed: int
     # By gin name, each as text, without those that can't have changed the outcome.
     settings: Mapping[str, str]
+    at_default: frozenset[str]
     train_data: str | None
     train: Mapping[str, Any]
     log: Sequence[Mapping[str, Any]]
@@ -126,6 +127,33 @@ def _outcome(
     )
 
 
+def _stages(results: Mapping[str, Any]) -> dict[str, str]:
+    """Train.stages in words, which are the same whatever the run's own task."""
+
+    def share(task: Mapping[str, Any]) -> str:
+        name = "own task" if task["task"] == results["task"] else task["task"]
+        samples = f" and {task['samples']:,} samples" * bool(task["samples"])
+        return name + samples + f" at rate {task['rate']:g}" * (task["rate"] != 1)
+
+    stages = [
+        f"{' with '.join(map(share, stage['tasks']))} for {names.count(stage['steps'], 'step')}"
+        for stage in (results.get("train") or {}).get("stages", ())
+    ]
+    return {"Train.stages": ", then ".join(stages)} if stages else {}
+
+
+def with_later_settings(runs: Sequence[Run]) -> list[Run]:
+    """A run from before a setting existed had it at the default, which a later run shows."""
+    defaults = {key: r.settings[key] for r in runs for key in r.at_default & r.settings.keys()}
+
+    def lacking(run: Run) -> dict[str, str]:
+        sections = {key.partition(".")[0] for key in run.settings}
+        optional = {*_READ_BY, *(other.architecture for other in runs)} - sections
+        return {k: v for k, v in defaults.items() if k.partition(".")[0] not in optional}
+
+    return [replace(run, settings=lacking(run) | dict(run.settings)) for run in runs]
+
+
 def read_run(
     folder: RunFolder,
     shared: dict[str, list[Item]] | None = None,
@@ -154,7 +182,9 @@ def read_run(
                 if _READ_BY.get(section) in (None, results["method"])
                 for name, value in values.items()
                 if f"{section}.{name}" not in execution
-            },
+            }
+            | _stages(results),
+            at_default=frozenset(config.get("at_default", ())),
             train_data=(results.get("provenance") or {}).get("train_data"),
             train=results.get("train") or {},
             log=folder.read_metrics(),

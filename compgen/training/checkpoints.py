@@ -2,6 +2,7 @@
 
 step_N/weights/        Orbax: the trainable weights, by name
 step_N/optimizer/      Orbax: "SLOT/NAME" for each weight; only the last step keeps it
+step_N/checksums.json  for both, by name, the sum of an array's 32-bit words
 step_N/progress.json   written last and removed first, so a folder without it does not count
 """
 
@@ -9,6 +10,7 @@ import dataclasses
 import functools
 import re
 import shutil
+import typing
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +19,7 @@ import numpy as np
 from etils import epath
 
 from compgen.errors import RunFailed, UserError
+from compgen.models.axes import from_host
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
 from compgen.records import files
@@ -54,24 +57,26 @@ class Checkpoints:
         if not whole:
             return None
         path = self._path(max(whole)) / "progress.json"
-        record = files.read_json(path)
-        if record.pop("format") > FORMAT:
-            raise UserError(f"{path} was written by a newer compgen. Upgrade compgen.")
-        return Progress(**record)
+        cure = f"Put back a copy, or delete {self.folder} to train from the start."
+        record = files.read_record(path, FORMAT, typing.get_type_hints(Progress), cure)
+        return Progress(**{f.name: record[f.name] for f in dataclasses.fields(Progress)})
 
     def save(self, state: State, progress: Progress) -> None:
         path = self._path(state.step)
         hosts.on_leader(lambda: self._remove(state.step))
+        items = {"weights": state.trainable, "optimizer": _named_slots(state.optimizer)}
+        sums = {name: _checksums(arrays) for name, arrays in items.items()}
+        record = {"format": FORMAT, **dataclasses.asdict(progress)}
         try:
-            _checkpointer().save(path / "weights", state.trainable)
-            _checkpointer().save(path / "optimizer", _named_slots(state.optimizer))
+            for name, arrays in items.items():
+                _checkpointer().save(path / name, arrays)
+            hosts.on_leader(lambda: files.write_json(path / "checksums.json", sums))
+            hosts.on_leader(lambda: files.write_json(path / "progress.json", record))
         except (OSError, ValueError) as error:  # TensorStore raises ValueError on a full disk.
             raise RunFailed(
                 f"Could not write {path}: {_first_line(error)}\nEarlier checkpoints are whole. "
                 "If the disk is full, free some of it and run the same command again."
             ) from None
-        record = {"format": FORMAT, **dataclasses.asdict(progress)}
-        hosts.on_leader(lambda: files.write_json(path / "progress.json", record))
         self.prune(progress)
 
     def prune(self, progress: Progress) -> None:
@@ -89,15 +94,13 @@ class Checkpoints:
     def read_weights(self, step: int, wanted: Layout) -> Weights:
         return _restore(self._path(step) / "weights", wanted)
 
-    def read_slots(self, step: int, layout: Any) -> Any:
-        """The optimizer's state. Each of its counters is the step."""
+    def read_slots(self, step: int, layout: Any, updates: int) -> Any:
+        """The optimizer's state, after so many `updates`."""
         slots = _restore(self._path(step) / "optimizer", _named_slots(layout))
 
         def find(path: Any, leaf: jax.ShapeDtypeStruct) -> jax.Array:
-            count = np.asarray(step, leaf.dtype)
-            if name := _slot_name(path):
-                return slots[name]
-            return jax.make_array_from_callback((), leaf.sharding, lambda _: count)
+            name = _slot_name(path)
+            return slots[name] if name else from_host(np.array(updates, leaf.dtype), leaf.sharding)
 
         return jax.tree.map_with_path(find, layout)
 
@@ -140,13 +143,28 @@ def _checkpointer() -> Any:
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))
 
 
+def _checksums(arrays: Weights) -> dict[str, int]:
+    """Uncompressed, Orbax would read a changed value without a word. A sum needs no gathering."""
+    return {name: int(_word_sum(array)) for name, array in arrays.items()}
+
+
+@jax.jit
+def _word_sum(array: jax.Array) -> jax.Array:
+    return jax.lax.bitcast_convert_type(array, np.uint32).sum(dtype=np.uint32)
+
+
 def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> Weights:
     import orbax.checkpoint as ocp
 
     item = dict(wanted)
     arguments = ocp.checkpoint_utils.construct_restore_args(item)
     try:
-        return _checkpointer().restore(path, ocp.args.PyTreeRestore(item, arguments))
+        arrays = _checkpointer().restore(path, ocp.args.PyTreeRestore(item, arguments))
+        if (listed := path.parent / "checksums.json").exists():
+            saved = files.read_json(listed)[path.name]
+            if changed := [name for name, n in _checksums(arrays).items() if n != saved[name]]:
+                raise ValueError(f"{changed[0]} is not as it was saved")
+        return arrays
     except Exception as error:  # Orbax wraps TensorStore's errors in a plain Exception.
         raise UserError(
             f"The checkpoint {path} is missing or damaged ({_first_line(error)}). Put back a "

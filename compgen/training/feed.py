@@ -23,6 +23,18 @@ class Corpus:
     sizes: Sequence[int]
     rates: Sequence[float]
 
+    @classmethod
+    def mixed(cls, parts: Sequence[tuple["Corpus", float]]) -> "Corpus":
+        """Of corpora and their rates."""
+        if len(parts) == 1:
+            return parts[0][0]
+        return cls(
+            [inputs for corpus, _ in parts for inputs in corpus.inputs],
+            [targets for corpus, _ in parts for targets in corpus.targets],
+            [size for corpus, _ in parts for size in corpus.sizes],
+            [rate * own / sum(corpus.rates) for corpus, rate in parts for own in corpus.rates],
+        )
+
     @property
     def longest(self) -> int:
         return max(map(len, self.inputs)) + max(map(len, self.targets))
@@ -49,7 +61,9 @@ class Feed:
         batch_size: int,
         seed: int,
         max_tokens: int,
+        first: int = 0,
     ) -> None:
+        """`first` is the number of the first step, which is not 0 in a later stage."""
         self.batch_size = batch_size
         self._corpus = corpus
         self._model = model
@@ -61,7 +75,8 @@ class Feed:
             [len(x) + 3 * len(y) for x, y in zip(corpus.inputs, corpus.targets, strict=True)]
         )
         order = functools.partial(Order, corpus.sizes, corpus.rates, costs, batch_size)
-        self._order = order(seed)
+        drawn = order(seed)
+        self._order = lambda step: drawn(step - first)
         # Sampled under a fixed seed, so that the runs of a sweep share one compiled step.
         sample = order(0)
         self._sample = [
@@ -76,11 +91,13 @@ class Feed:
             longest,
             shards=batch_shards(mesh),
             max_tokens=max_tokens,
-            row_flops=model.forward_flops,
+            model=model,
         ).with_slots(shortest, longest)
 
     def __call__(self, step: int) -> list[Batch]:
-        examples = self._order(step)
+        return self.pack(self._order(step))
+
+    def pack(self, examples: np.ndarray) -> list[Batch]:
         return [
             self._place([examples[row] for row in rows])
             for rows in packing.assign(self._lengths[examples], self.shape)

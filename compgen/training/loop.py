@@ -61,14 +61,14 @@ class Loop:
         pending: collections.deque[Report] = collections.deque()
         window = _Window()
         saved_at = read_at = time.monotonic()
-        asked = 0
+        asked, first = 0, self.step.first
         while state.step < steps and not progress.stopped_early:
             hosts.alive()
             overdue = time.monotonic() - saved_at >= 60 * self.saving.minutes
             request = self.signals.received or _SAVE * overdue
             pending.append(self.step(state, self.feed(state.step), self.seed, request))
 
-            validate = self.validator and self.validator.due(state.step, steps)
+            validate = self.validator and self.validator.due(state.step - first, steps - first)
             save = state.step == steps or state.step % (self.saving.every or steps) == 0
             # Reports are read a step late, so the devices never wait for this loop. Every host
             # reads the same ones at the same step, and so takes the same branches.

@@ -15,12 +15,13 @@ class Optimizer:
     """The learning rate rises for `warmup_steps`, then is constant or falls to 0 at `decay_steps`.
 
     Left out, a linear schedule ends with the run and warms up for 5% of it, and a constant one
-    does not warm up. A step shrinks each matrix by `weight_decay` times the learning rate.
+    does not warm up. An "inverse_sqrt" one falls with the root of the step, and an "exponential"
+    one halves every `decay_steps`. A step shrinks each matrix by `weight_decay` times the rate.
     """
 
     name: Literal["adamw", "adafactor"] = "adamw"
     learning_rate: float = 2e-3
-    schedule: Literal["linear", "constant"] = "linear"
+    schedule: Literal["linear", "constant", "inverse_sqrt", "exponential"] = "linear"
     warmup_steps: int | None = None
     decay_steps: int | None = None
     clip_norm: float | None = 1.0
@@ -31,9 +32,14 @@ class Optimizer:
     def __post_init__(self) -> None:
         at_least(0, self, "learning_rate", "warmup_steps", "decay_steps", "weight_decay")
         at_least(1e-9, self, "clip_norm")
+        for schedule, field in ("inverse_sqrt", "warmup_steps"), ("exponential", "decay_steps"):
+            if self.schedule == schedule and not getattr(self, field):
+                raise UserError(f"The schedule {schedule!r} needs Optimizer.{field}.")
 
     def for_steps(self, steps: int) -> Self:
         """With the schedule's defaults filled in for a run of this length."""
+        if self.schedule == "exponential":
+            return dataclasses.replace(self, warmup_steps=self.warmup_steps or 0)
         decay = None
         if self.schedule == "linear":
             decay = steps if self.decay_steps is None else self.decay_steps
@@ -55,7 +61,11 @@ class Optimizer:
         peak, warmup = self.learning_rate, self.warmup_steps or 0
         rise = optax.linear_schedule(peak / (warmup + 1), peak, max(warmup, 1))
         rest = optax.constant_schedule(peak)
-        if self.decay_steps:
+        if self.schedule == "inverse_sqrt":
+            return lambda step: rise(step) * jnp.sqrt(warmup / jnp.maximum(step, warmup))
+        if self.schedule == "exponential" and self.decay_steps:
+            rest = optax.exponential_decay(peak, self.decay_steps, 0.5)
+        elif self.decay_steps:
             rest = optax.linear_schedule(peak, 0.0, max(self.decay_steps - warmup, 1))
         return optax.join_schedules([rise, rest], [warmup])
 

@@ -2,16 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from compgen.models.network import Lanes
+from compgen.models.network import Lanes, LanguageModel
 
 # Attention is bound by memory, so it takes several times what its operations suggest.
 _ATTENTION_PENALTY = 2.0
-# Reading the weights and adding up gradients costs each micro-batch about this many tokens.
-_MICRO_BATCH_OVERHEAD = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +104,7 @@ def choose_shape(
     *,
     shards: int,
     max_tokens: int,
-    row_flops: Callable[[Mapping[str, int]], float],
+    model: LanguageModel,
 ) -> Shape:
     """The shape in which some sample `steps` cost least.
 
@@ -115,9 +113,9 @@ def choose_shape(
     """
 
     def micro_batch_cost(shape: Shape) -> float:
-        flops = row_flops(shape.lengths)
-        attention = row_flops({lane: 2 * n for lane, n in shape.lengths.items()}) / 2 - flops
-        overhead = _MICRO_BATCH_OVERHEAD * row_flops(dict.fromkeys(shape.lengths, 1))
+        flops, overhead = model.forward_flops(shape.lengths), model.overhead_flops(shape.lengths)
+        doubled = {lane: 2 * length for lane, length in shape.lengths.items()}
+        attention = model.forward_flops(doubled) / 2 - flops
         return shape.rows / shards * (flops + _ATTENTION_PENALTY * attention) + overhead
 
     def lower_bound(shape: Shape) -> float:

@@ -59,7 +59,10 @@ class Step:
         trainable: Layout,
         frozen: Layout,
         batch: Any,
+        first: int = 0,
     ) -> None:
+        """The schedule begins at step `first`."""
+        self.first = first
         self._loss = loss
         self._transform = optimizer.build()
         self._rate = optimizer.rate()
@@ -96,7 +99,7 @@ class Step:
         norm = optax.tree.norm(sums.gradients) / sums.weight
         gradients = optax.tree.scale(self._clipping(norm) / sums.weight, sums.gradients)
         updates, slots = self._transform.update(gradients, slots, trainable)
-        rate = jnp.asarray(self._rate(words[1].astype(jnp.int32)))
+        rate = jnp.asarray(self._rate(words[1].astype(jnp.int32) - self.first))
         report = Report(sums.loss / sums.weight, norm, rate, requests.max())
         return jax.tree.map(jnp.add, trainable, updates), slots, report
 

@@ -12,11 +12,11 @@ from compgen.models.network import Numerics
 from compgen.training import packing
 from tests import tiny, tiny_decoder
 
-MODEL = dataclasses.replace(tiny.SHAPE, tied_embeddings=False).build(Numerics())
+SHAPE = dataclasses.replace(tiny.SHAPE, tied_embeddings=False)
+MODEL = SHAPE.build(Numerics())
 INPUTS = [np.random.default_rng(n).integers(3, 128, 2 + 5 * n, np.int32) for n in range(9)]
-STOPS = tuple(
-    range(1, 128, 9)
-)  # Enough that random weights end some outputs, at different lengths.
+# Enough that random weights end some outputs, at different lengths.
+STOPS = tuple(range(1, 128, 9))
 LIMIT = 30
 
 
@@ -103,11 +103,13 @@ def test_the_likeliest_token_is_argmaxs_even_in_a_tie():
 def test_beam_search_finds_what_transformers_does(family, weights, tmp_path):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     if family == "t5":
-        model, tokenizer, auto = MODEL, tiny.tokenizer(), transformers.AutoModelForSeq2SeqLM
+        shape, model, tokenizer = SHAPE, MODEL, tiny.tokenizer()
+        auto = transformers.AutoModelForSeq2SeqLM
     else:
-        model, tokenizer = tiny_decoder.LLAMA.build(Numerics()), tiny_decoder.tokenizer()
+        shape, tokenizer = tiny_decoder.LLAMA, tiny_decoder.tokenizer()
+        model = shape.build(Numerics())
         weights, auto = tiny_decoder.random_weights(model), transformers.AutoModelForCausalLM
-    write_model(tmp_path, model.shape, weights, tokenizer, characters="", max_new_tokens=64)
+    write_model(tmp_path, shape, weights, tokenizer, characters="", max_new_tokens=64)
     theirs = auto.from_pretrained(tmp_path)
     stops = tuple(range(1, model.vocab_size, 4))
     beam = Search(

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from compgen.experiments import gin_edge, identity, sweep_jobs
+from compgen.experiments import gin_edge, identity, sweep_jobs, values
 from tests.report.made_runs import make_run, read_csv
 
 GRID = """
@@ -50,7 +50,7 @@ def trainer(monkeypatch):
             provenance={"data": sweep_jobs._checksums(config.run.task, ())},
         )
         record = {"settings": config.settings(), "execution": identity.execution_settings(config)}
-        job.folder.write_config(identity.as_json(record) | {"model": {"kind": "T5"}}, "")
+        job.folder.write_config(values.as_json(record) | {"model": {"kind": "T5"}}, "")
         job.folder.checkpoints.mkdir(exist_ok=True)
 
     monkeypatch.setattr(sweep_jobs.Job, "run", run)
@@ -172,6 +172,13 @@ def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
         ("paper_search", 170),
         ("paper_output_forms", 100),
         ("paper_cfq_downsampled", 80),
+        ("metatext_cogs", 15),
+        ("metatext_compression", 30),
+        ("metatext_gscan", 18),
+        ("metatext_recursive", 33),
+        ("metatext_laptop_gscan", 9),
+        ("metatext_after_cogs", 12),
+        ("metatext_after_geoquery", 45),
     ],
 )
 def test_shipped_studies_resolve(cgen, tmp_path, study, cells):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compgen.errors import UserError
-from compgen.forms import Tree, detect
-from compgen.forms.catalog import FORMALISMS, named
+from compgen.forms import Tree
+from compgen.forms.catalog import FORMALISMS, detect, named
 
 PROGRAMS = {
     "funql": "answer ( exclude ( lake , loc_2 ( m0 ) ) )",

@@ -61,7 +61,7 @@ def test_cached_steps_give_the_logits_of_a_whole_pass(shape):
     model = shape.build(Numerics(), prompt_length=3)
     weights = tiny_decoder.random_weights(model)
     lengths, steps = np.int32([2 * CHUNK + 9, CHUNK + 1, CHUNK, 4]), 3
-    rows = np.stack([model.with_prompt(tokens(2 * CHUNK + 20, seed)) for seed in range(4)])
+    rows = np.stack([model.extend(tokens(2 * CHUNK + 20, seed)) for seed in range(4)])
 
     @jax.jit
     def stepwise(weights):
@@ -88,7 +88,7 @@ def test_the_packed_loss_is_that_of_each_target_alone(shape):
 
     expected = 0.0
     for inputs, targets in pairs:
-        text = np.concatenate([model.with_prompt(inputs), targets])
+        text = np.concatenate([model.extend(inputs), targets])
         scores = np.asarray(jax.nn.log_softmax(tiny_decoder.logits(model, weights, text)))
         expected -= scores[-len(targets) - 1 : -1][range(len(targets)), targets].sum()
     assert count == sum(len(targets) for _, targets in pairs)

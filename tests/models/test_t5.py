@@ -8,7 +8,7 @@ from compgen.experiments import configure
 from compgen.models import weights
 from compgen.models.huggingface import reading
 from compgen.models.network import Numerics
-from compgen.models.t5 import T5, position_buckets
+from compgen.models.positions import Buckets
 from compgen.training import packing
 from tests import tiny
 
@@ -64,7 +64,7 @@ def test_a_folder_that_transformers_5_saved_in_shards_is_the_same_model(hub_mode
     transformers.AutoTokenizer.from_pretrained(hub_model(name)).save_pretrained(tmp_path)
     assert len(list(tmp_path.glob("*.safetensors"))) > 1
     (model, values, tokenizer), (original, expected, old) = load(tmp_path), load(hub_model(name))
-    assert model.shape == original.shape
+    assert (model.block, model.buckets) == (original.block, original.buckets)
     assert all(np.array_equal(values[name], expected[name]) for name in expected)
     text = ["a <= {b} . c"]
     assert tokenizer.encode_inputs(text)[0].tolist() == old.encode_inputs(text)[0].tolist()
@@ -76,7 +76,7 @@ def test_position_buckets_equal_transformers(bidirectional):
     t5 = pytest.importorskip("transformers.models.t5.modeling_t5")
     offsets = np.arange(-600, 600)
     expected = t5.T5Attention._relative_position_bucket(torch.tensor(offsets), bidirectional)
-    assert (position_buckets(offsets, T5(), bidirectional=bidirectional) == expected.numpy()).all()
+    assert (Buckets(32, 128)(offsets, bidirectional=bidirectional) == expected.numpy()).all()
 
 
 @pytest.mark.parametrize("slots", [{}, {"inputs": (3, 7)}], ids=["rows", "slots"])

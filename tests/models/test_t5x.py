@@ -35,6 +35,8 @@ def test_logits_equal_t5xs(checkpoints, version, kind):
         "inputs": {"tokens": inputs, "segments": np.int32(inputs > 0)},
         "targets": {"tokens": reference["decoder_input_tokens"], "segments": np.int32(real)},
     }
+    for lane in batch.values():
+        lane["positions"] = lane["segments"].cumsum(axis=1) - 1
     found = jax.jit(lambda w: model.bind(w).logits(batch, None))(values)
     np.testing.assert_allclose(np.asarray(found)[real], reference["logits"][real], atol=1e-4)
 
@@ -66,7 +68,7 @@ def test_a_checkpoint_with_a_prompt(tmp_path):
         "decoder": {"layers_0": decoder, "decoder_norm": norm, **bias},
     }
     model, values = load(write_legacy(tmp_path / "checkpoint_7", target))
-    assert (model.prompt_length, model.shape.heads, model.shape.mlp_width) == (5, 2, 4)
+    assert (model.prompt_length, model.block.heads, model.block.mlp_width) == (5, 2, 4)
     np.testing.assert_array_equal(values["prompt"], matrix(5, 8))
     np.testing.assert_array_equal(values["decoder/position_bias"], matrix(2, 32).T)
 

@@ -2,6 +2,7 @@
 
 import csv
 
+from compgen.benchmarks import registry
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.benchmarks.scoring import score
 from compgen.data.examples import Example
@@ -32,25 +33,37 @@ def make_run(
     predictions=None,
     settings=None,
     of=None,
+    benchmark=None,
+    at_default=(),
+    loss=None,
     **results,
 ):
     """A run that has the first `right` examples right, and leaves a bracket open in the rest."""
     data = data or examples(prefix=task)
     predictions = predictions or [e.target if i < right else "f (" for i, e in enumerate(data)]
-    scores = score(Benchmark(task, "", {}, list, FUNQL), data, predictions, train=TRAIN)
+    benchmark = benchmark or Benchmark(task, "", {}, list, FUNQL)
+    scores = score(benchmark, data, predictions, train=TRAIN)
     folder = RunFolder(path)
     sections = {"Run": {"task": task, "model": model, "seed": seed, "out": str(path)}}
     for key, value in (settings or {}).items():
         sections.setdefault(key.split(".")[0], {})[key.split(".")[1]] = value
-    folder.write_config({"settings": sections, "execution": ["Run.out", "Mesh.data"]}, "")
+    record = {"settings": sections, "execution": ["Run.out", "Mesh.data"], "at_default": at_default}
+    folder.write_config(record, "")
     folder.write_predictions(split, scores.rows)
     folder.write_metrics([{"step": 1, "loss": 2.0}, {"step": 2, "validation/exact_match": 9.0}])
-    summary = scores.summary | {"of": of or len(data)}
+    summary = scores.summary | {"of": of or len(data)} | ({"loss": loss} if loss else {})
     run = {"task": task, "model": model, "family": "t5", "method": method, "seed": seed}
     folder.write_results(
         run | {"parameters": SIZES.get(model), "splits": {split: summary}} | results
     )
     return path
+
+
+def make_grid_run(path, predictions, split="novel_direction", **options):
+    text = "push a circle ; grid 3 ; agent 0 0 east ; 0 2 blue square 4 ; 1 1 red circle 1"
+    data = [Example(str(i), text, "walk turn right walk push") for i in range(len(predictions))]
+    options |= {"task": "gscan", "benchmark": registry.find("gscan"), "split": split}
+    return make_run(path, data=data, predictions=predictions, **options)
 
 
 def read_csv(path):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from compgen.data.examples import Example
 from compgen.report.page import write_report
-from tests.report.made_runs import examples, make_run
+from tests.report.made_runs import examples, make_grid_run, make_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -79,6 +79,20 @@ def test_filters_and_the_token_diff(tmp_path, open_report):
 
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_wrong_plan_is_drawn_on_its_grid(tmp_path, open_report):
+    make_grid_run(tmp_path / "run", ["walk turn right walk push", "walk walk walk turn left"])
+    page = open_report()
+    choose(page, "1 of 2 examples")
+    expect(page.locator(".grid .thing")).to_have_text(["blue square, size 4", "red circle, size 1"])
+
+    def cells(kind):
+        points = page.locator(f".grid .{kind} polyline").get_attribute("points").split()
+        return [tuple(round(float(x)) for x in point.split(",")[::-1]) for point in points]
+
+    assert cells("gold") == [(0, 0), (0, 1), (1, 1), (2, 1)]
+    assert cells("predicted") == [(0, 0), (0, 1), (0, 2)]
 
 
 def test_users_text_stays_text(tmp_path, open_report):

@@ -129,3 +129,13 @@ def test_cogs_has_its_groups_metatexts_scores_depths_and_both_forms(tmp_path):
     assert rows["pp_recursion"]["MetaText: T5-large"] == "10.1"
     assert "CP recursion" in (tmp_path / "x/recursion_depth.svg").read_text("utf-8")
     assert "intermediate form" in (tmp_path / "x/output_forms.svg").read_text("utf-8")
+
+
+def test_a_run_from_before_a_setting_existed_counts_as_having_its_default(tmp_path):
+    make_run(tmp_path / "old")
+    make_run(tmp_path / "new", seed=1, settings={"New.knob": 1}, at_default=["New.knob"])
+    make_run(tmp_path / "turned", settings={"New.knob": 2})
+    write_report([tmp_path], tmp_path / "page.html", export=tmp_path / "_files")
+    rows = read_csv(tmp_path / "_files/scores.csv")
+    found = [(row["method"].rpartition(" ")[2], row["seeds"]) for row in rows]
+    assert found == [("New.knob=1", "2"), ("New.knob=2", "1")]

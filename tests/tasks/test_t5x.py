@@ -174,11 +174,13 @@ def test_the_prompt_means_the_same_to_both(folder, tuned):
         enable_dropout=False,
     )
     model, values = load(checkpoint)
-    prompted = np.stack([model.with_prompt(row) for row in inputs])
+    prompted = np.stack([model.extend(row) for row in inputs])
     batch = {
         "inputs": {"tokens": prompted, "segments": np.int32(prompted != 0)},
         "targets": {"tokens": targets, "segments": np.ones_like(targets)},
     }
+    for lane in batch.values():
+        lane["positions"] = lane["segments"].cumsum(axis=1) - 1
     np.testing.assert_allclose(model.bind(values).logits(batch, None), theirs, atol=1e-4)
 
 

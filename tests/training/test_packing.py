@@ -8,7 +8,7 @@ from compgen.models.t5 import T5
 from compgen.training import packing
 
 SIZES = st.lists(st.tuples(st.integers(1, 10), st.integers(1, 20)), min_size=1, max_size=30)
-FLOPS = T5().build(Numerics()).forward_flops
+MODEL = T5().build(Numerics())
 
 
 @given(SIZES, st.integers(1, 4))
@@ -30,7 +30,7 @@ def test_an_example_is_never_cut_to_fit():
 def test_a_chosen_shape_respects_the_shards_and_the_budget(sizes, shards, budget):
     longest = {"inputs": 10, "targets": 20}
     shape = packing.choose_shape(
-        [np.array(sizes)], longest, shards=shards, max_tokens=budget, row_flops=FLOPS
+        [np.array(sizes)], longest, shards=shards, max_tokens=budget, model=MODEL
     )
     assert shape.rows % shards == 0
     assert all(shape.lengths[lane] >= length for lane, length in longest.items())
@@ -41,7 +41,7 @@ def test_a_chosen_shape_respects_the_shards_and_the_budget(sizes, shards, budget
 def test_even_steps_fill_one_micro_batch():
     lengths = np.array([[6 + n // 2, 10 + 2 * n] for n in range(16)])
     longest = {"inputs": 13, "targets": 40}
-    shape = packing.choose_shape([lengths], longest, shards=1, max_tokens=2048, row_flops=FLOPS)
+    shape = packing.choose_shape([lengths], longest, shards=1, max_tokens=2048, model=MODEL)
     assert len(packing.assign(lengths, shape)) == 1
     assert lengths.sum() > 0.9 * shape.rows * sum(shape.lengths.values())
 

@@ -7,6 +7,7 @@ import optax
 import pytest
 
 from compgen.errors import UserError
+from compgen.experiments import configure
 from compgen.models.axes import replicated
 from compgen.training.optimizers import Optimizer
 from compgen.training.step import State, Step
@@ -82,3 +83,14 @@ def test_the_default_schedule_warms_up_and_ends_with_the_run():
     assert [float(constant(n)) for n in (0, 1000)] == [1, 1]
     with pytest.raises(UserError, match="would be 0 from step 50"):
         Optimizer(decay_steps=50).for_steps(100)
+
+
+def test_the_schedules_of_the_published_recipes():
+    ruis = configure.resolve(bindings=["Run.model=gscan-lstm"]).optimizer.for_steps(200_000).rate()
+    steps = np.array([0, 20_000, 150_000])
+    np.testing.assert_allclose(ruis(steps), 1e-3 * 0.9 ** (steps / 20_000), rtol=1e-4)
+    # Vaswani et al.'s equation 3, whose steps count from 1.
+    settings = Optimizer(learning_rate=0.5, schedule="inverse_sqrt", warmup_steps=4000)
+    steps = np.array([100, 3999, 16_000])
+    expected = 0.5 * 4000**0.5 * np.minimum((steps + 1) ** -0.5, (steps + 1) * 4000**-1.5)
+    np.testing.assert_allclose(settings.for_steps(30_000).rate()(steps), expected, rtol=1e-3)

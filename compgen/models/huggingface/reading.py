@@ -15,7 +15,8 @@ from compgen.models.huggingface import gpt2, gpt_neox, hub, llama, t5
 from compgen.models.huggingface.family import Family, Stored, Tensors
 from compgen.models.network import PROMPT, Network, Numerics, Weights
 from compgen.models.source import Source, check_shapes
-from compgen.models.tokenizer import Tokenizer
+from compgen.models.tokenizer import Tokenizer, read_own
+from compgen.models.words import WordTokenizer
 from compgen.records.files import locate, read_json
 
 # By `model_type`, which is also each architecture's `family`.
@@ -114,7 +115,7 @@ def _read_config(folder: Path) -> tuple[dict[str, Any], Family]:
 
 def _read_tokenizer(folder: Path, family: Family) -> Tokenizer:
     if (folder / OWN_TOKENIZER).exists():
-        return Tokenizer.from_record(read_json(locate(folder / OWN_TOKENIZER)))
+        return read_own(locate(folder / OWN_TOKENIZER), {"words": WordTokenizer})
     return family.read_tokenizer(folder)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from compgen.errors import UserError
+from compgen.models.encoder_decoder import START
 from compgen.models.huggingface.family import Family, Stored, Tensors
-from compgen.models.t5 import START, T5
+from compgen.models.t5 import T5
 from compgen.models.tokenizer import Tokenizer
 
 _FIELDS = {

@@ -24,8 +24,8 @@ def family_of(architecture: Architecture) -> Family:
     """Refuses a shape that no model type of transformers can hold."""
     if architecture.family not in reading.FAMILIES:
         raise UserError(
-            "transformers has no model type with PaLM's layers, so this model can't be exported. "
-            "`cgen predict`, compgen.load and --model all take its run folder."
+            f"transformers has no model type for the family {architecture.family!r}, so this model "
+            "can't be exported. `cgen predict`, compgen.load and --model all take its run folder."
         )
     family = reading.FAMILIES[architecture.family]
     family.write_config(architecture)
@@ -120,12 +120,14 @@ def _tokenizer_with_escapes(tokenizer: Tokenizer, characters: Iterable[str]) -> 
     from tokenizers import Tokenizer as Backend
     from tokenizers.processors import TemplateProcessing
 
-    if not tokenizer.escapes:
+    if isinstance(tokenizer, CausalTokenizer):
         return json.loads(tokenizer.definition)
     backend = Backend.from_str(tokenizer.backend.to_str())
     eos = backend.id_to_token(tokenizer.eos)
     backend.post_processor = TemplateProcessing(f"$A {eos}", special_tokens=[(eos, tokenizer.eos)])
     definition = json.loads(backend.to_str())
+    if not tokenizer.escapes:
+        return definition
     lacking = {c for c in (*escapes.SHORT, *characters) if not c.isspace() and tokenizer.lacks(c)}
     # The marker is escaped first and restored last, so that no rule sees another's output.
     order = [escapes.MARKER, *sorted(lacking - {escapes.MARKER})]

@@ -85,6 +85,9 @@ function card(index) {
     const { text, changed } = results[i];
     rows.append(element("dt", "", name), program(text, changed[1], "ins", each.unseen));
   });
+  if (data.grids?.[index]) {
+    rows.append(element("dt", "", "grid"), grid(data.grids[index], run.output[index]));
+  }
   return element(
     "li",
     "",

@@ -1,0 +1,1 @@
+"""Models for gSCAN, which read its grid as a grid."""

@@ -1,0 +1,51 @@
+"""MetaText's changes to gSCAN's examples. They are made on the text, so any model can have them."""
+
+import dataclasses
+import random
+from collections.abc import Iterator, Sequence
+
+from compgen.data.examples import Example
+from compgen.errors import UserError
+from compgen.forms.grid.commands import read_input, write_input
+from compgen.forms.grid.oracle import plan
+from compgen.forms.grid.world import HEADINGS, read_actions
+
+
+@dataclasses.dataclass(frozen=True)
+class Gscan:
+    """A random heading is drawn once for a row, whatever the run's seed, and planned for anew.
+
+    With `intermediate_states` each state along a training plan starts a further row, whose target
+    is the rest of that plan.
+    """
+
+    random_headings: bool = False
+    random_test_headings: bool = False
+    intermediate_states: bool = False
+
+    def training(self, examples: Sequence[Example]) -> Sequence[Example]:
+        if self.random_headings:
+            examples = list(map(_turned, examples))
+        if self.intermediate_states:
+            examples = [later for example in examples for later in _along(example)]
+        return examples
+
+    def scored(self, examples: Sequence[Example]) -> Sequence[Example]:
+        return list(map(_turned, examples)) if self.random_test_headings else examples
+
+
+def _turned(example: Example) -> Example:
+    command, world = read_input(example.input)
+    heading = random.Random(f"{example.id} {example.input}").randrange(len(HEADINGS))
+    world = dataclasses.replace(world, heading=heading)
+    target = " ".join(plan(command, world))
+    return dataclasses.replace(example, input=write_input(command, world), target=target)
+
+
+def _along(example: Example) -> Iterator[Example]:
+    command, world = read_input(example.input)
+    if (actions := read_actions(example.target)) is None:
+        raise UserError(f"Row {example.id}'s target, {example.target[:60]!r}, is no gSCAN plan.")
+    for done, state in enumerate(world.trace(actions[:-1])):
+        text, rest = write_input(command, state), " ".join(actions[done:])
+        yield Example(f"{example.id}-{done}", text, rest, example.category)

@@ -1,0 +1,126 @@
+"""The layers of an encoder-decoder Transformer, with normalisation before each sublayer."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from compgen.models import layers
+from compgen.models.axes import constrain
+from compgen.models.layers import Dropout, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.slots import Slots, pack, unpack
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    width: int
+    mlp_width: int
+    heads: int
+    head_width: int
+    gated: bool = False
+    epsilon: float = 1e-6
+    # With what T5 left out of the first Transformer: biases, centred norms and scaled scores.
+    classic: bool = False
+
+    def norm(self) -> LayerNorm | RMSNorm:
+        return (LayerNorm if self.classic else RMSNorm)(self.width, self.epsilon)
+
+    def linear(self, inputs: int, outputs: int, axes: tuple[str, str], gain: float = 1.0) -> Linear:
+        return Linear(inputs, outputs, axes, gain, bias=self.classic)
+
+
+class Attention(nnx.Module):
+    def __init__(self, shape: Block) -> None:
+        joined, small = shape.heads * shape.head_width, shape.head_width**-0.5
+        # T5 does not scale its scores, and starts with small queries to make up for it.
+        self.scale = small if shape.classic else 1.0
+        self.query = shape.linear(shape.width, joined, ("embed", "heads"), small / self.scale)
+        self.key = shape.linear(shape.width, joined, ("embed", "heads"))
+        self.value = shape.linear(shape.width, joined, ("embed", "heads"))
+        self.out = shape.linear(joined, shape.width, ("heads", "embed"))
+        self.heads = shape.heads
+
+    def memory(self, x: jax.Array, slots: Slots | None = None) -> KeysAndValues:
+        key, value = (
+            layers.split_heads(unpack(slots, f(x)), self.heads) for f in (self.key, self.value)
+        )
+        return key.swapaxes(2, 3), value
+
+    def __call__(
+        self,
+        x: jax.Array,
+        memory: KeysAndValues,
+        visible: jax.Array,
+        bias: jax.Array | None,
+        dropout: Dropout,
+        slots: Slots | None,
+        attend: Callable[..., jax.Array] = layers.attend,
+    ) -> jax.Array:
+        query = layers.split_heads(unpack(slots, self.query(x) * self.scale), self.heads)
+        return self.out(pack(slots, attend(query, *memory, visible, bias, dropout)))
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, shape: Block) -> None:
+        self.gated = shape.gated
+        if self.gated:
+            self.gate = shape.linear(shape.width, shape.mlp_width, ("embed", "mlp"))
+        self.up = shape.linear(shape.width, shape.mlp_width, ("embed", "mlp"))
+        self.down = shape.linear(shape.mlp_width, shape.width, ("mlp", "embed"))
+
+    def __call__(self, x: jax.Array, dropout: Dropout) -> jax.Array:
+        hidden = self.up(x)
+        hidden = jax.nn.gelu(self.gate(x)) * hidden if self.gated else jax.nn.relu(hidden)
+        return self.down(dropout(constrain(hidden, "batch", None, "mlp")))
+
+
+class View(NamedTuple):
+    """What the tokens of a stack may look at."""
+
+    visible: jax.Array  # [batch, q, k]
+    bias: jax.Array | None  # [heads, q, k]; in decoding, for each row
+    inputs_visible: jax.Array | None = None  # [batch, q, inputs]; the decoder's alone
+    slots: Slots | None = None  # If given, the others are of the unpacked examples.
+
+
+class Layer(nnx.Module):
+    def __init__(self, shape: Block, dropout: float, *, decoder: bool) -> None:
+        self.attention_norm = shape.norm()
+        self.attention = Attention(shape)
+        if decoder:
+            self.cross_attention_norm = shape.norm()
+            self.cross_attention = Attention(shape)
+        self.mlp_norm = shape.norm()
+        self.mlp = FeedForward(shape)
+        self.dropout = dropout
+
+    def __call__(
+        self,
+        x: Float[Array, "batch length embed"],
+        view: View,
+        encoded: jax.Array | KeysAndValues | None,
+        key: jax.Array | None,
+        past: KeysAndValues | None = None,
+        start: Int[Array, " batch"] | None = None,
+    ) -> tuple[jax.Array, KeysAndValues | None]:
+        """When decoding, `x` holds the tokens from `start`, and `encoded` is already projected."""
+        dropout = Dropout(self.dropout, key)
+        # Where unpacking adds little padding, one gather before the products beats three after.
+        is_snug = view.slots and view.slots.sources.size < 1.25 * view.slots.places.size
+        outer, inner = (view.slots, None) if is_snug else (None, view.slots)
+        normed = unpack(outer, self.attention_norm(x))
+        memory = self.attention.memory(normed, inner)
+        if past is not None and start is not None:
+            memory = past = layers.overwrite(past, memory, start)
+        attend = layers.attend_causally if encoded is not None and not past else layers.attend
+        mixed = self.attention(normed, memory, view.visible, view.bias, dropout, inner, attend)
+        x += dropout(pack(outer, mixed))
+        if encoded is not None and (visible := view.inputs_visible) is not None:
+            memory = encoded if isinstance(encoded, tuple) else self.cross_attention.memory(encoded)
+            normed = self.cross_attention_norm(x)
+            x += dropout(self.cross_attention(normed, memory, visible, None, dropout, view.slots))
+        x += dropout(self.mlp(self.mlp_norm(x), dropout))
+        return constrain(x, "batch", None, None), past
