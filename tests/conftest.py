@@ -21,6 +21,7 @@ os.environ.update(
 )
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.register_profile("long", max_examples=20_000, deadline=None, database=None)
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

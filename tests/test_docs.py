@@ -1,0 +1,110 @@
+"""The docs' examples: all are checked, and those that need no download are run as they stand."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import compgen
+from compgen.cli import gin_flags
+from compgen.cli.main import _parse
+from compgen.experiments import identity
+from tests import tiny
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
+# Found before the packaged files, so that the examples train for a moment.
+QUICK = """
+Train.steps = 2
+Validation.every = 0
+Evaluation.splits = ['test']
+Evaluation.limit = 4
+Evaluation.max_output_tokens = 4
+"""
+
+
+def blocks(page):
+    return re.findall(r"^```\w*\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
+
+
+def commands(page):
+    lines = "".join(blocks(page)).replace("\\\n", " ").splitlines()
+    words = (shlex.split(line, comments=True) for line in lines if line.startswith("cgen "))
+    return [each[1 : each.index(">") if ">" in each else None] for each in words]
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """The current folder, with each file that a page shows under its name."""
+    for block in (block for page in PAGES for block in blocks(page)):
+        if named := re.match(r"# ([\w/-]+\.(?:py|gin))\b", block):
+            (tmp_path / named[1]).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / named[1]).write_text(block)
+    (tmp_path / "my_tasks.py").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    sys.modules.pop("my_tasks", None)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_every_command_has_real_flags_and_settings(page, readers_folder):
+    for words in commands(page):
+        args = _parse(words)
+        if hasattr(args, "gin_file"):
+            model = getattr(args, "model", None)
+            gin_flags.configure(args, {"Run.model": model if words[0] == "run" else None})
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES.values():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append((page.name, file, anchor))
+    assert broken == []
+
+
+def test_every_setting_is_named_somewhere():
+    text = "".join(page.read_text() for page in PAGES.values())
+    fields = {name: name.partition(".")[2] for name in identity.defaults()}
+    assert [n for n, field in fields.items() if not re.search(rf"[`.]{field}\b", text)] == []
+
+
+def test_a_readers_own_data_and_plug_ins(readers_folder, cgen, capsys):
+    quick = f"{QUICK}Model.weights = {str(tiny.write_t5(readers_folder / 'tiny'))!r}"
+    for name, text in {
+        "models/t5-small.gin": quick,
+        "tasks/demo.gin": "",
+        "quick.gin": QUICK,
+    }.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    tiny.write_task(readers_folder, {"pairs": tiny.PAIRS})
+    examples = compgen.benchmark("demo").examples("test")
+    Path("predictions.txt").write_text("".join(f"{example.target}\n" for example in examples))
+
+    def run(page, word):
+        outcomes = [cgen(*words) for words in commands(page) if word in " ".join(words)]
+        assert outcomes and all(outcome.status == 0 for outcome in outcomes), outcomes
+        return [outcome.out for outcome in outcomes]
+
+    assert "exact match" in run("own-data.md", "my_task")[-1]
+    assert "divergence" in run("splits.md", "audit")[0]
+    assert all("same_root" in out for out in run("scoring.md", "same_root"))
+    assert len(set(run("in-context.md", "similar_length"))) == 2
+
+    Path("pipeline.py").write_text(next(b for b in blocks("formalisms.md") if "Pipeline" in b))
+    assert cgen("audit", "./my_task", "--formalism", "pipeline.py:Pipeline").status == 0
+
+    command = [word.replace("cogs", "demo") for word in commands("models.md")[0]]
+    assert cgen(*command, "--gin_file", "quick.gin", "--gin.Model.tokenizer=words").status == 0
+
+    Path("runs/demo").rename("runs/scored")
+    exec(blocks("python.md")[0], {})
+    assert "structural" in capsys.readouterr().out
