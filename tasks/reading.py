@@ -13,7 +13,7 @@ import seqio
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.forms import detect
+from compgen.forms.catalog import detect
 from compgen.models.tokenizer import Tokenizer
 from compgen.tasks.definitions import BenchmarkSource, make_task, to_example
 
