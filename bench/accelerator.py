@@ -16,7 +16,8 @@ import numpy as np
 from bench import harness, training
 from compgen.decoding.drafts import Ngrams
 from compgen.decoding.search import Search
-from compgen.experiments import configure, placed, sources
+from compgen.experiments import placed, sources
+from compgen.experiments.config import configure
 from compgen.models.huggingface.writing import family_of
 
 LENGTH = 128  # Of each input and target in training. Decoding writes a quarter of that.

@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bench import harness
-from compgen.experiments import configure, placed
-from compgen.experiments.completers import Local
-from compgen.experiments.in_context import InContext
+from compgen.experiments import placed
+from compgen.experiments.config import configure
+from compgen.experiments.prompting.completers import Local
+from compgen.experiments.prompting.in_context import InContext
 from compgen.models.huggingface import hub
 
 

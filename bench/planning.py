@@ -6,7 +6,8 @@ import sys
 from typing import Any
 
 from bench import harness
-from compgen.experiments import configure, planning
+from compgen.experiments import planning
+from compgen.experiments.config import configure
 from compgen.launch import hardware
 
 BOTH = ("finetune", "prompt")

@@ -14,8 +14,9 @@ import numpy as np
 
 from bench import harness
 from compgen.benchmarks import registry
-from compgen.experiments import configure, fitting, placed, sources
-from compgen.experiments.settings import Config
+from compgen.experiments import fitting, placed, sources
+from compgen.experiments.config import configure
+from compgen.experiments.config.settings import Config
 from compgen.models.huggingface import hub, reading
 from compgen.training.feed import Corpus
 

@@ -27,7 +27,7 @@ def run(
     gin: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """`cgen run`. Returns the run's results.json. `gin` maps any other gin names to values."""
-    from compgen.experiments import configure
+    from compgen.experiments.config import configure
     from compgen.experiments.run import run as run_config
 
     flags = {

@@ -53,10 +53,6 @@ class Slice:
         return f"{self.generation.prefix}-{self.chips * self.generation.units_per_chip}"
 
     @property
-    def topology_name(self) -> str:
-        return "x".join(map(str, self.topology))
-
-    @property
     def chips(self) -> int:
         return math.prod(self.topology)
 

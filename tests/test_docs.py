@@ -9,7 +9,7 @@ import pytest
 
 import compgen
 from compgen.cli import gin_flags
-from compgen.cli.main import _parse
+from compgen.cli.main import parse
 from compgen.experiments import identity
 from tests import tiny
 
@@ -52,7 +52,7 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_every_command_has_real_flags_and_settings(page, readers_folder):
     for words in commands(page):
-        args = _parse(words)
+        args = parse(words)
         if hasattr(args, "gin_file"):
             model = getattr(args, "model", None)
             gin_flags.configure(args, {"Run.model": model if words[0] == "run" else None})

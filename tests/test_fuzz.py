@@ -14,7 +14,7 @@ from compgen.csl.spelling import Spelling
 from compgen.data.examples import Example
 from compgen.data.reader import read_examples
 from compgen.errors import UserError
-from compgen.experiments import configure
+from compgen.experiments.config import configure
 from compgen.forms.grammars import notation
 from compgen.forms.grid.commands import read_input
 from compgen.forms.grid.oracle import plan

@@ -10,10 +10,11 @@ import pytest
 
 import compgen
 from compgen.benchmarks import registry
-from compgen.cli.main import _parser
-from compgen.experiments import configure, gin_edge, identity
-from compgen.experiments.settings import Stage
-from compgen.experiments.sweep_grid import Sweep
+from compgen.cli.main import parsers
+from compgen.experiments import identity
+from compgen.experiments.config import configure, gin_edge
+from compgen.experiments.config.settings import Stage
+from compgen.experiments.sweeps.grid import Sweep
 from compgen.records.folder import RunFolder
 from tests.report.made_runs import read_csv
 
@@ -38,7 +39,7 @@ def public_names():
                 for place, p in parameters:
                     where = "" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else f"{place}: "
                     yield f"{module}.{name}({where}{p.replace(annotation=p.empty)})"
-    yield from (name for name in flags(_parser()[0], "cgen") if not name.endswith("--help"))
+    yield from (name for name in flags(parsers()[0], "cgen") if not name.endswith("--help"))
     # A default is what an old run, which does not record the setting, is taken to have had.
     yield from (f"gin {name} = {value!r}" for name, value in identity.defaults().items())
     for cls in (Sweep, Stage):

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from compgen.data import stored
-from compgen.data.folders import cache_dir, drafting
+from compgen.data.folders import drafting
 from compgen.data.indices import read_ids
-from compgen.data.sources import Source, sha256
+from compgen.data.sources import Source
 from compgen.data.text import open_bytes
 from compgen.errors import UserError
 
@@ -35,7 +35,7 @@ def pair(record: Any, where: str) -> tuple[str, str]:
 
 
 def pairs(name: str, part: str) -> list[tuple[str, str]]:
-    folder = _folder()
+    folder = ARCHIVE.converted("cfq")
     if not (folder / _PAIRS).is_file():
         _convert(ARCHIVE.fetch(), folder)
     ids = folder / _SPLIT_FILES[name]
@@ -46,15 +46,9 @@ def pairs(name: str, part: str) -> list[tuple[str, str]]:
 
 
 def files(name: str) -> dict[str, Path]:
-    paths = (_folder() / file for file in (_PAIRS, _SPLIT_FILES[name]))
+    folder = ARCHIVE.converted("cfq")
+    paths = (folder / file for file in (_PAIRS, _SPLIT_FILES[name]))
     return {f"cfq/{path.name}": path for path in paths if path.is_file()}
-
-
-def _folder() -> Path:
-    # Named by the archive's content: another archive is converted anew, and a deleted one is not.
-    archive = ARCHIVE.find()
-    checksum = sha256(archive) if archive else ARCHIVE.checksum.removeprefix("sha256:")
-    return cache_dir() / "cfq" / checksum[:16]
 
 
 def _convert(archive: Path, folder: Path) -> None:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from compgen.data import stored
-from compgen.data.folders import cache_dir
-from compgen.data.sources import Source, sha256
+from compgen.data.sources import Source
 from compgen.data.text import open_bytes
 from compgen.errors import UserError
 from compgen.forms.grid.commands import read_command, write_input
@@ -19,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 def pairs(archive: Source, key: str) -> list[list[str]]:
     """The inputs and targets of the split that the file calls `key`."""
-    folder = _folder(archive)
+    folder = archive.converted("gscan")
     if not (folder / "keys.jsonl.gz").is_file():
         _convert(archive.fetch(), folder)
     keys = list(stored.load(folder / "keys.jsonl.gz"))
@@ -39,13 +38,6 @@ def read_world(situation: dict[str, Any]) -> World:
     }
     agent, heading = cell(situation["agent_position"]), int(situation["agent_direction"])
     return World(int(situation["grid_size"]), agent, heading, things)
-
-
-def _folder(archive: Source) -> Path:
-    # Named by the archive's content: another archive is converted anew, and a deleted one is not.
-    path = archive.find()
-    checksum = sha256(path) if path else archive.checksum.removeprefix("sha256:")
-    return cache_dir() / "gscan" / checksum[:16]
 
 
 @contextlib.contextmanager

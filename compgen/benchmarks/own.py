@@ -34,6 +34,7 @@ _METRICS = (
     "rouge",
     "squad",
     "accuracy",
+    "right_cell",
 )
 _KEYS: dict[str, tuple[type, ...]] = {
     "format": (int,), "description": (str,), "formalism": (str,), "metrics": (list, tuple),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from compgen.experiments.settings import Config
+    from compgen.experiments.config.settings import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def search_paths(args: argparse.Namespace) -> list[str]:
 
 def configure(args: argparse.Namespace, flags: Mapping[str, object]) -> "Config":
     """`flags` maps gin names to what the command's own flags say, None where they say nothing."""
-    from compgen.experiments.configure import resolve, to_bindings
+    from compgen.experiments.config.configure import resolve, to_bindings
 
     given = to_bindings({name: value for name, value in flags.items() if value is not None})
     return resolve(args.gin_file, [*bindings(args), *given], search_paths(args))

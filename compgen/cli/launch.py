@@ -90,8 +90,8 @@ def _check_run(args: argparse.Namespace) -> str:
 
 def _check_sweep(args: argparse.Namespace) -> str:
     from compgen.cli import gin_flags
-    from compgen.experiments.configure import read_sweep
-    from compgen.experiments.sweep_grid import Grid
+    from compgen.experiments.config.configure import read_sweep
+    from compgen.experiments.sweeps.grid import Grid
 
     if args.dry_run:
         raise UserError("A sweep's --dry-run needs no TPU. Run it without `cgen launch`.")
@@ -106,12 +106,12 @@ def _checked(words: Sequence[str]) -> tuple[list[str], str]:
 
     if not words or words[0] not in _COMMANDS:
         raise UserError("Put a run, eval or sweep command after --, as in `-- run demo --out DIR`.")
-    inner = program._parse(list(words))
+    inner = program.parse(list(words))
     assert inner
     out = (_check_sweep if words[0] == "sweep" else _check_run)(inner)
     if not out:
         raise UserError(f"Give `{words[0]}` an --out.")
-    joined = _joined(words, program._parser()[1][words[0]])
+    joined = _joined(words, program.parsers()[1][words[0]])
     return [word for word in joined if not word.startswith("--out=")], str(out)
 
 

@@ -28,7 +28,7 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
-def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(prog="cgen", description="Does a semantic parser compose?")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
     for name in COMMANDS:
@@ -42,8 +42,8 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     return parser, dict(subparsers.choices)
 
 
-def _parse(argv: list[str]) -> argparse.Namespace | None:
-    parser, commands = _parser()
+def parse(argv: list[str]) -> argparse.Namespace | None:
+    parser, commands = parsers()
     if not argv:
         parser.print_help()
         return None
@@ -87,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Data and predictions, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        args = _parse(list(sys.argv[1:] if argv is None else argv))
+        args = parse(list(sys.argv[1:] if argv is None else argv))
         status = args.module.main(args) if args else 0
         sys.stdout.flush()
         return status or 0

@@ -11,7 +11,7 @@ from compgen.cli import gin_flags
 from compgen.errors import UserError
 
 if TYPE_CHECKING:
-    from compgen.experiments.settings import Config
+    from compgen.experiments.config.settings import Config
 
 GIN_FLAGS = True
 

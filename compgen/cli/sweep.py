@@ -13,8 +13,8 @@ from compgen.cli import gin_flags
 from compgen.errors import UserError
 
 if TYPE_CHECKING:
-    from compgen.experiments.sweep import Sweeper
-    from compgen.experiments.sweep_grid import Cell
+    from compgen.experiments.sweeps.grid import Cell
+    from compgen.experiments.sweeps.sweeper import Sweeper
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +79,8 @@ def _write_report(sweeper: "Sweeper") -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from compgen.experiments import sweep_jobs
-    from compgen.experiments.sweep import Sweeper
+    from compgen.experiments.sweeps import jobs
+    from compgen.experiments.sweeps.sweeper import Sweeper
 
     bindings, paths = gin_flags.bindings(args), gin_flags.search_paths(args)
     sweeper = Sweeper([args.study, *args.gin_file], bindings, paths, args.out)
@@ -102,9 +102,9 @@ def main(args: argparse.Namespace) -> int:
             states[cell] = "finished"
         except UserError as error:
             states[cell] = error
-            if sweep_jobs.hosts() > 1:  # They may not all have seen it fail.
+            if jobs.hosts() > 1:  # They may not all have seen it fail.
                 break
-    if sweep_jobs.is_leader():
+    if jobs.is_leader():
         _print_cells(sweeper, states)
         _write_report(sweeper)
     return 0 if set(states.values()) <= {"finished"} else 1

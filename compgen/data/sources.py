@@ -43,6 +43,12 @@ class Source:
             raise self._missing(str(error)) from None
         return self._cached
 
+    def converted(self, kind: str) -> Path:
+        """The folder for what is made from it: named by its content, so it outlasts the file."""
+        path = self.find()
+        checksum = sha256(path) if path else self.checksum.removeprefix("sha256:")
+        return cache_dir() / kind / checksum[:16]
+
     @property
     def _cached(self) -> Path:
         return cache_dir() / "data" / self.path

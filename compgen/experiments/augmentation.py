@@ -17,7 +17,7 @@ from compgen.data.sampling import sample
 from compgen.data.text import read_text
 from compgen.errors import UserError
 from compgen.experiments import grammars
-from compgen.experiments.settings import Config
+from compgen.experiments.config.settings import Config
 from compgen.experiments.task_data import TaskData
 from compgen.forms.grammars import notation
 from compgen.records import files

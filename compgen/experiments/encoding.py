@@ -8,7 +8,7 @@ import numpy as np
 
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.experiments.settings import Lengths
+from compgen.experiments.config.settings import Lengths
 from compgen.experiments.task_data import Split, TaskData
 from compgen.models.tokenizer import Tokenizer
 from compgen.training.feed import Corpus

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compgen.benchmarks.scoring import score
+from compgen.experiments.config.settings import Config
 from compgen.experiments.display import Bar
 from compgen.experiments.parser import TextDecoder
 from compgen.experiments.placed import Placed
-from compgen.experiments.settings import Config
 from compgen.experiments.task_data import Split
 from compgen.models.network import Weights
 from compgen.models.source import Source

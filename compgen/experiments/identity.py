@@ -8,11 +8,11 @@ from typing import Any
 
 from compgen.errors import UserError
 from compgen.experiments import augmentation, grammars
+from compgen.experiments.config.settings import ARCHITECTURES, SECTIONS, Config
+from compgen.experiments.config.values import as_json
 from compgen.experiments.placed import TRAINABLE
-from compgen.experiments.settings import ARCHITECTURES, SECTIONS, Config
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
-from compgen.experiments.values import as_json
 from compgen.forms.grammars import notation
 from compgen.models.source import Source
 from compgen.records.folder import RunFolder

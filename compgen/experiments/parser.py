@@ -10,9 +10,11 @@ from compgen.decoding.constraint import Constraint
 from compgen.decoding.outputs import Output
 from compgen.decoding.search import Search
 from compgen.errors import UserError
-from compgen.experiments import configure, context, grammars, in_context, placed, sources
+from compgen.experiments import context, grammars, placed, sources
+from compgen.experiments.config import configure
+from compgen.experiments.config.settings import Config, Decoding, Lengths, Model
 from compgen.experiments.encoding import Encoder, OutputLengths
-from compgen.experiments.settings import Config, Decoding, Lengths, Model
+from compgen.experiments.prompting import in_context
 from compgen.experiments.task_data import TaskData
 from compgen.forms.grammars.grammar import Grammar
 from compgen.models.network import Weights

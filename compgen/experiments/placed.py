@@ -8,7 +8,7 @@ import jax
 
 from compgen.data.folders import cache_dir
 from compgen.errors import UserError
-from compgen.experiments.settings import Config
+from compgen.experiments.config.settings import Config
 from compgen.models import weights
 from compgen.models.compression import Compression
 from compgen.models.encoder_decoder import EncoderDecoder

@@ -11,8 +11,8 @@ import numpy as np
 
 from compgen.errors import UserError
 from compgen.experiments import fitting, placed, scratch, sources
+from compgen.experiments.config.settings import Config
 from compgen.experiments.encoding import Encoder
-from compgen.experiments.settings import Config
 from compgen.models.axes import batch_shards
 from compgen.models.source import Architecture
 from compgen.training.feed import Corpus

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from compgen.data.examples import fingerprint
 from compgen.errors import UserError
-from compgen.experiments import configure, grammars, identity
-from compgen.experiments.settings import Config
+from compgen.experiments import grammars, identity
+from compgen.experiments.config import configure
+from compgen.experiments.config.settings import Config
+from compgen.experiments.config.values import as_json
 from compgen.experiments.task_data import TaskData
-from compgen.experiments.values import as_json
 from compgen.forms.grammars import notation
 from compgen.records import files
 from compgen.records.folder import RunFolder

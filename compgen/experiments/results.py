@@ -9,8 +9,8 @@ from typing import Any
 import jax
 
 from compgen.data.examples import fingerprint
+from compgen.experiments.config.settings import Config
 from compgen.experiments.placed import Placed
-from compgen.experiments.settings import Config
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
 from compgen.models.network import Numerics

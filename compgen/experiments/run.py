@@ -9,20 +9,12 @@ from typing import Any
 
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.experiments import (
-    context,
-    evaluation,
-    fitting,
-    identity,
-    placed,
-    results,
-    sources,
-)
+from compgen.experiments import context, evaluation, fitting, identity, placed, results, sources
+from compgen.experiments.config.settings import Config
 from compgen.experiments.encoding import Encoder, OutputLengths
-from compgen.experiments.in_context import InContext
 from compgen.experiments.parser import TextDecoder
-from compgen.experiments.recorder import Recorder, Status
-from compgen.experiments.settings import Config
+from compgen.experiments.prompting.in_context import InContext
+from compgen.experiments.recorder import Recorder
 from compgen.experiments.task_data import Split
 from compgen.models.huggingface.reading import OWN_TOKENIZER
 from compgen.models.network import Weights
@@ -34,14 +26,6 @@ from compgen.training.feed import Corpus
 from compgen.training.signals import Signals
 
 logger = logging.getLogger(__name__)
-
-
-def status(config: Config) -> Status:
-    """What running this would find. A mistake, or another run in the folder, is an error.
-
-    It starts no JAX backend, and so takes no accelerator.
-    """
-    return _prepare(config).recorder.status()
 
 
 def run(config: Config) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from compgen.errors import UserError
-from compgen.experiments.settings import Config
+from compgen.experiments.config.settings import Config
 from compgen.experiments.task_data import TaskData
 from compgen.forms.grid.commands import read_input
 from compgen.gscan import recurrent

@@ -14,11 +14,11 @@ from jax.sharding import Mesh
 from compgen.errors import UserError, unknown
 from compgen.experiments import scratch
 from compgen.experiments.compressing import compressed
-from compgen.experiments.configure import short_names
-from compgen.experiments.settings import ARCHITECTURES, Config
+from compgen.experiments.config.configure import short_names
+from compgen.experiments.config.settings import ARCHITECTURES, Config
+from compgen.experiments.config.values import as_json, convert
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
-from compgen.experiments.values import as_json, convert
 from compgen.gscan.tokenizer import GridTokenizer
 from compgen.icl.endpoint import is_endpoint
 from compgen.models import t5x

@@ -7,8 +7,8 @@ from typing import Any
 from compgen.csl.settings import Csl
 from compgen.errors import UserError
 from compgen.experiments import augmentation
+from compgen.experiments.config.settings import Config, Decoding, Evaluation, Stage
 from compgen.experiments.encoding import Encoder
-from compgen.experiments.settings import Config, Decoding, Evaluation, Stage
 from compgen.experiments.task_data import TaskData
 from compgen.gscan.variants import Gscan
 from compgen.records.folder import RunFolder

@@ -12,7 +12,7 @@ from compgen.data.examples import Example, fingerprint
 from compgen.data.sampling import sample
 from compgen.errors import UserError, unknown
 from compgen.experiments import grammars
-from compgen.experiments.settings import Config
+from compgen.experiments.config.settings import Config
 from compgen.forms.grammars.grammar import Grammar
 from compgen.metrics import custom
 from compgen.models.tokenizer import Tokenizer

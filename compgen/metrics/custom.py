@@ -26,7 +26,8 @@ _TAKEN = {
     "exact_match", "semantic_match", "original_exact_match", "original_semantic_match",
     "rouge1", "rouge2", "rougeL", "f1", "accuracy", "by_category", "by_group", "by_depth",
     "prediction_length", "gold_length", "train_length", "prediction_likelihood", "gold_likelihood",
-    "right_cell", "right_grid",
+    "right_cell", "right_grid", "loss", "seqio_metrics", "coverage", "precision", "mean_exemplars",
+    "std_exemplars",
 }  # fmt: skip
 
 

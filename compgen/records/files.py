@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from compgen.data.folders import offline
+from compgen.data.folders import drafting, offline
 from compgen.errors import UserError
 
 # Without this, etils sends gs:// paths through TensorFlow.
@@ -43,17 +43,8 @@ def write_text(path: epath.Path, text: str) -> None:
     if is_remote(path):  # An object appears only when its upload ends.
         path.write_bytes(content)
         return
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafting(Path(path)) as draft:
+        draft.write_bytes(content)
 
 
 def write_json(path: epath.Path, value: Any) -> None:

@@ -9,7 +9,7 @@ from compgen.records import files
 
 FORMAT = 1
 
-_CONFIG = {"settings": dict, "execution": list}
+_CONFIG = {"settings": dict}
 _RESULTS = {"task": str, "model": str, "method": str, "seed": int, "splits": dict}
 
 
@@ -31,10 +31,17 @@ class RunFolder:
         """results.json is written last, so it vouches for the rest."""
         return (self.path / "results.json").exists()
 
-    def read_config(self) -> dict[str, Any]:
+    def read_config(self, *, any_system: bool = False) -> dict[str, Any]:
+        """With `any_system`, also of a folder from `cgen score`, which has no settings."""
         if not self.started:
             raise UserError(f"{self.path} is not a run folder: it has no config.json.")
-        return files.read_record(self.path / "config.json", FORMAT, _CONFIG, "Put back a copy.")
+        record = files.read_record(self.path / "config.json", FORMAT, _CONFIG, "Put back a copy.")
+        if not (record["settings"] or any_system):
+            raise UserError(
+                f"{self.path} holds another system's scored predictions, and no model. It is for "
+                "`cgen report` and `cgen compare`."
+            )
+        return record
 
     def write_config(self, record: Mapping[str, Any], gin_text: str) -> None:
         files.write_text(self.path / "config.gin", gin_text)
@@ -42,7 +49,7 @@ class RunFolder:
 
     def read_results(self) -> dict[str, Any]:
         if not self.complete:
-            self.read_config()
+            self.read_config(any_system=True)
             raise UserError(f"The run in {self.path} has not finished. Run its command again.")
         cure = "Delete it and repeat the run's command, which scores its checkpoint again."
         return files.read_record(self.path / "results.json", FORMAT, _RESULTS, cure)

@@ -35,7 +35,7 @@ AGGREGATES = (
 
 _SETS = ("cogs", "cfq", "geoquery", "smcalflow", "scan", "gscan")
 _RANDOM = ("cfq_random", "geoquery_standard", "scan_simple")
-_TEST_LIKE_TRAINING = ("cogs", "cogs_original", "gscan", "gscan_generated")
+_TEST_LIKE_TRAINING = ("cogs", "gscan")
 
 
 def data_set(task: str) -> str:
@@ -55,7 +55,8 @@ def kind(task: str, split: str) -> str:
         return OTHER
     if task.startswith(_RANDOM) or split.endswith("_single"):
         return IN_DISTRIBUTION
-    return IN_DISTRIBUTION if task in _TEST_LIKE_TRAINING and split == "test" else COMPOSITIONAL
+    like_training = data_set(task) in _TEST_LIKE_TRAINING and split == "test"
+    return IN_DISTRIBUTION if like_training else COMPOSITIONAL
 
 
 def intermediate_form(task: str) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from compgen.benchmarks.benchmark import SPLIT_ALIASES
 from compgen.errors import UserError, unknown
 from compgen.metrics.paired import difference
 from compgen.records.folder import RunFolder
@@ -94,7 +95,8 @@ def compare(
             f"The runs share no split: the first has {', '.join(one.outcomes)}, "
             f"and the second {', '.join(other.outcomes)}."
         )
-    split = "validation" if split == "dev" else split
+    if split and split not in shared:
+        split = SPLIT_ALIASES.get(split, split)
     if split and split not in shared:
         raise unknown("split of both runs:", split, shared)
     chosen = [split] if split else [name for name in shared if name != "validation"] or shared

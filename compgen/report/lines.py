@@ -18,6 +18,7 @@ from compgen.report.runs import Run
 _ELSEWHERE = {
     "Run.task", "Run.method", "Run.seed", "Run.out",
     "Evaluation.limit", "Evaluation.per_category", "Evaluation.splits", "Evaluation.metrics",
+    "Evaluation.loss",
 }  # fmt: skip
 _TUNED = ("Optimizer.learning_rate", "Train.steps", "Train.batch_size")
 # These follow from the model, the task or the number of steps.

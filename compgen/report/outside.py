@@ -17,7 +17,7 @@ def save_scores(
     folder = RunFolder(out)
     splits: dict[str, Any] = {}
     if folder.started:
-        if folder.read_config().get("scored") != system:
+        if folder.read_config(any_system=True).get("scored") != system:
             raise UserError(f"{folder.path} holds another run or system. Choose another --out.")
         splits = folder.read_results()["splits"] if folder.complete else {}
     results = {**system, "train": None, "splits": {**splits, split: scores.summary}}

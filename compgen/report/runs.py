@@ -162,7 +162,7 @@ def read_run(
     """Reads a finished run. Runs read with the same `shared` keep one copy of their examples."""
     shared = {} if shared is None else shared
     results = results or folder.read_results()
-    config = folder.read_config() if folder.started else {}
+    config = folder.read_config(any_system=True) if folder.started else {}
     try:
         execution = set(config.get("execution", ()))
         return Run(

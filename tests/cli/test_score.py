@@ -56,6 +56,10 @@ def test_another_systems_predictions_join_reports_and_comparisons(cgen, predicti
     ours = runs / "lm-large/predictions/test.jsonl"
     assert cgen("score", "demo", ours).out == cgen("score", "demo", predictions).out
     assert "holds another run" in cgen("score", "demo", ours, "--out", runs / "lm-small").err
+    for command in ("predict", ours), ("export", tmp_path / "m"), ("eval", "--out", tmp_path / "e"):
+        outcome = cgen(command[0], runs / "lm-large", *command[1:])
+        assert outcome.status == 2
+        assert "another system's scored predictions" in outcome.err
 
 
 def test_scoring_from_a_pipe_imports_neither_jax_nor_tensorflow(predictions):

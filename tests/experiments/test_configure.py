@@ -2,7 +2,7 @@ import gin
 import pytest
 
 from compgen.errors import UserError
-from compgen.experiments import configure, gin_edge
+from compgen.experiments.config import configure, gin_edge
 
 
 def resolve(*bindings, files=(), paths=()):

@@ -10,8 +10,8 @@ from safetensors.numpy import load_file, save_file
 
 import compgen
 from compgen.errors import UserError
-from compgen.experiments import configure
-from compgen.experiments.completers import Local, Remote
+from compgen.experiments.config import configure
+from compgen.experiments.prompting.completers import Local, Remote
 from compgen.records.folder import RunFolder
 from tests import fake_endpoint, tiny, tiny_decoder
 

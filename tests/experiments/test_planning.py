@@ -3,7 +3,8 @@ import json
 import jax
 import pytest
 
-from compgen.experiments import configure, placed, planning
+from compgen.experiments import placed, planning
+from compgen.experiments.config import configure
 
 pytest.importorskip("libtpu", reason="needs the `plan` extra")
 

@@ -10,7 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from compgen.experiments import gin_edge, identity, sweep_jobs, values
+from compgen.experiments import identity
+from compgen.experiments.config import gin_edge, values
+from compgen.experiments.sweeps import jobs
 from tests.report.made_runs import make_run, read_csv
 
 GRID = """
@@ -41,19 +43,19 @@ def trainer(monkeypatch):
     def run(job):
         config = fake.ran[job.name] = job.config
         if status := fake.exits.get(job.name):
-            raise sweep_jobs.JobFailed(job, status)
+            raise jobs.JobFailed(job, status)
         make_run(
             job.folder.path,
             80 if config.optimizer.learning_rate == 0.01 else 30,
             **{key: getattr(config.run, key) for key in ("task", "model", "method", "seed")},
             split=(config.evaluation.splits or ["test"])[0],
-            provenance={"data": sweep_jobs._checksums(config.run.task, ())},
+            provenance={"data": jobs._checksums(config.run.task, ())},
         )
         record = {"settings": config.settings(), "execution": identity.execution_settings(config)}
         job.folder.write_config(values.as_json(record) | {"model": {"kind": "T5"}}, "")
         job.folder.checkpoints.mkdir(exist_ok=True)
 
-    monkeypatch.setattr(sweep_jobs.Job, "run", run)
+    monkeypatch.setattr(jobs.Job, "run", run)
     return fake
 
 
@@ -177,6 +179,7 @@ def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
         ("metatext_gscan", 18),
         ("metatext_recursive", 33),
         ("metatext_laptop_gscan", 9),
+        ("metatext_laptop_cogs", 4),
         ("metatext_after_cogs", 12),
         ("metatext_after_geoquery", 45),
     ],
@@ -189,7 +192,7 @@ def test_shipped_studies_resolve(cgen, tmp_path, study, cells):
 
 
 def stand_in(monkeypatch, code):
-    monkeypatch.setattr(sweep_jobs, "COMMAND", [sys.executable, "-c", code])
+    monkeypatch.setattr(jobs, "COMMAND", [sys.executable, "-c", code])
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 75), (signal.SIGINT, 130)])

@@ -1,7 +1,7 @@
 import pytest
 
 from compgen.errors import UserError
-from compgen.experiments.sweep_grid import Cell, Grid, Sweep
+from compgen.experiments.sweeps.grid import Cell, Grid, Sweep
 
 
 def test_models_by_method_and_crossed_variants_with_conditions():

@@ -22,7 +22,7 @@ from compgen.launch import hardware
 def test_types(name, chips, devices, vms, topology, gib):
     tpu = hardware.parse(name)
     assert (tpu.name, tpu.chips, tpu.devices, tpu.vms) == (name, chips, devices, vms)
-    assert (tpu.topology_name, tpu.hbm_per_device) == (topology, gib * 2**30)
+    assert ("x".join(map(str, tpu.topology)), tpu.hbm_per_device) == (topology, gib * 2**30)
 
 
 def test_v5e_is_named_as_gcloud_names_it():

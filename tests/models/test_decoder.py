@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compgen.errors import UserError
-from compgen.experiments import configure
+from compgen.experiments.config import configure
 from compgen.models.decoder import CHUNK, Decoder
 from compgen.models.network import Numerics
 from compgen.training import packing

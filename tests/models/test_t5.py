@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from compgen.experiments import configure
+from compgen.experiments.config import configure
 from compgen.models import weights
 from compgen.models.huggingface import reading
 from compgen.models.network import Numerics

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from compgen.errors import UserError
-from compgen.experiments import configure, results, sources
+from compgen.experiments import results, sources
+from compgen.experiments.config import configure
 from compgen.models.network import Numerics
 from compgen.models.transformer import Transformer
 from compgen.models.words import WordTokenizer

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from compgen.errors import UserError
-from compgen.experiments import configure
+from compgen.experiments.config import configure
 from compgen.models.axes import replicated
 from compgen.training.optimizers import Optimizer
 from compgen.training.step import State, Step

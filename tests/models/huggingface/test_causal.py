@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from compgen.errors import UserError
-from compgen.experiments import configure
+from compgen.experiments.config import configure
 from compgen.models import weights
 from compgen.models.huggingface import reading
 from compgen.models.huggingface.writing import write_model

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from compgen.errors import UserError, unknown
-from compgen.experiments import gin_edge
-from compgen.experiments.settings import ARCHITECTURES, SECTIONS, Config, Run
-from compgen.experiments.sweep_grid import Sweep
-from compgen.experiments.values import Plugin
+from compgen.experiments.config import gin_edge
+from compgen.experiments.config.settings import ARCHITECTURES, SECTIONS, Config, Run
+from compgen.experiments.config.values import Plugin
+from compgen.experiments.sweeps.grid import Sweep
 
 
 @dataclasses.dataclass(frozen=True)

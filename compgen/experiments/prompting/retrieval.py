@@ -9,9 +9,9 @@ from compgen.benchmarks import registry
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example, fingerprint
 from compgen.errors import UserError, unknown
-from compgen.experiments.drafts import Drafts
-from compgen.experiments.settings import Config, Icl
-from compgen.experiments.values import Plugin
+from compgen.experiments.config.settings import Config, Icl
+from compgen.experiments.config.values import Plugin
+from compgen.experiments.prompting.drafts import Drafts
 from compgen.forms import plugins
 from compgen.icl.embeddings import Embedder
 from compgen.icl.prompts import Budget, Prompt, Prompter

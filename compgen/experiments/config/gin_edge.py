@@ -15,10 +15,10 @@ import gin
 from gin import config as state
 
 from compgen.errors import UserError, unknown
-from compgen.experiments import values
+from compgen.experiments.config import values
 from compgen.records.files import locate
 
-PACKAGED = Path(__file__).parents[1] / "gin"
+PACKAGED = Path(__file__).parents[2] / "gin"
 
 _MACRO = "gin.macro"
 _MODULE = "compgen"
@@ -37,17 +37,6 @@ def find_file(name: str, search_paths: Sequence[str] = ()) -> str | None:
         if _is_file(path := os.path.join(prefix, name)):  # noqa: PTH118  It may be gs://.
             return path
     return None
-
-
-def parse(
-    gin_files: Sequence[str | os.PathLike[str]],
-    bindings: Sequence[str],
-    search_paths: Sequence[str],
-    sections: Sequence[type],
-) -> dict[str, Any]:
-    """An instance of each dataclass in `sections`, by name. Other bindings are errors."""
-    bound = read(gin_files, bindings, search_paths, sections).bound
-    return {cls.__name__: cls(**bound[cls.__name__]) for cls in sections}
 
 
 def read(

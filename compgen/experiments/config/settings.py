@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from compgen.csl.settings import Csl
 from compgen.errors import UserError, at_least, unknown
-from compgen.experiments.values import Plugin
+from compgen.experiments.config.values import Plugin
 from compgen.gscan.lstm import GridLstm
 from compgen.gscan.transformer import GridTransformer
 from compgen.gscan.tree import GridTree

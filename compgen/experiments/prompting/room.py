@@ -9,8 +9,8 @@ import numpy as np
 
 from compgen.data.examples import Example
 from compgen.errors import UserError
+from compgen.experiments.config.settings import Config
 from compgen.experiments.encoding import OutputLengths
-from compgen.experiments.settings import Config
 from compgen.icl.prompts import Budget
 
 logger = logging.getLogger(__name__)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from compgen.benchmarks import registry
 from compgen.errors import UserError
-from compgen.experiments import configure, sweep_jobs
-from compgen.experiments.sweep_grid import Cell, Grid
-from compgen.experiments.sweep_jobs import Job, JobFailed
+from compgen.experiments.config import configure
+from compgen.experiments.sweeps import jobs
+from compgen.experiments.sweeps.grid import Cell, Grid
+from compgen.experiments.sweeps.jobs import Job, JobFailed
 from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.report import names
@@ -124,7 +125,7 @@ class Sweeper:
                 scores[rate] = sum(s[names.headline(s)] for s in summaries) / len(summaries)
             except JobFailed as error:
                 # A rate that diverges has lost. One that was refused or killed was never tried.
-                if error.status != 1 or sweep_jobs.hosts() > 1:
+                if error.status != 1 or jobs.hosts() > 1:
                     raise
                 logger.warning("The learning rate %g is out of the search. %s", rate, error)
                 scores[rate] = None
@@ -133,7 +134,7 @@ class Sweeper:
             raise UserError(f"Every trial of the search on {source.group} failed.")
         best = max(tried, key=tried.__getitem__)  # A tie goes to the rate listed first.
         logger.info("Chose the learning rate %g on %s: %.1f.", best, source.group, tried[best])
-        if sweep_jobs.is_leader():
+        if jobs.is_leader():
             choice = {"format": 1, "learning_rate": best, "scores": list(scores.items())}
             files.write_json(self.out / _SEARCH / source.group / "choice.json", choice)
         return best

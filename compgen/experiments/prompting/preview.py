@@ -8,10 +8,10 @@ from compgen.benchmarks import registry
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments import sources
-from compgen.experiments.completers import counter, open_completer
-from compgen.experiments.retrieval import Retrieval, Retriever
-from compgen.experiments.room import share_context
-from compgen.experiments.settings import Config, Icl, Run
+from compgen.experiments.config.settings import Config, Icl, Run
+from compgen.experiments.prompting.completers import counter, open_completer
+from compgen.experiments.prompting.retrieval import Retrieval, Retriever
+from compgen.experiments.prompting.room import share_context
 from compgen.experiments.task_data import TaskData
 from compgen.icl import measures
 from compgen.icl.prompts import Budget, Prompt

@@ -12,12 +12,13 @@ import jax
 
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.experiments import configure, evaluation, identity, placed
-from compgen.experiments.completers import Local, Remote, open_completer
+from compgen.experiments import evaluation, identity, placed
+from compgen.experiments.config import configure
+from compgen.experiments.config.settings import Config, Decoding
+from compgen.experiments.prompting.completers import Local, Remote, open_completer
+from compgen.experiments.prompting.retrieval import Retrieval, Retriever
+from compgen.experiments.prompting.room import share_context
 from compgen.experiments.recorder import Recorder
-from compgen.experiments.retrieval import Retrieval, Retriever
-from compgen.experiments.room import share_context
-from compgen.experiments.settings import Config, Decoding
 from compgen.experiments.task_data import Split, TaskData
 from compgen.forms.grammars.grammar import Grammar
 from compgen.icl import measures

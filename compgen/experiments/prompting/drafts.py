@@ -58,9 +58,7 @@ class Drafts:
 
     @functools.cached_property
     def _predict(self) -> Callable[[Sequence[str]], list[str]]:
-        from compgen.experiments.parser import (
-            Parser,
-            open_decoder,
-        )  # Which loads in-context runs too.
+        # Imported late, since it loads in-context runs too.
+        from compgen.experiments.parser import Parser, open_decoder
 
         return Parser(open_decoder(self._folder.path)).predict

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 from compgen.benchmarks import registry
 from compgen.errors import Interrupted, UserError
-from compgen.experiments import configure, identity
-from compgen.experiments.settings import Config
-from compgen.experiments.values import as_json
+from compgen.experiments import identity
+from compgen.experiments.config import configure
+from compgen.experiments.config.settings import Config
+from compgen.experiments.config.values import as_json
 from compgen.records.folder import RunFolder
 from compgen.training.signals import Signals
 

@@ -11,7 +11,7 @@ from compgen.decoding.constraint import Constraint
 from compgen.decoding.search import Search
 from compgen.errors import UserError
 from compgen.experiments import context, identity, placed, results, sources
-from compgen.experiments.settings import Config
+from compgen.experiments.config.settings import Config
 from compgen.experiments.task_data import TaskData
 from compgen.forms.grammars.grammar import Grammar
 from compgen.icl.endpoint import Server, is_endpoint
