@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -46,10 +47,10 @@ def test_the_wheel_holds_every_file_and_works_elsewhere(tmp_path):
         if path.is_file()
     }
     assert [path for path in expected if not (tmp_path / "site" / path).is_file()] == []
-    metadata = next(tmp_path.glob("site/*.dist-info/METADATA")).read_text().splitlines()
-    assert not [line for line in metadata if line.startswith("Requires-Dist") and "@" in line]
+    fields = next(tmp_path.glob("site/*.dist-info/METADATA")).read_text().splitlines()
+    assert not [line for line in fields if line.startswith("Requires-Dist") and "@" in line]
     code = (
-        "from compgen.experiments import configure as c; "
+        "from compgen.experiments.config import configure as c; "
         "print(c.__file__, c.resolve(bindings=['Run.task=demo']).train.steps)"
     )
     place, steps = python(code, cwd=tmp_path / "site").stdout.split()
@@ -77,6 +78,12 @@ from jax._src import xla_bridge
 assert not xla_bridge.backends_are_initialized()
 """
     )
+
+
+def test_the_version_is_that_of_the_installed_package(cgen, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cgen("--version")
+    assert capsys.readouterr().out == f"compgen {metadata.version('compgen')}\n"
 
 
 def test_the_python_api_reads_and_scores():

@@ -28,8 +28,17 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # Too slow for every start.
+
+        print(f"compgen {metadata.version('compgen')}")
+        parser.exit()
+
+
 def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(prog="cgen", description="Does a semantic parser compose?")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print compgen's version")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
     for name in COMMANDS:
         module = importlib.import_module(f"compgen.cli.{name}")

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 Record = tuple[int, dict[str, Any]]  # a line, and the value of each role
 
-_NAME = re.compile(r"[^\W\d][\w-]*(?: \w+){0,2}")
+_NAME = re.compile(r"[^\W\d][\w-]*(?: \w+){0,2}|#|N[or]\.")
 
 
 def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:

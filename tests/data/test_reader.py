@@ -155,6 +155,7 @@ ROW = '{"input": "a", "target": "b"}'
         ("a.jsonl", '{"input": ["a"], "target": "b"}', "line 1: the input must be text"),
         ("a.jsonl", '{"input": "\\ud800", "target": "b"}', "surrogate"),
         ("a.jsonl", '{"x": "a", "y": "b"}', "cannot tell the input and the target"),
+        ("a.csv", "Nr.;User Question;Logical Form;Notes\n1;a;f(b);", "cannot tell the input among"),
         ("a.json", f"[\n{ROW},\n{ROW}\n{ROW}]", "line 4: .*expecting ','"),
         ("a.json", f"[{ROW},\n{ROW}", "line 2: not valid JSON"),
         ("a.json", f"[{ROW}]\n[{ROW}]", "line 2: .*more follows"),
