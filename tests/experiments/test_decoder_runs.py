@@ -136,7 +136,7 @@ def test_palms_shape_trains_from_scratch_but_has_no_weights_or_export(model, tin
     }
     results = compgen.run(tiny_task, model="palm-8b", out=tmp_path / "run", steps=2, gin=gin)
     assert (results["model"], results["family"]) == ("palm-8b (random weights)", "palm")
-    with pytest.raises(UserError, match="no model type with PaLM's layers"):
+    with pytest.raises(UserError, match="no model type for the family 'palm'"):
         compgen.export(tmp_path / "run", tmp_path / "export")
 
 
