@@ -9,7 +9,8 @@ from compgen.records import files
 
 FORMAT = 1
 
-_CONFIG = {"settings": dict}
+_SCORED_CONFIG = {"settings": dict}
+_CONFIG = _SCORED_CONFIG | {"execution": list, "identity": dict}
 _RESULTS = {"task": str, "model": str, "method": str, "seed": int, "splits": dict}
 
 
@@ -35,13 +36,16 @@ class RunFolder:
         """With `any_system`, also of a folder from `cgen score`, which has no settings."""
         if not self.started:
             raise UserError(f"{self.path} is not a run folder: it has no config.json.")
-        record = files.read_record(self.path / "config.json", FORMAT, _CONFIG, "Put back a copy.")
-        if not (record["settings"] or any_system):
+        path, cure = self.path / "config.json", "Put back a copy."
+        record = files.read_record(path, FORMAT, _SCORED_CONFIG, cure)
+        if any_system:
+            return record
+        if not record["settings"]:
             raise UserError(
                 f"{self.path} holds another system's scored predictions, and no model. It is for "
                 "`cgen report` and `cgen compare`."
             )
-        return record
+        return files.read_record(path, FORMAT, _CONFIG, cure)
 
     def write_config(self, record: Mapping[str, Any], gin_text: str) -> None:
         files.write_text(self.path / "config.gin", gin_text)

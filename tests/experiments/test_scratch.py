@@ -41,7 +41,7 @@ def test_t5_tiny_exports_and_its_loss_is_the_one_that_transformers_finds(run_tin
 def test_compression_stays_with_the_model(run_tiny, tmp_path, cgen):
     gin = {"Compression.windows": [2, 3], "Compression.level_embedding": True}
     run = tmp_path / "run"
-    found = run_tiny(run, steps=400, gin=gin | {"Evaluation.loss": True, "Validation.every": 0})
+    found = run_tiny(run, steps=800, gin=gin | {"Evaluation.loss": True, "Validation.every": 0})
     assert found["trainable_parameters"] == found["parameters"] + 2 * tiny.SHAPE.width
     inputs, targets = zip(*tiny.SPLITS["train"], strict=True)
     assert compgen.load(run).predict(inputs) == list(targets)

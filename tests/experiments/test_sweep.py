@@ -52,7 +52,8 @@ def trainer(monkeypatch):
             provenance={"data": jobs._checksums(config.run.task, ())},
         )
         record = {"settings": config.settings(), "execution": identity.execution_settings(config)}
-        job.folder.write_config(values.as_json(record) | {"model": {"kind": "T5"}}, "")
+        record |= {"identity": {}, "model": {"kind": "T5"}}
+        job.folder.write_config(values.as_json(record), "")
         job.folder.checkpoints.mkdir(exist_ok=True)
 
     monkeypatch.setattr(jobs.Job, "run", run)

@@ -32,7 +32,8 @@ def finish():
         (out / "checkpoints").mkdir(exist_ok=True)
         (out / "checkpoints" / "last").write_text("weights")
         (out / "config.json").write_text('{{"format": 1}}')
-        (out / "results.json").write_text('{{"format": 1, "splits": {{}}}}')
+        results = dict(format=1, task="demo", model="t5", method="finetune", seed=0, splits={{}})
+        (out / "results.json").write_text(json.dumps(results))
     sys.exit(0)
 
 def await_peer():

@@ -89,6 +89,8 @@ def test_a_prompt_tuned_run_brings_its_base_model_and_task(send, tmp_path):
     record = {
         "format": 1,
         "imports": [],
+        "execution": [],
+        "identity": {},
         "task": f"{tmp_path}/task",
         "model": {"base": f"{tmp_path}/base"},
         "settings": {"Run": {"method": "prompt"}, "Model": {"tokenizer": None}},

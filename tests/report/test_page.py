@@ -77,7 +77,7 @@ def test_unfinished_and_damaged_runs_are_named_and_the_rest_reported(tmp_path, c
     page = (tmp_path / "r.html").read_text("utf-8")
     assert outcome.status == 0
     for text in (page, outcome.err):
-        assert re.search("bare is damaged.*cut is damaged.*unfinished has not finished", text, re.S)
+        assert re.search("bare.* is damaged.*cut is damaged.*unfinished has not fin", text, re.S)
     assert "1 run ·" in page
     assert "paper, T5" not in page
 

@@ -174,7 +174,7 @@ def test_gpt2s_original_names_are_read(folders, tmp_path):
 
 @pytest.mark.parametrize(
     ("shape", "said"),
-    [(PALM, "PaLM"), (dataclasses.replace(LLAMA, gated=False), "Decoder.gated=False")],
+    [(PALM, "family 'palm'"), (dataclasses.replace(LLAMA, gated=False), "Decoder.gated=False")],
 )
 def test_a_shape_that_transformers_lacks_is_not_written(tmp_path, shape, said):
     with pytest.raises(UserError, match=said):
