@@ -144,7 +144,7 @@ def grids() -> dict[str, dict[str, Any]]:
             "import compgen; task = compgen.benchmark('gscan'); [*map(task.examples, task.splits)]"
         )
         found = measure("-c", program, COMPGEN_DATA_DIR=folder, COMPGEN_CACHE_DIR=folder)
-    return {"a synthetic gSCAN archive": {"json_mb": size // 10**6, **found}}
+    return {"a synthetic gSCAN archive": {"json_mb": size // 10**6, "peak_mb": found["peak_mb"]}}
 
 
 def start() -> dict[str, dict[str, Any]]:

@@ -52,12 +52,11 @@ def test_two_stages_are_two_runs_one_after_the_other(unbroken, run_tiny, other_t
     assert len(rates) == 50 and rates[19] < 0.001 < rates[20]
 
     run_tiny(tmp_path / "alone", steps=30, gin={"Validation.every": 0})
-    write_report([unbroken, tmp_path / "alone"], tmp_path / "page.html", export=tmp_path)
-    setups = [row["training"] for row in read_csv(tmp_path / "stages.csv")]
-    assert sorted(setup.rpartition("=")[2] for setup in setups) == [
-        f"{other_task} for 20 steps, then own task for 30 steps",
-        "[]",
-    ]
+    stages = f"{other_task} for 20 steps, then own task for 30 steps"
+    for others, expected in (([], []), ([tmp_path / "alone"], ["own task alone"])):
+        write_report([unbroken, *others], tmp_path / "page.html", export=tmp_path)
+        setups = [row["training"] for row in read_csv(tmp_path / "stages.csv")]
+        assert sorted(setup.partition(", ")[2] for setup in setups) == [stages, *expected]
 
 
 def test_it_resumes_within_each_stage_and_between_them(staged, unbroken, tmp_path, monkeypatch):

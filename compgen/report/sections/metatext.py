@@ -1,9 +1,10 @@
 """The experiments of Howland et al. (2022): gSCAN by split, compressed inputs, and stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from compgen.report import names, published
 from compgen.report.charts import Chart, Panel, Series, Style, colour
+from compgen.report.lines import Line
 from compgen.report.sections import Section
 from compgen.report.study import Estimate, Evaluation, Point, Study
 from compgen.report.tables import Cell, Table
@@ -11,13 +12,25 @@ from compgen.report.tables import Cell, Table
 _INTERVALS = "(%), with 95% intervals."
 
 
-def _by_setup(evaluations: Sequence[Evaluation]) -> dict[str, dict[Evaluation, Point]]:
+def _setup(line: Line, point: Point) -> str:
+    return ", ".join([point.model, *line.variant])
+
+
+def _staged_setup(line: Line, point: Point) -> str:
+    """Names the stages, even where no other run of the task has different ones."""
+    stages = next(iter(point.parts[0])).settings.get("Train.stages", "[]")
+    others = [setting for setting in line.variant if not setting.startswith("Train.stages=")]
+    return ", ".join([point.model, *others, "own task alone" if stages == "[]" else stages])
+
+
+def _by_setup(
+    evaluations: Sequence[Evaluation], label: Callable[[Line, Point], str] = _setup
+) -> dict[str, dict[Evaluation, Point]]:
     rows: dict[str, dict[Evaluation, Point]] = {}
     for evaluation in evaluations:
         for line, points in evaluation.curves.items():
             for point in points:
-                label = ", ".join([point.model, *line.variant])
-                rows.setdefault(label, {})[evaluation] = point
+                rows.setdefault(label(line, point), {})[evaluation] = point
     return rows
 
 
@@ -82,7 +95,7 @@ def _stages(study: Study, splits: Sequence[Evaluation]) -> Table:
     columns = [e for e in columns if (e.parts[0][0] in tested) != (e.parts[0][1] == "validation")]
     rows: list[Sequence[Cell]] = [
         [name, *_estimates(points, columns, "exact_match")]
-        for name, points in _by_setup(columns).items()
+        for name, points in _by_setup(columns, _staged_setup).items()
     ]
     tasks = [column.parts[0][0] for column in columns]
     if study.published and set(tasks) & set(published.DOWNSTREAM):
