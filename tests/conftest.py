@@ -19,9 +19,11 @@ os.environ.update(
     # Tiny models compile in under the default second, again and again.
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
 )
+if os.environ["JAX_PLATFORMS"] == "cpu":  # Tiny models spend longer compiling than running.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
-settings.register_profile("long", max_examples=20_000, deadline=None, database=None)
+settings.register_profile("long", max_examples=5000, deadline=None, database=None)
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -108,3 +108,20 @@ def test_damage_is_read_or_refused(folder, name, data):
     path.write_bytes(data.draw(damaged(content)))
     with contextlib.suppress(UserError):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        ("task.json", b"utf-8", b"\\ud800", "Unknown encoding"),
+        ("task.json", b"utf-8", b"\\u0000", "Unknown encoding"),
+        ("a.cfg", b"spaces 2", b"spaces " + b"9" * 5000, "with a number from 1"),
+        ("a.qcfg", b"format 1", b"format " + b"9" * 5000, "small number"),
+    ],
+    ids=range(4),
+)
+def test_what_long_searches_found(tmp_path, name, old, new, cause):
+    read, content = FILES[name]
+    (tmp_path / name).write_bytes(content.replace(old, new))
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path / name)

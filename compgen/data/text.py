@@ -97,7 +97,7 @@ def open_text(origin: Origin, encoding: str | None = None) -> Iterator[io.TextIO
         errors = "strict" if encoding or chosen != "utf-8" else "surrogateescape"
         try:
             text = io.TextIOWrapper(stream, chosen, errors)
-        except LookupError:
+        except (LookupError, ValueError):
             raise UserError(f"Unknown encoding {encoding!r}.") from None
         try:
             yield text

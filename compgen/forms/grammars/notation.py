@@ -8,6 +8,7 @@ from compgen.forms.grammars.symbols import NONTERMINAL, USUAL_SIGNS, is_nontermi
 
 FORMAT = 1
 
+_NUMBER = re.compile(r"\d{1,9}")
 _PRODUCTION = re.compile(r"(?:##)?(\w+)\s*=>(.*)", re.DOTALL)
 
 
@@ -19,8 +20,8 @@ def write(grammar: Grammar) -> str:
 
 
 def check_format(value: str, where: str, newest: int) -> None:
-    if not value.isdecimal():
-        raise UserError(f"{where}: %format takes a number.")
+    if not _NUMBER.fullmatch(value):
+        raise UserError(f"{where}: %format takes a small number.")
     if int(value) > newest:
         raise UserError(f"{where} has format {value}, from a newer compgen. Upgrade to read it.")
 
@@ -40,7 +41,7 @@ def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
             signs = "".join(value.split())
             if wrong := re.search(r"[\w#<>\\]", signs):
                 raise UserError(f"{where}: {wrong[0]!r} can't be a sign.")
-        elif word == "%spaces" and value.isdecimal() and 0 < int(value) <= MOST_SPACES:
+        elif word == "%spaces" and _NUMBER.fullmatch(value) and 0 < int(value) <= MOST_SPACES:
             spaces = int(value)
         elif line and not line.startswith("#"):
             raise UserError(
