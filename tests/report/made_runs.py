@@ -62,7 +62,7 @@ def make_run(
 def make_grid_run(path, predictions, split="novel_direction", **options):
     text = "push a circle ; grid 3 ; agent 0 0 east ; 0 2 blue square 4 ; 1 1 red circle 1"
     data = [Example(str(i), text, "walk turn right walk push") for i in range(len(predictions))]
-    options |= {"task": "gscan", "benchmark": registry.find("gscan"), "split": split}
+    options = {"task": "gscan", "benchmark": registry.find("gscan"), "split": split} | options
     return make_run(path, data=data, predictions=predictions, **options)
 
 

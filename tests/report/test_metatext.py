@@ -23,6 +23,19 @@ def test_gscan_has_a_row_for_each_model_beside_the_published_ones(tmp_path):
     assert "novel direction" in (tmp_path / "_files/gscan.svg").read_text()
 
 
+def test_a_model_has_one_row_though_only_one_task_varies_a_setting(tmp_path):
+    for name, task, on in (
+        ("a", "gscan", False),
+        ("b", "gscan", True),
+        ("c", "gscan_small", False),
+    ):
+        unset = [] if on else ["GridLstm.recursive"]
+        options = {"settings": {"GridLstm.recursive": on}, "at_default": unset}
+        make_grid_run(tmp_path / name, [RIGHT, DETOUR], task=task, model="lstm", **options)
+    labels = [row["model"] for row in table(tmp_path, "gscan_right_cell")]
+    assert labels == ["lstm", "lstm, GridLstm.recursive=True"]
+
+
 def test_losses_are_averaged_over_seeds(tmp_path):
     for seed, loss in enumerate((0.25, 0.5)):
         make_run(tmp_path / str(seed), seed=seed, loss=loss)

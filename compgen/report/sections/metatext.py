@@ -12,15 +12,18 @@ from compgen.report.tables import Cell, Table
 _INTERVALS = "(%), with 95% intervals."
 
 
-def _setup(line: Line, point: Point) -> str:
-    return ", ".join([point.model, *line.variant])
+def _setup(line: Line, point: Point, apart: str = "") -> str:
+    """Leaves out defaults, so that a model has one row though its tasks vary different settings."""
+    unsaid = next(iter(point.parts[0])).at_default | {apart}
+    said = [setting for setting in line.variant if setting.partition("=")[0] not in unsaid]
+    return ", ".join([point.model, *said])
 
 
 def _staged_setup(line: Line, point: Point) -> str:
     """Names the stages, even where no other run of the task has different ones."""
     stages = next(iter(point.parts[0])).settings.get("Train.stages", "[]")
-    others = [setting for setting in line.variant if not setting.startswith("Train.stages=")]
-    return ", ".join([point.model, *others, "own task alone" if stages == "[]" else stages])
+    stages = "own task alone" if stages == "[]" else stages
+    return f"{_setup(line, point, apart='Train.stages')}, {stages}"
 
 
 def _by_setup(
