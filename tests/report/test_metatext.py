@@ -36,6 +36,13 @@ def test_a_model_has_one_row_though_only_one_task_varies_a_setting(tmp_path):
     assert labels == ["lstm", "lstm, GridLstm.recursive=True"]
 
 
+def test_a_length_tasks_test_set_has_no_published_score(tmp_path):
+    for task in ("gscan", "gscan_length"):
+        make_grid_run(tmp_path / task, [RIGHT, DETOUR], "test", task=task)
+    (row,) = (row for row in table(tmp_path, "gscan_exact_match") if "Ruis" in row["model"])
+    assert (row["gscan test"], row["gscan_length test"]) == ("97.7", "")
+
+
 def test_losses_are_averaged_over_seeds(tmp_path):
     for seed, loss in enumerate((0.25, 0.5)):
         make_run(tmp_path / str(seed), seed=seed, loss=loss)

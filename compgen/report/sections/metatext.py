@@ -43,6 +43,11 @@ def _estimates(
     return [points[column].estimate(key) if column in points else None for column in columns]
 
 
+def _published_split(task: str, split: str) -> str:
+    """The published `test` is not that of a length task."""
+    return "" if split == "test" and task.endswith("_length") else split
+
+
 def _gscan(study: Study, splits: Sequence[Evaluation]) -> list[Chart | Table]:
     order = list(published.GSCAN_SPLITS)
     columns = [e for e in splits if e.has("right_cell") and e.parts[0][1] in order]
@@ -54,7 +59,8 @@ def _gscan(study: Study, splits: Sequence[Evaluation]) -> list[Chart | Table]:
         cells: list[Sequence[Cell]] = [[n, *_estimates(p, columns, key)] for n, p in rows.items()]
         caption = f"{names.score(key).capitalize()} {_INTERVALS}"
         if theirs and key == "exact_match":
-            cells += [[f"published: {name}", *map(row.get, kinds)] for name, row in theirs.items()]
+            keys = [_published_split(*column.parts[0]) for column in columns]
+            cells += [[f"published: {name}", *map(row.get, keys)] for name, row in theirs.items()]
             caption += " The published rows are on the full benchmark, after 200,000 steps."
         header = ["model", *(column.label for column in columns)]
         blocks.append(Table(f"gscan_{key}", f"gSCAN: {names.score(key)}", caption, header, cells))
