@@ -40,7 +40,7 @@ def test_a_length_tasks_test_set_has_no_published_score(tmp_path):
     for task in ("gscan", "gscan_length"):
         make_grid_run(tmp_path / task, [RIGHT, DETOUR], "test", task=task)
     (row,) = (row for row in table(tmp_path, "gscan_exact_match") if "Ruis" in row["model"])
-    assert (row["gscan test"], row["gscan_length test"]) == ("97.7", "")
+    assert (row["gscan test"], row["gscan_length test"]) == ("97.69", "")
 
 
 def test_losses_are_averaged_over_seeds(tmp_path):
