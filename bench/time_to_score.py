@@ -1,7 +1,7 @@
 """Wall time from the command to 85 exact match on geoquery_standard, beside transformers.
 
 Runs get more steps until compgen's reaches the score. The peer then gets as many, and is charged
-for no more even if it falls short.
+for no more even if it falls short. So does compgen with its whole output layer.
 """
 
 import argparse
@@ -17,6 +17,12 @@ from compgen.experiments import sources
 from compgen.records.folder import RunFolder
 
 TASK, GOAL = "geoquery_standard", 85
+
+
+def ours(run: RunFolder, steps: int, *, restricted: bool) -> dict[str, Any]:
+    flags = ("--steps", steps, f"--gin.Train.restrict_outputs={restricted}", "--out", run.path)
+    cost = harness.cgen("run", TASK, *flags, JAX_COMPILATION_CACHE_DIR=f"{run.path}-cache")
+    return cost | {"exact_match": run.read_results()["splits"]["test"]["exact_match"]}
 
 
 def peer(run: RunFolder, scratch: Path) -> dict[str, Any]:
@@ -45,17 +51,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for steps in parser.parse_args().steps:
             run = RunFolder(f"{scratch}/{steps}")
-            flags = ("--steps", steps, "--gin.Train.restrict_outputs=True", "--out", run.path)
-            ours = harness.cgen("run", TASK, *flags, JAX_COMPILATION_CACHE_DIR=f"{run.path}-cache")
-            ours["exact_match"] = run.read_results()["splits"]["test"]["exact_match"]
-            tries[steps] = ours
-            if ours["exact_match"] >= GOAL:
+            tries[steps] = ours(run, steps, restricted=True)
+            if tries[steps]["exact_match"] >= GOAL:
                 break
         else:
             raise SystemExit(f"No run reached {GOAL}: {tries}")
         theirs = peer(run, Path(scratch))
-    ratio = round(theirs["seconds"] / ours["seconds"], 2)
-    print(found := {"compgen": tries, "transformers": {steps: theirs}, "ratio": ratio})
+        whole = ours(RunFolder(f"{scratch}/whole"), steps, restricted=False)
+    ratio = round(theirs["seconds"] / tries[steps]["seconds"], 2)
+    others = {"whole output layer": {steps: whole}, "transformers": {steps: theirs}}
+    print(found := {"compgen": tries, **others, "ratio": ratio})
     harness.save("time_to_score", found)
 
 
