@@ -1,4 +1,6 @@
 import json
+import sys
+from importlib.util import find_spec
 
 import jax
 import pytest
@@ -6,12 +8,20 @@ import pytest
 from compgen.experiments import placed, planning
 from compgen.experiments.config import configure
 
-pytest.importorskip("libtpu", reason="needs the `plan` extra")
+needs_libtpu = pytest.mark.skipif(not find_spec("libtpu"), reason="needs the `plan` extra")
 
 GIB = 2**30
 ONE_LAYER = ["T5.encoder_layers=1", "T5.decoder_layers=1"]
 
 
+def test_a_missing_compiler_names_the_extra(cgen, monkeypatch):
+    monkeypatch.setitem(sys.modules, "libtpu", None)
+    outcome = cgen("plan", "--tpu", "v5e-4", "--lengths", 16, 16)
+    assert outcome.status != 0
+    assert "Install compgen's `plan` extra" in outcome.err
+
+
+@needs_libtpu
 def test_the_real_step_compiles_for_a_tpu(cgen):
     small = [*ONE_LAYER, "T5.vocab_size=1024", "T5.width=128", "T5.mlp_width=128", "T5.heads=2"]
     outcome = cgen(
@@ -37,6 +47,7 @@ def test_counted_flops_are_near_xlas():
     assert model.model.forward_flops(lengths) == pytest.approx(counted, rel=0.02)
 
 
+@needs_libtpu
 def test_the_smallest_slice_that_fits_is_named(cgen, monkeypatch):
     """Compiling 11B takes minutes, so the compiler is taken to need as much as the gradients."""
     monkeypatch.setattr(planning.Step, "compile", lambda step: None)
@@ -47,6 +58,7 @@ def test_the_smallest_slice_that_fits_is_named(cgen, monkeypatch):
     assert (lines["fits"], lines["smallest"]) == ("no, on v5litepod-8", "v5litepod-16")
 
 
+@needs_libtpu
 @pytest.mark.parametrize(
     ("model", "method", "generation", "topology", "memory", "mesh"),
     [
