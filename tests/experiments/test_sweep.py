@@ -171,6 +171,10 @@ def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
     ("study", "cells"),
     [
         ("laptop", 2),
+        ("laptop_recipe", 3),
+        ("laptop_geoquery", 8),
+        ("laptop_cogs", 1),
+        ("laptop_scaling", 6),
         ("paper_main", 170),
         ("paper_search", 170),
         ("paper_output_forms", 100),
