@@ -19,8 +19,8 @@ class RunFailed(RuntimeError):
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after its work was saved."""
 
-    def __init__(self, signal_number: int) -> None:
-        super().__init__("Stopped, and the work is saved. The same command resumes it.")
+    def __init__(self, signal_number: int, outcome: str = "Stopped, and the work is saved") -> None:
+        super().__init__(f"{outcome}. The same command resumes it.")
         # 75 is EX_TEMPFAIL, by which a scheduler knows to try again.
         self.status = 130 if signal_number == signal.SIGINT else 75
 

@@ -226,7 +226,9 @@ time.sleep(60)
             time.sleep(0.05)
 
     threading.Thread(target=interrupt, daemon=True).start()
-    assert sweep(GRID).status == status
+    outcome = sweep(GRID)
+    assert outcome.status == status
+    assert "The sweep is stopped" in outcome.err
     assert log.read_text() == "started saved"
 
 

@@ -105,7 +105,7 @@ class Job:
             process.terminate()
             status = process.wait()
         if number := signals.received or _STOPPED.get(status):
-            raise Interrupted(number)
+            raise Interrupted(number, "The sweep is stopped")
         if status:
             raise JobFailed(self, status)
 
