@@ -73,7 +73,7 @@ class TextDecoder:
         return [self._row(outputs, room) for outputs, room in zip(found, rooms, strict=True)]
 
     def _row(self, outputs: Sequence[Output], room: int) -> dict[str, Any]:
-        texts = [self.encoder.tokenizer.decode(output.tokens[:room]) for output in outputs]
+        texts = [self.encoder.tokenizer.decode(output.tokens[:room]).strip() for output in outputs]
         row: dict[str, Any] = {"prediction": texts[0]}
         if not outputs[0].finished or len(outputs[0].tokens) > room:
             row["hit_length_limit"] = True
