@@ -75,7 +75,9 @@ def cgen(capsys):
 def tiny_t5(tmp_path_factory):
     from tests import tiny
 
-    return tiny.write_t5(tmp_path_factory.mktemp("tiny_t5"))
+    # With position biases of the usual size it barely learns word order in a short run, and
+    # rounding then decides which checkpoint is best.
+    return tiny.write_t5(tmp_path_factory.mktemp("tiny_t5"), position_scale=20)
 
 
 @pytest.fixture(scope="session")

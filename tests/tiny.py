@@ -71,9 +71,11 @@ def random_weights(model, seed=0):
     return weights.random_weights(model, weights.layout(model, one_device()), seed)
 
 
-def write_t5(folder, shape=SHAPE, seed=0):
+def write_t5(folder, shape=SHAPE, seed=0, position_scale=1):
     """A Hugging Face folder with random weights."""
     values = random_weights(shape.build(Numerics()), seed)
+    for stack in ("encoder", "decoder"):
+        values[f"{stack}/position_bias"] *= position_scale
     write_model(folder, shape, values, tokenizer(), characters="", max_new_tokens=32)
     (folder / "spiece.model").write_bytes(sentencepiece_model())
     return folder

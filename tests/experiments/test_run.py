@@ -182,16 +182,17 @@ def test_nothing_is_cut_silently(run_tiny, tmp_path):
     assert results["provenance"]["truncated_inputs"] == {"test": len(tiny.SPLITS["test"])}
 
 
-def test_random_weights_of_a_new_shape(run_tiny, tiny_run, tmp_path):
+def test_random_weights_of_a_new_shape(run_tiny, tmp_path, tmp_path_factory):
     gin = {f"T5.{name}": value for name, value in vars(tiny.SHAPE).items()}
     with pytest.raises(UserError, match=r"T5\.heads is 2, but the weights"):
         run_tiny(tmp_path, gin=gin | {"T5.heads": 2})
     results = run_tiny(tmp_path, gin=gin | {"Model.pretrained": False})
     assert results["model"].endswith("(random weights)")
-    # The tiny model's folder holds these same random weights.
-    assert RunFolder(tmp_path).read_predictions("test") == RunFolder(tiny_run).read_predictions(
-        "test"
-    )
+    # A model folder that holds these same random weights.
+    same = tmp_path_factory.mktemp("same")
+    run_tiny(same / "run", model=tiny.write_t5(same / "model"))
+    rows = RunFolder(same / "run").read_predictions("test")
+    assert RunFolder(tmp_path).read_predictions("test") == rows
 
 
 @pytest.mark.parametrize(
