@@ -149,10 +149,10 @@ def test_nothing_runs_past_the_context(tiny_task, tmp_path, cgen, monkeypatch):
     assert cgen("eval", short, "--task", tiny_task, "--out", tmp_path / "eval").status == 0
     rows = RunFolder(tmp_path / "eval").read_predictions("test")
     assert all(row["hit_length_limit"] for row in rows)
-    monkeypatch.setattr(CausalTokenizer, "decode", lambda self, ids: len(ids))
+    monkeypatch.setattr(CausalTokenizer, "decode", lambda self, ids: "x" * len(ids))
     inputs = ["cat naps", "cat sees dog"]
     rooms = [9 - len(ids) for ids in tiny_decoder.tokenizer().encode_inputs(inputs)]
-    assert compgen.load(tmp_path / "eval").predict(inputs) == rooms == [4, 3]
+    assert list(map(len, compgen.load(tmp_path / "eval").predict(inputs))) == rooms == [4, 3]
     with pytest.raises(UserError, match=r"the input.*context holds 9"):
         compgen.load(tmp_path / "eval").predict(["cat sees dog sees owl sees hen"])
 

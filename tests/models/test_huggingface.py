@@ -34,12 +34,13 @@ def edit_tensors(folder, change):
     save_file(change(load_file(path)), path)
 
 
-def test_shards_hold_the_same_weights(tiny_t5, tmp_path, monkeypatch):
+def test_shards_hold_the_same_weights(tmp_path, monkeypatch):
+    whole = tiny.write_t5(tmp_path / "whole")
     monkeypatch.setattr(writing, "SHARD_BYTES", 20_000)
-    sharded = tiny.write_t5(tmp_path)
+    sharded = tiny.write_t5(tmp_path / "sharded")
     assert len(list(sharded.glob("*.safetensors"))) > 2
     np.testing.assert_equal(
-        *({n: np.asarray(w) for n, w in read(f).items()} for f in (sharded, tiny_t5))
+        *({n: np.asarray(w) for n, w in read(f).items()} for f in (sharded, whole))
     )
 
 
