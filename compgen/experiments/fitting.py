@@ -98,6 +98,11 @@ def fit(
             f"Stage {number} of {len(stages)} trains" if stages[1:] else "Training",
             *(len(span), feed.batch_size, feed.shape, placed.placement),
         )
+        if unseen := feed.unseen(len(span)):
+            logger.warning(
+                "These steps leave out %s of the %s training examples. More steps reach them all.",
+                *(f"{unseen:,}", f"{sum(corpus.sizes):,}"),
+            )
         started = time.monotonic()
         step.compile()
         progress.compile_seconds += time.monotonic() - started

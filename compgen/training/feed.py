@@ -77,6 +77,7 @@ class Feed:
         order = functools.partial(Order, corpus.sizes, corpus.rates, costs, batch_size)
         drawn = order(seed)
         self._order = lambda step: drawn(step - first)
+        self.unseen = drawn.unseen
         # Sampled under a fixed seed, so that the runs of a sweep share one compiled step.
         sample = order(0)
         self._sample = [

@@ -40,6 +40,17 @@ class Order:
         """The indices of the examples of a step, counted from 0."""
         return self._deal(step // self._window)[step % self._window]
 
+    def unseen(self, steps: int) -> int:
+        """How many examples none of the first `steps` steps trains on."""
+        whole = steps - steps % self._window
+        shares = self._shares(whole * self._batch_size)
+        seen = np.concatenate(
+            [np.argsort(self._epoch(source, 0)) < share for source, share in enumerate(shares)]
+        )
+        for step in range(whole, steps):
+            seen[self(step)] = True
+        return int(np.count_nonzero(~seen))
+
     def _shuffle(self, source: int, epoch: int) -> np.ndarray:
         return np.random.default_rng([self._seed, 0, source, epoch]).permutation(
             self._sizes[source]

@@ -168,6 +168,15 @@ def test_free_disk_is_checked_first(run_tiny, tmp_path, monkeypatch):
     assert RunFolder(tmp_path).read_metrics() == []
 
 
+def test_a_run_too_short_for_its_data_says_so(run_tiny, tmp_path, caplog):
+    rows = len(tiny.SPLITS["train"])
+    run_tiny(tmp_path / "short", steps=1)
+    assert f"leave out {rows - 8} of the {rows} training examples" in caplog.text
+    caplog.clear()
+    run_tiny(tmp_path / "long")
+    assert "leave out" not in caplog.text
+
+
 def test_nothing_is_cut_silently(run_tiny, tmp_path):
     lengths = [
         len(ids) for ids in tiny.tokenizer().encode_targets(y for _, y in tiny.SPLITS["train"])

@@ -27,6 +27,13 @@ def test_a_step_depends_only_on_the_seed_and_its_number(sizes, batch_size, step)
     assert walked(step).max() < sum(sizes)
 
 
+@given(st.lists(st.integers(1, 200), min_size=1, max_size=3), st.integers(1, 9), st.integers(0, 99))
+def test_unseen_examples_are_those_that_no_step_has(sizes, batch_size, steps):
+    order = Order(sizes, range(1, len(sizes) + 1), COSTS, batch_size, seed=3)
+    seen = {index for step in range(steps) for index in order(step).tolist()}
+    assert order.unseen(steps) == sum(sizes) - len(seen)
+
+
 def test_seeds_differ():
     assert set(Order([640], [1], COSTS, 16, 0)(0)) != set(Order([640], [1], COSTS, 16, 1)(0))
 
