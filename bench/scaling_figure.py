@@ -24,7 +24,7 @@ def ours(method: str, style: Style, family: str) -> Series:
         rows = [
             row
             for row in csv.DictReader(file)
-            if row["test set"] == f"{TASK} test" and row["method"].startswith(name)
+            if row["test set"].startswith(f"{TASK} test") and row["method"].startswith(name)
         ]
     rows.sort(key=lambda row: float(row["parameters"]))
     return Series(
