@@ -7,7 +7,7 @@ starts a line of its own, except the few that are usually tuned for each size or
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from compgen.report import names
@@ -82,6 +82,18 @@ def differing(runs: Sequence[Run]) -> list[str]:
 def tuned_apart(runs: Sequence[Run]) -> list[str]:
     """Of the settings that may differ along a line, those that do."""
     return [key for key in differing(runs) if key in _TUNED]
+
+
+def tuned_unlabelled(lines: Mapping[Run, Line]) -> list[str]:
+    """The tuned settings in which one model's runs on one task differ, though no label says so.
+
+    Labelling them would cut a curve whose sizes each have a rate of their own.
+    """
+    found: list[str] = []
+    for group in _grouped(lines, lambda r: (r.task, r.model, r.parameters, r.method_name)):
+        labelled = {part.partition("=")[0] for part in lines[group[0]].variant}
+        found += [key for key in tuned_apart(group) if key not in labelled]
+    return list(dict.fromkeys(found))
 
 
 def _axes(runs: Sequence[Run]) -> list[str]:

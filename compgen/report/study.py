@@ -15,7 +15,7 @@ from compgen.metrics.slope import Examples, Slope, overlap_factor, slope
 from compgen.report import aggregates, names
 from compgen.report.aggregates import Part
 from compgen.report.charts import Style, line_styles
-from compgen.report.lines import Line, assign_lines, tuned_apart
+from compgen.report.lines import Line, assign_lines, tuned_apart, tuned_unlabelled
 from compgen.report.runs import Outcome, Run
 
 Model = tuple[str, int | None]  # a name and its parameters
@@ -251,6 +251,11 @@ def arrange(runs: Sequence[Run], notes: Sequence[str] = (), published: bool = Tr
                     f"On {evaluation.label}, the runs of “{line.label}” also differ in "
                     f"{', '.join(keys)}."
                 )
+    if keys := tuned_unlabelled(lines):
+        notes.append(
+            f"Variants of one model on one task also differ in {', '.join(keys)}, "
+            "which their labels leave out."
+        )
     if published and any(run.task == "smcalflow_length" for run in runs):
         notes.append("smcalflow_length is a reconstruction: the paper's own split is not public.")
     overview.sort(key=lambda evaluation: (evaluation.kind, evaluation.parts[0]))

@@ -56,6 +56,15 @@ def test_a_curve_joins_sizes_with_tuned_rates_and_says_so(tmp_path):
     assert "also differ in Optimizer.learning_rate" in study.notes[0]
 
 
+def test_a_rate_that_the_labels_leave_out_is_noted(tmp_path):
+    make_run(tmp_path / "a", settings={"Decoding.beam": 1, "Optimizer.learning_rate": 0.1})
+    make_run(tmp_path / "b", settings={"Decoding.beam": 4, "Optimizer.learning_rate": 0.2})
+    (note,) = study_of(tmp_path).notes
+    assert "Optimizer.learning_rate" in note and "labels leave out" in note
+    make_run(tmp_path / "c", settings={"Decoding.beam": 4, "Optimizer.learning_rate": 0.1})
+    assert study_of(tmp_path).notes == []
+
+
 def test_a_curve_joins_neither_variants_nor_lineages(tmp_path):
     make_run(tmp_path / "a", settings={"Decoding.beam": 1})
     make_run(tmp_path / "b", model="t5-base", settings={"Decoding.beam": 4})
