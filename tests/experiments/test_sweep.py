@@ -175,6 +175,7 @@ def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
         ("laptop_geoquery", 8),
         ("laptop_cogs", 1),
         ("laptop_scaling", 6),
+        ("laptop_prompt", 5),
         ("paper_main", 170),
         ("paper_search", 170),
         ("paper_output_forms", 100),
