@@ -15,23 +15,19 @@ from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.forms.catalog import detect
 from compgen.models.tokenizer import Tokenizer
-from compgen.tasks.definitions import BenchmarkSource, make_task, to_example
+from compgen.tasks.definitions import BenchmarkSource, make_task
 
 
 def names() -> list[str]:
     return [*seqio.TaskRegistry.names(), *seqio.MixtureRegistry.names()]
 
 
-def training_examples(benchmark: Benchmark) -> list[Example]:
-    """A benchmark's training split, as its SeqIO task gives it before tokenizing."""
-    registered = benchmark.name in seqio.TaskRegistry.names()
-    task = seqio.TaskRegistry.get(benchmark.name) if registered else make_task(benchmark)
-    dataset = task.source.get_dataset("train", shuffle=False)
-    return [
-        to_example(dict(zip(rows, values, strict=True)))
-        for rows in dataset.batch(4096).as_numpy_iterator()
-        for values in zip(*rows.values(), strict=True)
-    ]
+def is_replaced(benchmark: Benchmark) -> bool:
+    """Whether the user's own SeqIO task or mixture has taken a benchmark's name."""
+    if benchmark.name not in names():
+        return False
+    source = getattr(seqio.get_mixture_or_task(benchmark.name), "source", None)
+    return not (isinstance(source, BenchmarkSource) and source.benchmark is benchmark)
 
 
 def parts(name: str, tokenizer: Tokenizer) -> list[tuple["Benchmark | ForeignTask", float]]:

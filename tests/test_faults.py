@@ -70,9 +70,10 @@ def no_file_over(size):
 def test_a_disk_that_fills_during_a_save(cgen, command, run, monkeypatch):
     save = Checkpoints.save
 
-    def cramped(*arguments):
+    def cramped(checkpoints, *arguments):
         with no_file_over(2000):
-            save(*arguments)
+            save(checkpoints, *arguments)
+            checkpoints.wait()
 
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoints, "save", cramped)

@@ -14,6 +14,8 @@ from compgen.models.huggingface.writing import write_model
 from compgen.models.network import Numerics
 from compgen.models.t5 import T5
 from compgen.models.tokenizer import Tokenizer
+from compgen.training import packing
+from compgen.training.corpus import Table
 
 SHAPE = T5(
     vocab_size=128,
@@ -69,6 +71,15 @@ def one_device():
 
 def random_weights(model, seed=0):
     return weights.random_weights(model, weights.layout(model, one_device()), seed)
+
+
+def pack(rows, lengths, slots=None):
+    """One micro-batch. Each of `rows` is a list of examples, as a model's lanes."""
+    table = Table(example for row in rows for example in row)
+    places = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    shape = packing.Shape(len(rows), lengths, slots)
+    arrays = packing.fill(table, np.arange(len(places)), places, shape, 1)
+    return jax.tree.map(lambda array: array[0], arrays)
 
 
 def write_t5(folder, shape=SHAPE, seed=0, position_scale=1):

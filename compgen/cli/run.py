@@ -32,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", type=float, metavar="X")
     add("--seed", type=int, metavar="N")
     add("--save-every", type=int, metavar="N", help="steps between checkpoints")
+    add(
+        "--profile", metavar="DIR", help="write a trace of a few steps, for TensorBoard or Perfetto"
+    )
     add("--limit", type=int, metavar="N", help="score a sample of each split, whatever the seed")
     add_decoding_arguments(parser)
     gin_flags.add_arguments(parser)
@@ -57,6 +60,7 @@ def main(args: argparse.Namespace) -> None:
         "Train.batch_size": args.batch_size,
         "Optimizer.learning_rate": args.learning_rate,
         "Saving.every": args.save_every,
+        "Saving.profile": args.profile,
         "Evaluation.limit": args.limit,
         "Icl.retriever": args.retriever,
         "Decoding.constrain": args.constrain,

@@ -1,161 +1,148 @@
-"""Beam search, a batch at a time. The host leads it, step by step.
+"""Beam search. A seat of the pool holds one input's hypotheses.
 
 An output's score is its log-probability under the model, with no length penalty. A grammar only
-removes candidates. Every host sees the same candidates, and so makes the same choices.
+removes candidates.
 """
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from compgen.decoding.batches import Padded, batches
-from compgen.decoding.constraint import Constraint, Matcher
 from compgen.decoding.logits import top
 from compgen.decoding.outputs import Found, Output
-from compgen.decoding.sizes import Size
-from compgen.models.axes import batch_shards, from_host, replicated, rows_sharding
-from compgen.models.network import LanguageModel, Weights
+from compgen.decoding.pool import PoolShape, State
+from compgen.models import cache
+from compgen.models.network import LanguageModel
 
 
-class _Hypothesis(NamedTuple):
-    tokens: tuple[int, ...]
-    score: float
-    parent: int  # Its place in the last step's beam.
-    matcher: Matcher | None
+class Beams(NamedTuple):
+    """Each array is [shards, seats, ...], the best hypothesis first. A missing one scores -inf."""
+
+    tokens: Any  # [width, 1 + cache_length]: the model's opening token, and the output.
+    scores: Any  # [width]
+    parents: Any  # [width]: each one's place in the beam before the last step.
+    length: Any  # Of `tokens`.
+    finished_tokens: Any  # [best, 1 + cache_length]
+    finished_scores: Any
+    finished_lengths: Any
+    settled: Any  # Whether more steps would change nothing.
+    live: Any
 
 
-@dataclasses.dataclass
-class _Row:
-    live: list[_Hypothesis]  # Like `finished`, the best first.
-    finished: list[Output] = dataclasses.field(default_factory=list)
-
-
+@dataclasses.dataclass(frozen=True, eq=False)
 class Beam:
-    def __init__(
+    is_stop: np.ndarray  # By token.
+    width: int
+    best: int  # How many outputs are wanted.
+
+    def begin(self, shape: PoolShape, openings: Int[Array, "shards seats"]) -> Beams:
+        def begin(opening: jax.Array) -> Beams:
+            length = 1 + shape.cache_length
+            return Beams(
+                jnp.zeros((self.width, length), jnp.int32).at[:, 0].set(opening),
+                jnp.where(jnp.arange(self.width) == 0, 0, -jnp.inf).astype(jnp.float32),
+                jnp.arange(self.width),
+                jnp.int32(1),
+                jnp.zeros((self.best, length), jnp.int32),
+                jnp.full(self.best, -jnp.inf, jnp.float32),
+                jnp.zeros(self.best, jnp.int32),
+                jnp.bool(False),
+                jnp.bool(True),
+            )
+
+        return jax.vmap(jax.vmap(begin))(openings)
+
+    def memory(self, shards: int) -> tuple[()]:
+        return ()
+
+    def read(self, memory: tuple[()], inputs: jax.Array, lengths: jax.Array) -> tuple[()]:
+        return memory
+
+    def steer(self, outputs: Beams, guidance: jax.Array) -> Beams:
+        """A beam is masked at every step, so it never leaves the grammar."""
+        return outputs
+
+    def step(
         self,
         model: LanguageModel,
-        mesh: Mesh,
-        stop_ids: Sequence[int],
-        *,
-        width: int,
-        best: int,
-        constraint: Constraint | None,
-    ) -> None:
-        self._stop_ids = frozenset(stop_ids)
-        self._width = width
-        self._best = best
-        self._constraint = constraint
-        self._model, self._shards = model, batch_shards(mesh)
-        self._place = functools.partial(from_host, sharding=rows_sharding(mesh))
-        self._prefill = jax.jit(functools.partial(_prefill, model, width), static_argnames="room")
-        self._step = jax.jit(functools.partial(_step, model), donate_argnames="cache")
+        shape: PoolShape,
+        state: State,
+        limit: jax.Array,
+        guidance: Int[Array, "shards seats width words"] | None,
+    ) -> State:
+        beams: Beams = state.outputs
+        starts = jnp.where(beams.live, beams.length - 1, 0)
+        parents, past = beams.parents.reshape(-1, self.width), state.cache.past
+        if model.recurrent:
+            past = jax.tree.map(lambda x: cache.of_parents(x, parents), past)
+        else:
+            past = [cache.follow(x, parents, starts.max(), model.numerics.paging) for x in past]
+        last = jnp.take_along_axis(beams.tokens, starts[..., None, None], axis=-1)
+        new_cache, logits = model.step(
+            state.cache._replace(past=past), last.reshape(-1, 1), jnp.repeat(starts, self.width)
+        )
+        masks = None if guidance is None else guidance.reshape(len(logits), -1)
         # Twice the width, so that those that end here leave enough that go on.
-        count = min(2 * width, model.vocab_size)
-        self._top = jax.jit(functools.partial(top, count), out_shardings=replicated(mesh))
+        found = top(min(2 * self.width, model.vocab_size), logits[:, 0], masks)
+        scores, ids = (x.reshape(*beams.scores.shape, -1) for x in found)
+        advance = jax.vmap(jax.vmap(functools.partial(self._advance, limit=limit)))
+        return state._replace(cache=new_cache, outputs=advance(beams, scores, ids))
 
-    def __call__(
-        self, weights: Weights, inputs: Mapping[int, np.ndarray], size: Size
-    ) -> Iterator[dict[int, Found]]:
-        """What each batch finds."""
-        for batch in batches(self._model, inputs, size.rows * self._shards, size.length):
-            yield dict(zip(batch.numbers, self._batch(weights, batch, size), strict=True))
+    def _advance(
+        self,
+        beam: Beams,
+        scores: Float[Array, "width candidates"],
+        ids: Int[Array, "width candidates"],
+        limit: jax.Array,
+    ) -> Beams:
+        """Of one seat."""
+        totals = (beam.scores[:, None] + scores).ravel()
+        totals = jnp.where(jnp.isnan(totals), -jnp.inf, totals)
+        stops = jnp.asarray(self.is_stop)[ids.ravel()]
 
-    def _batch(self, weights: Weights, batch: Padded, size: Size) -> list[Found]:
-        constraint, shape = self._constraint, (len(batch.tokens), self._width)
-        beams = [
-            _Row([_Hypothesis((), 0.0, 0, constraint.start() if constraint else None)])
-            for _ in batch.numbers
-        ]
-        parents, tokens = np.zeros((2, *shape), np.int32)
-        tokens[:] = batch.openings[:, None]
-        read = map(self._place, (batch.tokens, batch.lengths))
-        cache = self._prefill(weights, *read, room=size.room)
-        for index in range(size.steps):
-            token = self._place(tokens.ravel())
-            cache, logits = self._step(weights, cache, self._place(parents), token, np.int32(index))
-            live = {
-                row * self._width + place: hypothesis
-                for row, beam in enumerate(beams)
-                for place, hypothesis in enumerate(beam.live)
-            }
-            mask = None
-            if constraint:  # While the devices work on the step.
-                matchers = {number: hypothesis.matcher for number, hypothesis in live.items()}
-                mask = self._place(constraint.mask(matchers, parents.size))
-            scores, ids = (np.asarray(a).reshape(*shape, -1) for a in self._top(logits, mask))
-            parents, tokens = np.zeros((2, *shape), np.int32)
-            for row, beam in enumerate(beams):
-                self._advance(beam, scores[row].tolist(), ids[row].tolist())
-                for place, hypothesis in enumerate(beam.live):
-                    parents[row, place] = hypothesis.parent
-                    tokens[row, place] = hypothesis.tokens[-1]
-            if not any(beam.live for beam in beams):
-                break
-        return [Found(beam.finished or [_cut(beam.live)], not beam.live) for beam in beams]
+        def extended(chosen: jax.Array) -> jax.Array:
+            return beam.tokens[chosen // ids.shape[1]].at[:, beam.length].set(ids.ravel()[chosen])
 
-    def _advance(self, beam: _Row, scores: list[list[float]], ids: list[list[int]]) -> None:
-        candidates = [
-            (hypothesis.score + score, place, token)
-            for place, hypothesis in enumerate(beam.live)
-            for score, token in zip(scores[place], ids[place], strict=True)
+        # An output ends only if it is among the best `width` of all the candidates.
+        leading, chosen = jax.lax.top_k(totals, self.width)
+        ended = jnp.concatenate([beam.finished_scores, jnp.where(stops[chosen], leading, -jnp.inf)])
+        finished_scores, kept = jax.lax.top_k(ended, self.best)
+        finished_tokens = jnp.concatenate([beam.finished_tokens, extended(chosen)])[kept]
+        lengths = jnp.concatenate([beam.finished_lengths, jnp.full(self.width, beam.length + 1)])
+
+        live_scores, going = jax.lax.top_k(jnp.where(stops, -jnp.inf, totals), self.width)
+        # A score only falls, so nothing that is behind now can catch up.
+        settled = live_scores[0] <= finished_scores[-1]
+        advanced = Beams(
+            extended(going),
+            live_scores,
+            going // ids.shape[1],
+            beam.length + 1,
+            finished_tokens,
+            finished_scores,
+            lengths[kept],
+            settled,
+            ~settled & (beam.length < limit),
+        )
+        return jax.tree.map(lambda new, old: jnp.where(beam.live, new, old), advanced, beam)
+
+    def found(self, output: Beams) -> Found:
+        ended = zip(
+            output.finished_tokens, output.finished_lengths, output.finished_scores, strict=True
+        )
+        finished = [
+            Output(np.array(tokens[1:length]), True, float(score))
+            for tokens, length, score in ended
             if score > -np.inf
         ]
-        candidates.sort(key=lambda candidate: -candidate[0])
-        live: list[_Hypothesis] = []
-        for score, place, token in candidates:
-            if len(live) == self._width:
-                break
-            tokens, matcher = (*beam.live[place].tokens, token), beam.live[place].matcher
-            if token not in self._stop_ids:
-                matcher = Constraint.after(matcher, token)
-                live.append(_Hypothesis(tokens, score, place, matcher))
-            elif score >= candidates[: self._width][-1][0]:
-                beam.finished.append(Output(np.array(tokens, np.int32), True, score))
-        beam.finished.sort(key=lambda output: -(output.log_probability or 0))
-        del beam.finished[self._best :]
-        # A score only falls, so nothing that is behind now can catch up.
-        bar = beam.finished[-1].log_probability if len(beam.finished) == self._best else None
-        beam.live = live if live and (bar is None or live[0].score > bar) else []
-
-
-def _cut(live: Sequence[_Hypothesis]) -> Output:
-    """With nothing live either, the logits were not finite."""
-    tokens, score = live[0][:2] if live else ((), None)
-    return Output(np.array(tokens, np.int32), False, score)
-
-
-def _prefill(
-    model: LanguageModel,
-    width: int,
-    weights: Weights,
-    inputs: Int[Array, "batch length"],
-    lengths: Int[Array, " batch"],
-    room: int,
-) -> Any:
-    cache = model.bind(weights).prefill(inputs, lengths, room)
-    return jax.tree.map(lambda x: jnp.repeat(x, width, axis=0), cache)
-
-
-def _step(
-    model: LanguageModel,
-    weights: Weights,
-    cache: Any,
-    parents: Int[Array, "batch width"],
-    token: Int[Array, " batch*width"],
-    index: Int[Array, ""],
-) -> tuple[Any, Float[Array, "batch*width vocab"]]:
-    def follow(x: jax.Array) -> jax.Array:
-        beams = x.reshape(*parents.shape, *x.shape[1:])
-        return jax.vmap(lambda beam, places: beam[places])(beams, parents).reshape(x.shape)
-
-    # The rest of a cache is the same for the whole of a beam.
-    cache = cache._replace(past=jax.tree.map(follow, cache.past))
-    cache, logits = model.bind(weights).step(cache, token[:, None], jnp.full_like(token, index))
-    return cache, logits[:, 0]
+        if finished:
+            return Found(finished, bool(output.settled))
+        if output.settled:  # With nothing live either, the logits were not finite.
+            return Found([Output(np.zeros(0, np.int32), False)], True)
+        cut = np.array(output.tokens[0, 1 : output.length])
+        return Found([Output(cut, False, float(output.scores[0]))], False)

@@ -45,11 +45,10 @@ class Constraint:
         return self._start.deep_copy()
 
     @staticmethod
-    def after(matcher: Matcher | None, token: int) -> Matcher | None:
+    def after(matcher: Matcher, token: int) -> Matcher:
         """A copy that has moved on."""
-        if matcher is not None:
-            matcher = matcher.deep_copy()
-            matcher.consume_token(token)
+        matcher = matcher.deep_copy()
+        matcher.consume_token(token)
         return matcher
 
     @staticmethod

@@ -1,76 +1,108 @@
-"""Guesses at an output's next tokens, from an n-gram model that learns as decoding goes.
+"""Drafts for speculative decoding, from an n-gram model that learns on the device as it goes.
 
-Programs are mostly brackets and the pieces of a few names, so most guesses are right. A guess
-only decides what the model is asked, and never what it answers.
+Programs are mostly brackets and the pieces of a few names, so most drafts are right. A draft only
+decides what the model is asked, and never what it answers. So the counts can be kept in hash
+tables whose collisions go unnoticed. Every function here is of one shard.
 """
 
-import heapq
-from collections.abc import Sequence
+from typing import NamedTuple
 
-_ORDERS = (1, 2, 4, 8)
-_MOST_CONTEXTS = 200_000
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
 
+_ORDERS = np.array([1, 2, 4, 8])
+_HISTORY = 8
+_BITS = 18  # Of an index into a table.
+_TOKEN_BITS = 19  # A larger id is drafted wrongly, which only costs time.
 
-class Ngrams:
-    def __init__(self) -> None:
-        self._counts: dict[tuple[int, ...], _Followers] = {}
-
-    def learn(self, tokens: Sequence[int], start: int = 1) -> None:
-        """Counts the tokens from `start` on."""
-        if len(self._counts) > _MOST_CONTEXTS:
-            self._counts.clear()
-        for at in range(start, len(tokens)):
-            for context in _contexts(tuple(tokens[max(at - _ORDERS[-1], 0) : at])):
-                followers = self._counts.get(context)
-                if followers is None:
-                    followers = self._counts[context] = _Followers(tokens[at])
-                followers.add(tokens[at])
-
-    def guess(self, before: tuple[int, ...]) -> tuple[int, float]:
-        """What most often followed the longest known context, and how likely it is. Or 0."""
-        known = [found for context in _contexts(before) if (found := self._counts.get(context))]
-        token, chance = known[-1].commonest if known else 0, 0.0
-        for followers in known:
-            chance = (followers.counts.get(token, 0) + chance) / (followers.total + 1)
-        return token, chance
-
-    def drafts(
-        self, outputs: Sequence[Sequence[int]], budget: int, most: Sequence[int]
-    ) -> list[list[int]]:
-        """Up to `most` tokens after each output: the `budget` in all that are likeliest to hold."""
-        drafts: list[list[int]] = [[] for _ in outputs]
-        offers: list[tuple[float, int, tuple[int, ...]]] = []
-
-        def offer(row: int, before: tuple[int, ...], chance: float) -> None:
-            if len(drafts[row]) < most[row]:
-                token, step = self.guess(before)
-                if step:
-                    heapq.heappush(offers, (-chance * step, row, (*before, token)[-_ORDERS[-1] :]))
-
-        for row, tokens in enumerate(outputs):
-            offer(row, tuple(tokens[-_ORDERS[-1] :]), 1.0)
-        while offers and budget > 0:
-            against, row, before = heapq.heappop(offers)
-            drafts[row].append(before[-1])
-            budget -= 1
-            offer(row, before, -against)
-        return drafts
+# [history, orders]: what each token of a history is multiplied by in the hash of each context.
+_FACTORS = np.random.default_rng(0).integers(2**32, size=(_HISTORY, len(_ORDERS)), dtype=np.uint32)
+_FACTORS = (_FACTORS | 1) * (np.arange(_HISTORY, 0, -1)[:, None] <= _ORDERS)
 
 
-class _Followers:
-    __slots__ = ("commonest", "counts", "total")
+class Ngrams(NamedTuple):
+    """Sums and maxima alone, so that the order in which a device writes them does not matter."""
 
-    def __init__(self, first: int) -> None:
-        self.commonest, self.total = first, 0
-        self.counts: dict[int, int] = {}
-
-    def add(self, token: int) -> None:
-        self.counts[token] = count = self.counts.get(token, 0) + 1
-        self.total += 1
-        if count >= self.counts[self.commonest]:
-            self.commonest = token
+    contexts: jax.Array  # How often each was seen.
+    pairs: jax.Array  # How often a token followed a context.
+    commonest: jax.Array  # Of a context's followers: its count in the high bits, and then its id.
+    learned: jax.Array  # How many tokens.
 
 
-def _contexts(before: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The shortest first."""
-    return [before[-order:] for order in _ORDERS if order < 2 * len(before)]
+def empty() -> Ngrams:
+    table = jnp.zeros(2**_BITS, jnp.int32)
+    return Ngrams(table, table, table, jnp.zeros((), jnp.int32))
+
+
+def forget_if_full(ngrams: Ngrams) -> Ngrams:
+    return jax.tree.map(lambda x: jnp.where(ngrams.learned > 2**_BITS // 4, 0, x), ngrams)
+
+
+def learn(
+    ngrams: Ngrams,
+    tokens: Int[Array, "rows length"],
+    places: Int[Array, "rows new"],
+    real: Bool[Array, "rows new"],
+) -> Ngrams:
+    """Counts the tokens at the `real` ones of `places`."""
+    hashes = _hashes(history(tokens, places))
+    following = jnp.take_along_axis(tokens, places, axis=1, mode="clip")[..., None]
+    context, pair = _index(hashes), _index(hashes, following)
+    ones = jnp.broadcast_to(real[..., None], hashes.shape).astype(jnp.int32)
+    pairs = ngrams.pairs.at[pair].add(ones)
+    count = jnp.minimum(pairs[pair], 2 ** (31 - _TOKEN_BITS) - 1)
+    entry = ones * (count << _TOKEN_BITS | following % 2**_TOKEN_BITS)
+    return Ngrams(
+        ngrams.contexts.at[context].add(ones),
+        pairs,
+        ngrams.commonest.at[context].max(entry),
+        ngrams.learned + real.sum(),
+    )
+
+
+def history(
+    tokens: Int[Array, "rows length"], places: Int[Array, "rows new"]
+) -> Int[Array, "rows new history"]:
+    """The tokens before each place. Before a row's start they are -1."""
+    sources = places[..., None] + jnp.arange(-_HISTORY, 0)
+    found = jnp.take_along_axis(tokens[:, None], sources, axis=2, mode="clip")
+    return jnp.where(sources >= 0, found, -1)
+
+
+def draft(
+    ngrams: Ngrams, before: Int[Array, "rows history"], count: int
+) -> tuple[Int[Array, "rows count"], Float[Array, "rows count"]]:
+    """The likeliest next tokens, and for each the chance that it and all before it are right."""
+
+    def guess(before: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        hashes = _hashes(before)
+        seen, commonest = ngrams.contexts[_index(hashes)], ngrams.commonest[_index(hashes)]
+        longest = jnp.argmax((seen > 0) * _ORDERS, axis=1, keepdims=True)
+        token = jnp.take_along_axis(commonest, longest, axis=1) % 2**_TOKEN_BITS
+        hits, chance = (
+            jnp.minimum(ngrams.pairs[_index(hashes, token)], seen),
+            jnp.zeros(len(before)),
+        )
+        for order in range(len(_ORDERS)):  # Each context is smoothed by the one that is shorter.
+            chance = (hits[:, order] + chance) / (seen[:, order] + 1)
+        return jnp.concatenate([before[:, 1:], token], axis=1), (token[:, 0], chance)
+
+    tokens, chances = jax.lax.scan(guess, before, length=count)[1]
+    return tokens.T, jnp.cumprod(chances.T, axis=1)
+
+
+def allot(chances: Float[Array, "rows count"], budget: jax.Array) -> Int[Array, " rows"]:
+    """How many of each row's drafts are among the `budget` likeliest."""
+    ranks = jnp.argsort(jnp.argsort(-chances.ravel(), stable=True)).reshape(chances.shape)
+    return ((ranks < budget) & (chances > 0)).sum(axis=1)
+
+
+def _hashes(before: Int[Array, "*rows history"]) -> Int[Array, "*rows orders"]:
+    return ((before + 2).astype(jnp.uint32)[..., None] * _FACTORS).sum(axis=-2, dtype=jnp.uint32)
+
+
+def _index(hashes: jax.Array, following: jax.Array | int = 0) -> jax.Array:
+    mixed = (hashes ^ (hashes >> 15)) + jnp.asarray(following).astype(jnp.uint32)
+    return ((mixed * np.uint32(2654435761)) >> (32 - _BITS)).astype(jnp.int32)

@@ -1,174 +1,131 @@
-"""Greedy search, in steps that are all of one size and hold almost no padding.
+"""Greedy search, with speculative decoding on n-gram drafts.
 
-A step feeds each output under way its last token, and spends the rest of its budget on guesses at
-the tokens after that. An output keeps the model's choices up to the first wrong guess, so it is
-what one token a step would give. A finished output's row goes to a waiting input.
+A step has a fixed budget of tokens, on one axis with no padding. It feeds each live output its last
+token, and spends the rest on drafts. An output keeps the model's choices up to the first wrong
+draft, so it is what one token a step would give.
 """
 
-import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
 
-from compgen.decoding.constraint import Constraint, Matcher
-from compgen.decoding.drafts import Ngrams
+from compgen.decoding import drafts
+from compgen.decoding.logits import FAILED, allow, likeliest
 from compgen.decoding.outputs import Found, Output
-from compgen.decoding.pool import CHOICES, Pool, PoolShape, Programs
-from compgen.decoding.sizes import Size, bounds
-from compgen.models.network import LanguageModel, Weights
-
-_WINDOW = 8  # The most tokens that a step feeds one output.
+from compgen.decoding.pool import PoolShape, State
+from compgen.models.network import LanguageModel
+from compgen.models.slots import Slots
 
 
-@dataclasses.dataclass
-class _Row:
-    number: int  # Of its input.
-    tokens: list[int]  # The model's opening token, and the output so far.
-    matcher: Matcher | None
-    # Those of this step that are yet to be checked.
-    guesses: Iterator[int] = dataclasses.field(init=False)
-    finished: bool = False
-    failed: bool = False  # The logits were not finite.
+class Outputs(NamedTuple):
+    tokens: Any  # [shards, seats, 1 + cache_length]: the model's opening token, and the output.
+    lengths: Any  # Of those.
+    live: Any
 
 
+class Guidance(NamedTuple):
+    """The outputs cut back to what a grammar accepts, and what it allows next for some."""
+
+    lengths: Any
+    live: Any
+    masked: Any
+    masks: Any  # [shards, seats, words]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Greedy:
-    def __init__(
+    is_stop: np.ndarray  # By token.
+    width = 1
+
+    def begin(self, shape: PoolShape, openings: Int[Array, "shards seats"]) -> Outputs:
+        tokens = jnp.pad(openings[..., None], ((0, 0), (0, 0), (0, shape.cache_length)))
+        return Outputs(tokens, jnp.ones_like(openings), jnp.ones_like(openings, bool))
+
+    def memory(self, shards: int) -> drafts.Ngrams:
+        return jax.vmap(drafts.empty, axis_size=shards)()
+
+    def read(self, memory: drafts.Ngrams, inputs: jax.Array, lengths: jax.Array) -> drafts.Ngrams:
+        """Outputs copy from inputs, and from the exemplars in them."""
+        places = jnp.broadcast_to(jnp.arange(inputs.shape[-1]), inputs.shape)
+        memory = jax.vmap(drafts.forget_if_full)(memory)
+        return jax.vmap(drafts.learn)(memory, inputs, places, places < lengths[..., None])
+
+    def steer(self, outputs: Outputs, guidance: Guidance) -> Outputs:
+        return outputs._replace(lengths=guidance.lengths, live=guidance.live)
+
+    def step(
         self,
         model: LanguageModel,
-        mesh: Mesh,
-        stop_ids: Sequence[int],
-        constraint: Constraint | None,
-    ) -> None:
-        self._model, self._mesh = model, mesh
-        self._stop_ids = frozenset(stop_ids)
-        self._constraint = constraint
-        self._programs = Programs(model, mesh)
-        # By input, what it wrote before it ran out of room. That makes good guesses next time.
-        self.begun: dict[int, list[int]] = {}
-
-    def __call__(
-        self, weights: Weights, inputs: Mapping[int, np.ndarray], size: Size
-    ) -> Iterator[dict[int, Found]]:
-        """After each step, what it has ended."""
-        rows, length, steps, room = size
-        ngrams, again = Ngrams(), [number for number in inputs if number in self.begun]
-        for number in again:
-            ngrams.learn(self.begun.pop(number))
-        window = _WINDOW * (4 if again and rows <= 4 else 1)
-        pool = Pool(self._programs, weights, self._shape(rows, length, room, window))
-        groups = collections.deque(_groups(inputs, pool.shape))
-        shards: list[dict[int, _Row]] = [{} for _ in range(pool.shards)]
-        while groups or any(shards):
-            while groups and all(
-                len(s) + len(g) <= rows for s, g in zip(shards, groups, strict=False)
-            ):
-                taken = [groups.popleft() if groups else {} for _ in shards]
-                pool.admit(
-                    [self._seat(*pair, rows, ngrams) for pair in zip(shards, taken, strict=True)]
-                )
-            self._step(pool, shards, ngrams, steps)
-            found = {}
-            for shard in shards:
-                for seat, row in list(shard.items()):
-                    if row.finished or row.failed or len(row.tokens) > steps:
-                        output = Output(np.array(row.tokens[1:], np.int32), row.finished)
-                        found[shard.pop(seat).number] = Found([output], row.finished or row.failed)
-                        if not found[row.number].settled:
-                            self.begun[row.number] = row.tokens
-            yield found
-
-    def _shape(self, rows: int, length: int, room: int, window: int) -> PoolShape:
-        fewest = bounds(self._mesh).fewest_tokens
-        budget = min(rows * window, max(8 * rows // 3, fewest))
-        if self._model.packs_inputs:
-            tokens = min(max(4 * fewest, length), rows * length)
-            group = min(rows, 4 * tokens // length)
+        shape: PoolShape,
+        state: State,
+        limit: jax.Array,
+        guidance: Guidance | None,
+    ) -> State:
+        tokens, lengths, live = state.outputs
+        fed, counts = jax.vmap(functools.partial(_feed, shape, limit))(state.memory, state.outputs)
+        starts = jnp.where(live, lengths - 1, 0).ravel()
+        if shape.window == 1:
+            cache, logits = model.step(state.cache, fed.reshape(-1, 1), starts)
+            best, firsts = likeliest(logits).reshape(fed.shape), None
         else:
-            group = min(rows, max(1, min(max(4, rows // 4), 16 * fewest // length)))
-            tokens = group * length
-        return PoolShape(rows, length, room, window, budget, group, tokens)
+            slots = Slots.of_lengths(counts, shape.window, shape.budget)
+            packed = slots.pack(fed.reshape(-1, shape.window, 1))[..., 0]
+            cache, logits = model.step(state.cache, packed, starts, slots)
+            best = slots.unpack(likeliest(logits)[..., None]).reshape(fed.shape)
+            firsts = slots.sources[..., 0]
+        if guidance is not None:
+            best = best.at[..., 0].set(_within_masks(logits, firsts, guidance, best[..., 0]))
 
-    def _seat(
-        self, shard: dict[int, _Row], group: Mapping[int, np.ndarray], rows: int, ngrams: Ngrams
-    ) -> dict[int, np.ndarray]:
-        seated = {}
-        free = [seat for seat in range(rows) if seat not in shard]
-        for seat, (number, tokens) in zip(free, group.items(), strict=False):
-            matcher = self._constraint.start() if self._constraint else None
-            shard[seat] = _Row(number, [self._model.opening(tokens)], matcher)
-            seated[seat] = tokens
-            ngrams.learn(tokens.tolist())  # Outputs copy from inputs, and from exemplars.
-        return seated
+        ends = jnp.asarray(self.is_stop)[best] | (best == FAILED)
+        was_drafted = (best[..., :-1] == fed[..., 1:]) & ~ends[..., :-1]
+        holds = jnp.concatenate([live[..., None], was_drafted], axis=-1)
+        kept = jnp.cumprod(holds, axis=-1, dtype=bool) & (
+            jnp.arange(shape.window) < counts[..., None]
+        )
+        places = lengths[..., None] + jnp.arange(shape.window)
+        write = jax.vmap(jax.vmap(lambda row, at, new: row.at[at].set(new, mode="drop")))
+        tokens = write(tokens, jnp.where(kept, places, tokens.shape[-1]), best)
+        lengths += kept.sum(axis=-1)
+        live &= ~(ends & kept).any(axis=-1) & (lengths <= limit)
+        memory = jax.vmap(drafts.learn)(state.memory, tokens, places, kept)
+        return State(cache, state.numbers, Outputs(tokens, lengths, live), memory)
 
-    def _step(
-        self, pool: Pool, shards: Sequence[dict[int, _Row]], ngrams: Ngrams, steps: int
-    ) -> None:
-        shape = pool.shape
-        tokens = np.zeros((len(shards), shape.budget), np.int32)
-        counts, starts = np.zeros((2, len(shards), shape.rows), np.int32)
-        asked: dict[int, _Row] = {}  # By the place in the step of a row's next token.
-        for number, shard in enumerate(shards):
-            seats = sorted(shard)
-            outputs = [shard[seat].tokens for seat in seats]
-            most = [min(shape.window - 1, steps - len(output)) for output in outputs]
-            drafts = ngrams.drafts(outputs, shape.budget - len(seats), most)
-            fed: list[int] = []
-            for seat, output, draft in zip(seats, outputs, drafts, strict=True):
-                asked[number * shape.budget + len(fed)] = shard[seat]
-                shard[seat].guesses = iter(draft)
-                counts[number, seat], starts[number, seat] = 1 + len(draft), len(output) - 1
-                fed += [output[-1], *draft]
-            tokens[number, : len(fed)] = fed
-        best = pool.step(tokens, counts, starts).ravel().tolist()
-
-        before = [(row, len(row.tokens)) for row in asked.values()]
-        while asked:
-            refused = {}
-            for place, row in asked.items():
-                while not row.matcher or Constraint.takes(row.matcher, best[place]):
-                    if not self._write(row, best[place]):
-                        break
-                    place += 1
-                else:
-                    refused[place] = row
-            asked = self._mend(pool, refused)
-        for row, count in before:
-            ngrams.learn(row.tokens, count)
-
-    def _mend(self, pool: Pool, refused: Mapping[int, _Row]) -> dict[int, _Row]:
-        """Takes the best token that the grammar allows. Gives the rows that had guessed it."""
-        guessed = {}
-        for start in range(0, len(refused), CHOICES):
-            assert self._constraint
-            places = list(refused)[start : start + CHOICES]
-            matchers = {number: refused[place].matcher for number, place in enumerate(places)}
-            chosen = pool.choose(places, self._constraint.mask(matchers, CHOICES))
-            for place, token in zip(places, chosen, strict=True):
-                row = refused[place]
-                row.failed = token < 0
-                if not row.failed:
-                    row.matcher = Constraint.after(row.matcher, token)
-                    if self._write(row, token):
-                        guessed[place + 1] = row
-        return guessed
-
-    def _write(self, row: _Row, token: int) -> bool:
-        """Whether the token was guessed, so that the step also holds the one after it."""
-        row.tokens.append(token)
-        row.finished = token in self._stop_ids
-        return not row.finished and next(row.guesses, None) == token
+    def found(self, output: Outputs) -> Found:
+        tokens = np.array(output.tokens[1 : output.lengths])
+        if tokens[-1] == FAILED:
+            return Found([Output(tokens[:-1], False)], True)
+        finished = bool(self.is_stop[tokens[-1]])
+        return Found([Output(tokens, finished)], finished)
 
 
-def _groups(inputs: Mapping[int, np.ndarray], shape: PoolShape) -> list[dict[int, np.ndarray]]:
-    """The inputs in their order, cut into the groups that are read at once."""
-    groups: list[dict[int, np.ndarray]] = []
-    size = 0
-    for number, tokens in inputs.items():
-        size += len(tokens)
-        if not groups or len(groups[-1]) == shape.group or size > shape.group_tokens:
-            groups.append({})
-            size = len(tokens)
-        groups[-1][number] = tokens
-    return groups
+def _feed(
+    shape: PoolShape, limit: jax.Array, ngrams: drafts.Ngrams, outputs: Outputs
+) -> tuple[Int[Array, "seats window"], Int[Array, " seats"]]:
+    """Of one shard: each output's last token and its drafts, and how many of those to feed."""
+    before = drafts.history(outputs.tokens, outputs.lengths[:, None])[:, 0]
+    guesses, chances = drafts.draft(ngrams, before, shape.window - 1)
+    fits = outputs.lengths[:, None] + jnp.arange(1, shape.window) <= limit
+    extra = drafts.allot(chances * fits * outputs.live[:, None], shape.budget - outputs.live.sum())
+    return jnp.concatenate([before[:, -1:], guesses], axis=1), outputs.live + extra
+
+
+def _within_masks(
+    logits: Float[Array, "rows length vocab"],
+    firsts: Int[Array, "shards seats"] | None,
+    guidance: Guidance,
+    best: Int[Array, "shards seats"],
+) -> Int[Array, "shards seats"]:
+    """Each output's next token. `firsts` are its logits' places, unless each has a row."""
+
+    def choose() -> jax.Array:
+        own = logits if firsts is None else jax.vmap(lambda x, at: x[at])(logits, firsts)
+        allowed = allow(own.reshape(best.size, -1), guidance.masks.reshape(best.size, -1))
+        chosen = jnp.where(jnp.isfinite(allowed.max(axis=-1)), likeliest(allowed), FAILED)
+        return jnp.where(guidance.masked, chosen.reshape(best.shape), best)
+
+    return jax.lax.cond(guidance.masked.any(), choose, lambda: best)

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+FAILED = -1  # In a token's place: none that is allowed has a finite logit.
+
 _BLOCK = 128
 
 
@@ -29,6 +31,5 @@ def top(
     count: int, logits: Float[Array, "rows vocab"], mask: Int[Array, "rows words"] | None
 ) -> tuple[Float[Array, "rows count"], Int[Array, "rows count"]]:
     """The log-probabilities and the ids of the best allowed tokens."""
-    logits = logits.astype(jnp.float32)
     best, ids = jax.lax.top_k(logits if mask is None else allow(logits, mask), count)
     return best - jax.nn.logsumexp(logits, axis=-1, keepdims=True), ids

@@ -1,28 +1,27 @@
-"""Decoding many inputs: their batches, and the room that each is given."""
+"""Decoding many inputs: the size of the pool that they go through, and of its cache."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from compgen.decoding.beam import Beam
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.greedy import Greedy
+from compgen.decoding.guides import BeamGuide, GreedyGuide
 from compgen.decoding.outputs import Output
-from compgen.decoding.rollout import Rollout
-from compgen.decoding.sizes import Size, bounds
+from compgen.decoding.pool import Pool, PoolShape
 from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
+from compgen.models.platforms import LONGEST_DISPATCH_SECONDS, Platform, platform_of
 
 
 class Search:
     """Decodes the longest inputs first, since their outputs tend to be the longest too.
 
-    Each step reads the whole cache, so one sized for the limit would make every output pay for
-    the longest. Rows are first given the room that most outputs need. The few that fill it start
-    again with more.
+    A cache sized for the limit would leave memory for few outputs at a time. So the first is as
+    long as most outputs need, and the few that fill it start again in a longer one.
     """
 
     def __init__(
@@ -33,23 +32,23 @@ class Search:
         stop_ids: Sequence[int],
         usual_length: int,
         max_tokens: int,
+        platform: Platform | None = None,
         beam: int = 1,
         best: int = 1,
         constraint: Constraint | None = None,
+        drafts: bool = True,
     ) -> None:
         """`max_tokens` bounds the inputs and outputs that one device holds at once."""
-        self._model = model
-        self._mesh = mesh
-        self._usual_length = usual_length
-        self._max_tokens = min(max_tokens, bounds(mesh).cached_tokens) // beam
-        self._most_rows = max(bounds(mesh).rows // beam, 1)
-        self._search: Greedy | Rollout | Beam
-        if beam > 1 or (model.recurrent and constraint):
-            self._search = Beam(model, mesh, stop_ids, width=beam, best=best, constraint=constraint)
-        elif model.recurrent:
-            self._search = Rollout(model, mesh, stop_ids)
-        else:
-            self._search = Greedy(model, mesh, stop_ids, constraint)
+        self._model, self._mesh, self._constraint = model, mesh, constraint
+        self._platform = platform or platform_of(mesh.devices.flat[0])
+        self._usual_length, self._beam = usual_length, beam
+        self._max_tokens = min(max_tokens, self._platform.cached_tokens)
+        is_stop = np.isin(np.arange(model.vocab_size), stop_ids)
+        # A recurrent model can't go back, whether on a wrong draft or on a refused token.
+        is_greedy = beam == 1 and not (model.recurrent and constraint)
+        self._drafts = drafts and is_greedy and not model.recurrent
+        self._guide = GreedyGuide if is_greedy else BeamGuide
+        self._pool = Pool(model, mesh, Greedy(is_stop) if is_greedy else Beam(is_stop, beam, best))
 
     def __call__(
         self,
@@ -58,44 +57,66 @@ class Search:
         limit: int,
         on_batch: Callable[[int], None] = lambda done: None,
     ) -> list[list[Output]]:
-        """Each input's `best` outputs of up to `limit` tokens. `on_batch` is told how many end."""
+        """Each input's `best` outputs of up to `limit` tokens.
+
+        After each dispatch, `on_batch` is told how many have ended in it.
+        """
         inputs = [self._model.extend(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
-        if isinstance(self._search, Greedy):
-            self._search.begun.clear()
+        self._pool.forget()
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
-        room = _bucket(self._usual_length * 5 // 4, 8)
+        tile = max(self._platform.tile, 8)
+        length = _bucket(self._usual_length * 5 // 4, tile)
         while waiting:
-            # Starting again is not worth it where the input costs more than the room would.
-            if limit < 1.5 * room or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
-                room = _bucket(limit, 8)
-            for alike, rows, length in self._classes(waiting, inputs, room):
-                size = Size(rows, length, min(room, limit), room)
-                with jax.set_mesh(self._mesh):
-                    for found in self._search(weights, alike, size):
-                        ended = {
-                            n: f.outputs for n, f in found.items() if f.settled or room >= limit
-                        }
-                        outputs |= ended
-                        if ended:
-                            on_batch(len(ended))
+            # Starting again is not worth it where the input costs more than the cache would.
+            if limit < 1.5 * length or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
+                length = _bucket(limit, tile)
+            for alike, shape in self._classes(waiting, inputs, length):
+                guide = self._guide(self._constraint) if self._constraint else None
+                for found in self._pool(weights, alike, shape, min(length, limit), guide):
+                    ended = {n: f.outputs for n, f in found.items() if f.settled or length >= limit}
+                    outputs |= ended
+                    on_batch(len(ended))
             waiting = [row for row in waiting if row not in outputs]
-            room *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
+            length *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
         return [outputs[row] for row in range(len(inputs))]
 
     def _classes(
-        self, waiting: list[int], inputs: Sequence[np.ndarray], room: int
-    ) -> Iterator[tuple[dict[int, np.ndarray], int, int]]:
-        """Inputs that share a shape, with a shard's rows and their length. Each is compiled."""
+        self, waiting: list[int], inputs: Sequence[np.ndarray], cache_length: int
+    ) -> Iterator[tuple[dict[int, np.ndarray], PoolShape]]:
+        """Inputs of about one length, with the shape that they share."""
         while waiting:
             length = _bucket(len(inputs[waiting[0]]), 32)
             least = length // 2 if length > 64 else 0
             alike = {row: inputs[row] for row in waiting if len(inputs[row]) >= least}
             share = math.ceil(len(alike) / batch_shards(self._mesh))
             enough = 4 ** math.ceil(math.log2(share) / 2)
-            fitting = 2 ** int(math.log2(max(self._max_tokens // (length + room), 1)))
-            yield alike, min(enough, fitting, self._most_rows), length
+            tokens = length + self._beam * cache_length
+            fitting = 2 ** int(math.log2(max(self._max_tokens // tokens, 1)))
+            seats = min(enough, fitting, max(self._platform.decoding_rows // self._beam, 1))
+            yield alike, self._shape(seats, length, cache_length)
             waiting = waiting[len(alike) :]
+
+    def _shape(self, seats: int, length: int, cache_length: int) -> PoolShape:
+        fewest = self._platform.fewest_tokens
+        window = min(max(fewest // seats, 8), 32) if self._drafts else 1
+        budget = min(seats * window, max(8 * seats // 3, fewest))
+        if self._model.packs_inputs:
+            tokens = min(max(4 * fewest, budget, length), seats * length)
+            group = min(max(seats // 3, min(seats, 4)), 4 * tokens // length)
+            tokens = min(tokens, group * length)
+        else:
+            group = min(seats, max(1, min(max(4, seats // 4), 16 * fewest // length)))
+            tokens = group * length
+        # Enough inputs to refill every seat many times, unless reading those takes too long.
+        groups = 1 if self._constraint else 16 if cache_length <= 128 else 4
+        groups *= math.ceil(seats / group)
+        flops = tokens * 2 * sum(map(math.prod, self._model.shapes().values()))
+        affordable = (
+            LONGEST_DISPATCH_SECONDS * platform_of(self._mesh.devices.flat[0]).flops / flops
+        )
+        groups = max(min(groups, int(affordable)), 1)
+        return PoolShape(seats, length, cache_length, window, budget, group, tokens, groups)
 
 
 def _bucket(length: int, least: int) -> int:

@@ -11,7 +11,7 @@ from compgen.errors import UserError
 from compgen.experiments.config.settings import Lengths
 from compgen.experiments.task_data import Split, TaskData
 from compgen.models.tokenizer import Tokenizer
-from compgen.training.feed import Corpus
+from compgen.training.corpus import Corpus
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Encoder:
         targets: list[np.ndarray] = []
         sizes = []
         for part in data.parts:
-            examples = data.training_through_seqio(part)
+            examples = data.training(part)
             where = f"{part.benchmark.name}'s train"
             inputs += self.inputs([example.input for example in examples], where)
             targets += self.targets([example.target for example in examples], where)

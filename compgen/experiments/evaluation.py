@@ -18,7 +18,7 @@ from compgen.models.network import Weights
 from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.training import hosts
-from compgen.training.feed import Corpus
+from compgen.training.corpus import Corpus
 from compgen.training.likelihood import mean_loss
 from compgen.training.signals import Signals
 
@@ -37,7 +37,7 @@ def predict_split(
     signals: Signals,
     *,
     version: object,
-    piece: int = 512,
+    piece: int,
 ) -> list[dict[str, Any]]:
     """`version` is whatever else the predictions depend on, such as the selected step."""
     key = hashlib.sha256(json.dumps([version, piece, fingerprint(split.examples)]).encode())
@@ -67,8 +67,8 @@ def loss(split: Split, encoder: Encoder, placed: Placed, weights: Weights) -> fl
     inputs = encoder.inputs([example.input for example in split.examples], split.name)
     targets = encoder.targets([example.target for example in split.examples], split.name)
     context.check(placed.model, inputs, targets, split.name)
-    corpus, placement = Corpus(inputs, targets, [len(inputs)], [1.0]), placed.placement
-    return mean_loss(placed.model, weights, corpus, placement.mesh, placement.micro_batch_tokens)
+    corpus = Corpus(inputs, targets, [len(inputs)], [1.0])
+    return mean_loss(placed.model, weights, corpus, placed.placement)
 
 
 def score_split(

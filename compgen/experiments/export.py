@@ -1,5 +1,6 @@
 """A run's model as a Hugging Face folder."""
 
+import dataclasses
 import os
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from compgen.errors import UserError
 from compgen.experiments import placed, sources
+from compgen.experiments.config.settings import Model
 from compgen.experiments.parser import stored_config
 from compgen.models.huggingface.adapters import write_lora
 from compgen.models.huggingface.writing import family_of, write_model
@@ -24,7 +26,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{out} already exists and is not empty. Choose another folder.")
     folder = RunFolder(run)
-    record, config = folder.read_config(), stored_config(folder)
+    record = folder.read_config()
+    config = dataclasses.replace(stored_config(folder), model=Model(dtype="float32"))
     source = sources.open_run(folder)
     family_of(source.architecture)  # Refuses before the weights are read.
     if source.compression.windows:

@@ -1,5 +1,6 @@
 """The training of a run: from its settings and data to a selected checkpoint."""
 
+import concurrent.futures
 import functools
 import logging
 import statistics
@@ -13,15 +14,18 @@ from compgen.experiments.display import Bar
 from compgen.experiments.parser import TextDecoder
 from compgen.experiments.placed import Placed
 from compgen.experiments.task_data import Split
+from compgen.models import stacking
 from compgen.models.network import Weights
 from compgen.models.source import Source
 from compgen.records.folder import RunFolder
 from compgen.records.log import TrainingLog
-from compgen.training import hosts, peak
+from compgen.training import hosts, peak, profiling
 from compgen.training.checkpoints import Checkpoints, Progress
-from compgen.training.feed import Corpus, Feed
+from compgen.training.corpus import Corpus
+from compgen.training.feed import Feed
 from compgen.training.hooks import Validator
 from compgen.training.loop import Loop
+from compgen.training.meter import Meter, Speeds
 from compgen.training.signals import Signals
 from compgen.training.step import State, Step
 
@@ -32,23 +36,15 @@ def make_step(
     config: Config, placed: Placed, corpus: Corpus, steps: int, first: int = 0
 ) -> tuple[Feed, Step]:
     """A stage's batches and its step, not yet compiled."""
-    model, mesh = placed.model, placed.placement.mesh
-    feed = Feed(
-        corpus,
-        model,
-        mesh,
-        batch_size=config.train.batch_size,
-        seed=config.run.seed,
-        max_tokens=placed.placement.micro_batch_tokens,
-        first=first,
-    )
+    placement, size = placed.placement, config.train.batch_size
+    feed = Feed(corpus, placed.model, placement, batch_size=size, seed=config.run.seed, first=first)
+    model = placed.model.stacked() if placement.scan else placed.model
     step = Step(
         lambda weights, batch, key: model.bind(weights).loss(batch, key),
         config.optimizer.for_steps(steps),
-        mesh,
-        placed.trainable,
-        placed.frozen,
-        feed.layout(),
+        placement.mesh,
+        placed.for_training(dict(placed.trainable)),
+        placed.for_training(dict(placed.frozen)),
         first,
     )
     return feed, step
@@ -57,7 +53,8 @@ def make_step(
 def initial_state(config: Config, source: Source, placed: Placed, step: Step) -> State:
     frozen = placed.load(config, source)
     trainable = {name: frozen.pop(name) for name in placed.trainable}
-    return State(0, trainable, frozen, step.initial_slots(trainable))
+    trainable, frozen = map(placed.for_training, (trainable, frozen))
+    return State(0, trainable, frozen, step.initial_optimizer())
 
 
 def checkpoint_weights(
@@ -83,10 +80,14 @@ def fit(
     """
     checkpoints = Checkpoints(folder.checkpoints)
     progress = checkpoints.last() or Progress()
-    log, progress.compile_seconds = TrainingLog(folder, progress.step), 0.0
-    best = peak.matrix_flops(placed.model.numerics.dtype) * placed.placement.mesh.size
+    progress.compile_seconds = 0.0
+    log = TrainingLog(folder, functools.partial(_is_kept, progress))
+    traces = config.saving.profile and profiling.prepare(config.saving.profile)
+    measured = peak.matrix_flops(placed.model.numerics.dtype) * placed.placement.mesh.size
+    speeds = Speeds(measured, placed.published_flops)
     for number, (span, corpus) in enumerate(stages, 1):
-        if progress.step >= span.stop:
+        is_last = number == len(stages)
+        if progress.step >= span.stop and not is_last:
             continue
         feed, step = make_step(config, placed, corpus, len(span), span.start)
         needs = placed.trainable, step.optimizer_layout
@@ -96,34 +97,56 @@ def fit(
         logger.info(
             "%s for %d steps of %d examples, packed into %s, on %s.",
             f"Stage {number} of {len(stages)} trains" if stages[1:] else "Training",
-            *(len(span), feed.batch_size, feed.shape, placed.placement),
+            *(len(span), feed.batch_size, " or ".join(map(str, feed.shapes)), placed.placement),
         )
         if unseen := feed.unseen(len(span)):
             logger.warning(
                 "These steps leave out %s of the %s training examples. More steps reach them all.",
                 *(f"{unseen:,}", f"{sum(corpus.sizes):,}"),
             )
-        started = time.monotonic()
-        step.compile()
-        progress.compile_seconds += time.monotonic() - started
-        state = _state(config, source, placed, step, checkpoints, progress.step)
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:  # Weights are read meanwhile.
+            compiling = thread.submit(_compile, step, feed)
+            state = _state(config, source, placed, step, checkpoints, progress.step)
+        progress.compile_seconds += compiling.result()
         with Bar("step", span.stop, progress.step) as bar, signals.deferring():
+            meter = Meter(
+                _Observer(bar, log),
+                speeds,
+                batch_size=feed.batch_size,
+                passes=placed.passes,
+                log_every=config.saving.log_every,
+            )
             loop = Loop(
                 step,
                 feed,
                 checkpoints,
                 config.saving,
-                validator if number == len(stages) else None,
-                _Observer(bar, log),
+                validator if is_last else None,
+                lambda state: placed.for_decoding(state.frozen | state.trainable),
+                meter,
+                profiling.Profile(traces, range(progress.step, span.stop)),
                 signals,
                 config.run.seed,
-                placed.passes / best,
+                placed.placement.platform.overlaps_saves,
             )
             loop.run(state, progress, span.stop)
+        traces = None
         del state  # Before the next stage's is read.
     if progress.stopped_early:
         logger.info("Stopped early, at step %d.", progress.step)
     return progress
+
+
+def _is_kept(progress: Progress, row: Mapping[str, Any]) -> bool:
+    """Whether a row of the log is of work that the checkpoint holds."""
+    is_done_again = progress.validation_due and "loss" not in row
+    return row["step"] < progress.step or (row["step"] == progress.step and not is_done_again)
+
+
+def _compile(step: Step, feed: Feed) -> float:
+    started = time.monotonic()
+    step.compiled(feed.layout())
+    return time.monotonic() - started
 
 
 def _state(
@@ -131,16 +154,17 @@ def _state(
 ) -> State:
     if not done:
         return initial_state(config, source, placed, step)
-    trainable, frozen = checkpoint_weights(source, placed, checkpoints, done)
+    loaded = checkpoint_weights(source, placed, checkpoints, done)
+    trainable, frozen = map(placed.for_training, loaded)
     if done == step.first:
-        return State(done, trainable, frozen, step.initial_slots(trainable))
+        return State(done, trainable, frozen, step.initial_optimizer())
     logger.info("Resuming after step %d.", done)
-    slots = checkpoints.read_slots(done, step.optimizer_layout, done - step.first)
-    return State(done, trainable, frozen, slots)
+    optimizer = checkpoints.read_optimizer(done, stacking.unstack(step.optimizer_layout))
+    return State(done, trainable, frozen, placed.for_training(optimizer))
 
 
 def make_validator(
-    config: Config, splits: Sequence[Split], decoder: TextDecoder
+    config: Config, splits: Sequence[Split], decoder: TextDecoder, signals: Signals
 ) -> Validator | None:
     """In a mixture, the mean of the tasks' scores selects."""
     limits = []
@@ -154,7 +178,7 @@ def make_validator(
         scalars: dict[str, float] = {}
         for split, limit in zip(splits, limits, strict=True):
             texts = [example.input for example in split.examples]
-            rows = decoder(weights, texts, split.name, lambda _: hosts.alive(), limit)
+            rows = decoder(weights, texts, split.name, lambda _: signals.check(), limit)
             scores = score(
                 split.part.benchmark,
                 split.examples,

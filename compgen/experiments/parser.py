@@ -17,6 +17,7 @@ from compgen.experiments.encoding import Encoder, OutputLengths
 from compgen.experiments.prompting import in_context
 from compgen.experiments.task_data import TaskData
 from compgen.forms.grammars.grammar import Grammar
+from compgen.models.axes import batch_shards
 from compgen.models.network import Weights
 from compgen.records.folder import RunFolder
 
@@ -40,6 +41,7 @@ class TextDecoder:
     ) -> None:
         self.encoder = encoder
         self.limit = lengths.limit
+        self.piece = model.placement.platform.piece * batch_shards(model.placement.mesh)
         self._model = model.model
         self._n_best = n_best
         tokenizer, size = encoder.tokenizer, model.model.vocab_size
@@ -51,6 +53,7 @@ class TextDecoder:
             usual_length=lengths.usual,
             # A cached token takes a fraction of the memory of one kept for the backward pass.
             max_tokens=4 * model.placement.micro_batch_tokens,
+            platform=model.placement.platform,
             beam=beam,
             best=beam if n_best else 1,
             constraint=Constraint(grammar, tokenizer, stops, size) if grammar else None,

@@ -9,13 +9,15 @@ import jax
 from compgen.data.folders import cache_dir
 from compgen.errors import UserError
 from compgen.experiments.config.settings import Config
-from compgen.models import weights
+from compgen.models import stacking, weights
 from compgen.models.compression import Compression
 from compgen.models.encoder_decoder import EncoderDecoder
+from compgen.models.layers import Kernel
 from compgen.models.network import PROMPT, LanguageModel, Numerics, Weights
+from compgen.models.platforms import platform_of
 from compgen.models.source import Architecture, Source
-from compgen.training import hosts, mesh
-from compgen.training.feed import Corpus
+from compgen.training import hosts, mesh, peak
+from compgen.training.corpus import Corpus
 from compgen.tuning import finetune, lora, prompt
 
 # Method -> the names of the weights that it trains.
@@ -41,7 +43,10 @@ def prompt_length(config: Config, inherited: int) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Placed:
-    """Shapes and shardings. Nothing is allocated until `load`."""
+    """Shapes and shardings. Nothing is allocated until `load`.
+
+    Trainable weights are float32, and frozen matrices have the activations' type.
+    """
 
     model: LanguageModel
     placement: mesh.Placement
@@ -56,6 +61,28 @@ class Placed:
     def passes(self) -> int:
         """Backward costs as much as forward for the activations, and again for the matrices."""
         return 2 if self.frozen else 3
+
+    @property
+    def published_flops(self) -> float | None:
+        """Of all the devices, by their maker's figure."""
+        placement = self.placement
+        kind = placement.mesh.devices.flat[0].device_kind
+        each = placement.wanted.peak_flops or peak.published_flops(kind, self.model.numerics.dtype)
+        return each and each * placement.mesh.size
+
+    def for_training(self, arrays: dict[str, Any]) -> dict[str, Any]:
+        """Arrays or their layout, stacked if the layers run under `lax.scan`."""
+        return stacking.stack(arrays) if self.placement.scan else arrays
+
+    def for_decoding(self, arrays: Weights) -> Weights:
+        """From a training loop's weights, which stay as they are."""
+        layout = weights.held_in(self.model.numerics.dtype, self.model, self.layout)
+        found: Weights = {}
+        for name, array in arrays.items():  # One at a time, so that no float32 copy is held.
+            found |= {
+                n: a.astype(layout[n].dtype) for n, a in stacking.unstack({name: array}).items()
+            }
+        return found
 
     def load(self, config: Config, source: Source) -> Weights:
         """The weights that the run starts from."""
@@ -101,12 +128,19 @@ def place(
     """On this job's devices, unless others are described. `longest` is an example's tokens."""
     devices = devices or jax.devices()
     dtype = config.model.dtype
+    platform = platform_of(devices[0], config.mesh.tuned_for)
     if dtype == "auto":
-        dtype = "float32" if devices[0].platform == "cpu" else "bfloat16"
+        dtype = platform.dtype
+    # Sorting rows by how full they are would move them between devices.
+    paging = platform.paging._replace(rows=None) if devices[1:] else platform.paging
+    kernel: Kernel = None
+    if config.mesh.fused_attention:
+        kernel = "cudnn" if devices[0].platform == "gpu" else "xla"
     length = prompt_length(config, inherited_prompt)
 
-    def build(*, remat: bool) -> LanguageModel:
-        model = architecture.build(Numerics(dtype, config.train.dropout, remat), length)
+    def build(*, remat: stacking.Remat) -> LanguageModel:
+        numerics = Numerics(dtype, config.train.dropout, remat, kernel, paging)
+        model = architecture.build(numerics, length)
         model.output_tokens = output_tokens
         if isinstance(model, EncoderDecoder):
             model.compress(compression or config.compression)
@@ -126,6 +160,7 @@ def place(
         memory=memory or mesh.device_memory(jax.local_devices()[0]),
     )
     if placement.remat:
-        model = build(remat=True)
+        model = build(remat=placement.remat)
     frozen = weights.layout(model, placement.mesh)
-    return Placed(model, placement, {name: frozen.pop(name) for name in names}, frozen)
+    trainable = {name: frozen.pop(name) for name in names}
+    return Placed(model, placement, trainable, weights.held_in(dtype, model, frozen))

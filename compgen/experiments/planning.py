@@ -15,7 +15,8 @@ from compgen.experiments.config.settings import Config
 from compgen.experiments.encoding import Encoder
 from compgen.models.axes import batch_shards
 from compgen.models.source import Architecture
-from compgen.training.feed import Corpus
+from compgen.training.corpus import Corpus
+from compgen.training.feed import Feed
 from compgen.training.step import Step
 
 # An array this large should not be whole on every chip of a sharded model.
@@ -76,39 +77,41 @@ def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
 
 def lay_out(
     work: Workload, devices: Sequence[Any], memory: int
-) -> tuple[dict[str, Any], placed.Placed, Step]:
+) -> tuple[dict[str, Any], placed.Placed, Feed, Step]:
     """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
     config, corpus = work.config, work.corpus
     model = placed.place_to_train(config, work.architecture, corpus, devices=devices, memory=memory)
     feed, step = fitting.make_step(config, model, corpus, config.train.steps or 1000)
-    mesh, micro_batches = model.placement.mesh, feed.mean_micro_batches()
-    passes = model.passes + model.placement.remat
-    row_flops = model.model.forward_flops(feed.shape.lengths)
+    mesh, usual = model.placement.mesh, feed.shapes[0]
+    passes = model.passes + (model.placement.remat is True)
+    forward_flops = sum(
+        model.model.forward_flops(shape.lengths) * shape.rows * count
+        for shape, count in zip(feed.shapes, feed.micro_batches, strict=True)
+    )
     found: dict[str, Any] = {
         "parameters": sum(array.size for array in model.layout.values()),
         "mesh": dict(mesh.shape),
         "remat": model.placement.remat,
         "batch_size": feed.batch_size,
-        "micro_batch": {"rows": feed.shape.rows, **feed.shape.lengths},
-        "micro_batches_per_step": micro_batches,
-        "flops_per_step": passes * row_flops * feed.shape.rows * micro_batches,
+        "micro_batch": {"rows": usual.rows, **usual.lengths},
+        "micro_batches_per_step": sum(feed.micro_batches),
+        "flops_per_step": passes * forward_flops,
         "idle_devices": max(batch_shards(mesh) - feed.batch_size, 0) * mesh.shape["tensor"],
         "large_replicated": _large_replicated(model) if mesh.size > mesh.shape["data"] else [],
         "bytes_available": memory,
     }
-    return found, model, step
+    return found, model, feed, step
 
 
 def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
     """That layout, and whether the compiled step fits."""
-    found, model, step = lay_out(work, devices, memory)
+    found, model, feed, step = lay_out(work, devices, memory)
     state = _bytes((model.layout, step.optimizer_layout))
     needed = state + _bytes(model.trainable)
     compiled = needed <= memory  # Past that, there is no need to ask the compiler.
     if compiled:
         try:
-            step.compile()
-            needed = state + _working_bytes(step, _bytes(model.trainable))
+            needed = state + _working_bytes(step, feed)
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
@@ -125,16 +128,13 @@ def _bytes(layout: Any) -> int:
     )
 
 
-def _working_bytes(step: Step, gradients: int) -> int:
-    """The most that a step holds besides the weights and the optimizer's state."""
-
-    def own(name: str) -> int:
-        used: Any = step.compiled[name].memory_analysis()
-        fresh = used.output_size_in_bytes - used.alias_size_in_bytes
-        return fresh + used.temp_size_in_bytes + used.generated_code_size_in_bytes
-
-    # Beside either program lie gradients: earlier micro-batches' sum, or the step's.
-    return gradients + max(own("gradients"), own("update"))
+def _working_bytes(step: Step, feed: Feed) -> int:
+    """The most that a dispatch holds besides the weights and the optimizer's state."""
+    batches = feed.layout()
+    used: Any = step.compiled(batches).memory_analysis()
+    fresh = used.output_size_in_bytes - used.alias_size_in_bytes
+    # The next dispatch's batches are on the devices too.
+    return fresh + used.temp_size_in_bytes + used.generated_code_size_in_bytes + 2 * _bytes(batches)
 
 
 def _large_replicated(model: placed.Placed) -> list[str]:

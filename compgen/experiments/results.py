@@ -17,6 +17,7 @@ from compgen.models.network import Numerics
 from compgen.models.source import Architecture
 from compgen.models.weights import Layout
 from compgen.training.checkpoints import Progress
+from compgen.training.meter import shares
 
 _PACKAGES = ("compgen", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "tokenizers")
 
@@ -30,7 +31,10 @@ def parameters(architecture: Architecture) -> int:
     return sum(map(math.prod, architecture.build(Numerics()).shapes().values()))
 
 
-def training_summary(config: Config, progress: Progress, stages: Stages | None) -> dict[str, Any]:
+def training_summary(
+    config: Config, progress: Progress, stages: Stages | None, placed: Placed
+) -> dict[str, Any]:
+    times = progress.busy_seconds, progress.waited_seconds
     examples = progress.step * config.train.batch_size
     return {
         "steps": progress.step,
@@ -43,6 +47,7 @@ def training_summary(config: Config, progress: Progress, stages: Stages | None) 
         "examples_per_second": examples / progress.seconds,
         "tokens_per_second": progress.tokens / progress.seconds,
         "utilisation": progress.ideal_seconds / progress.seconds,
+        **shares(progress.flops, *times, placed.published_flops),
         "compile_seconds": progress.compile_seconds,
         **({"stages": stages.summary()} if stages and config.train.stages else {}),
     }

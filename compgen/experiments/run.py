@@ -22,7 +22,7 @@ from compgen.records import files, lock
 from compgen.records.folder import RunFolder
 from compgen.training import hosts
 from compgen.training.checkpoints import Checkpoints, Progress
-from compgen.training.feed import Corpus
+from compgen.training.corpus import Corpus
 from compgen.training.signals import Signals
 
 logger = logging.getLogger(__name__)
@@ -41,6 +41,8 @@ def run(config: Config) -> dict[str, Any]:
             experiment.execute()
         else:
             logger.info("The run in %s is complete.", folder.path)
+            if config.saving.profile:
+                logger.warning("No step is left to profile. For a new trace, choose another --out.")
             hosts.on_leader(recorder.note_new_places)
     return folder.read_results()
 
@@ -50,6 +52,8 @@ def _prepare(config: Config) -> "Experiment | InContext":
         raise UserError("No run folder is named. Give one with --out.")
     if config.train.stages and config.run.method not in placed.TRAINABLE:
         raise UserError("Train.stages is for the methods that train.")
+    if config.saving.profile and config.run.method not in placed.TRAINABLE:
+        raise UserError("--profile traces training steps, so it is for the methods that train.")
     if config.evaluation.loss and (config.run.method == "icl" or config.train.restrict_outputs):
         raise UserError("Evaluation.loss goes with neither --method icl nor restricted outputs.")
     if config.csl.samples and config.run.method not in placed.TRAINABLE:
@@ -108,10 +112,10 @@ class Experiment:
         signals = Signals()
         progress = self._train(model, corpora, decoder, signals) if corpora else None
         if progress:
-            trainable, frozen = fitting.checkpoint_weights(
-                self.source, model, Checkpoints(folder.checkpoints), progress.selected_step
-            )
-            weights = frozen | trainable
+            checkpoints, step = Checkpoints(folder.checkpoints), progress.selected_step
+            trainable, frozen = fitting.checkpoint_weights(self.source, model, checkpoints, step)
+            weights = model.for_decoding(frozen | trainable)
+            del trainable
         else:
             weights = model.load(config, self.source)
 
@@ -119,7 +123,9 @@ class Experiment:
         splits = {}
         for split in data.scored:
             predictor = functools.partial(_decode, decoder, weights)
-            rows = evaluation.predict_split(predictor, split, folder, signals, version=version)
+            rows = evaluation.predict_split(
+                predictor, split, folder, signals, version=version, piece=decoder.piece
+            )
             train = data.training(split.part) if data.trains else None
             splits[split.name] = evaluation.score_split(
                 split, rows, folder, metrics=config.evaluation.metrics, train=train
@@ -136,7 +142,7 @@ class Experiment:
             "seed": config.run.seed,
             "parameters": results.parameters(self.source.architecture),
             "trainable_parameters": results.count(model.trainable),
-            "train": results.training_summary(config, progress, self.stages) if progress else None,
+            "train": progress and results.training_summary(config, progress, self.stages, model),
             "splits": splits,
             "provenance": results.provenance(data, model, self.encoder.truncated),
         }
@@ -148,9 +154,9 @@ class Experiment:
         checkpoints = Checkpoints(self.folder.checkpoints)
         progress = checkpoints.last() or Progress()
         checkpoints.prune(progress)
-        if progress.step >= self.steps or progress.stopped_early:
+        if (progress.step >= self.steps or progress.stopped_early) and not progress.validation_due:
             return progress
-        validator = fitting.make_validator(self.config, self.data.validation, decoder)
+        validator = fitting.make_validator(self.config, self.data.validation, decoder, signals)
         assert self.stages
         stages = list(zip(self.stages.spans, corpora, strict=True))
         return fitting.fit(self.config, self.source, model, stages, validator, self.folder, signals)

@@ -28,7 +28,7 @@ from compgen.models.huggingface import hub, reading
 from compgen.models.network import PROMPT, Numerics, Weights
 from compgen.models.source import Architecture, Source
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer, read_own
-from compgen.models.weights import Layout, layout
+from compgen.models.weights import Layout, cast, in_float32, layout
 from compgen.models.words import WordTokenizer
 from compgen.records import files
 from compgen.records.folder import RunFolder
@@ -176,10 +176,10 @@ def open_run(folder: RunFolder) -> Source:
         if base is None or base.load is None:
             return checkpoints.read_weights(step, wanted)
         if method == "lora":
-            merged = base.load(wanted)
+            merged = base.load(in_float32(wanted))  # The sum is rounded, and not its terms.
             settings, adapters = read_lora(folder, next(iter(wanted.values())).sharding.mesh)
             settings.merge(merged, adapters)
-            return merged
+            return cast(merged, wanted)
         frozen = base.load({name: array for name, array in wanted.items() if name != PROMPT})
         return frozen | checkpoints.read_weights(step, {PROMPT: wanted[PROMPT]})
 

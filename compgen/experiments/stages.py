@@ -12,7 +12,7 @@ from compgen.experiments.encoding import Encoder
 from compgen.experiments.task_data import TaskData
 from compgen.gscan.variants import Gscan
 from compgen.records.folder import RunFolder
-from compgen.training.feed import Corpus
+from compgen.training.corpus import Corpus
 from compgen.training.hooks import Validation
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,15 @@ class Split:
     examples: Sequence[Example]
 
 
+def _is_replaced(benchmark: Benchmark) -> bool:
+    """Only a program that has imported SeqIO can have registered a task, and that is slow."""
+    if not sys.modules.get("seqio"):
+        return False
+    from compgen.tasks import reading
+
+    return reading.is_replaced(benchmark)
+
+
 class TaskData:
     """Everything is read and checked when this is made, before any training."""
 
@@ -59,14 +69,6 @@ class TaskData:
     @functools.cache  # noqa: B019  One lives as long as its run.
     def training(self, part: Part) -> Sequence[Example]:
         return self._subset(self._read(part, "train"))
-
-    def training_through_seqio(self, part: Part) -> Sequence[Example]:
-        """The same rows. Checking or scoring a run does without this, and TensorFlow's start."""
-        from compgen.tasks import reading
-
-        if part.own_metrics:  # Read from SeqIO already.
-            return self.training(part)
-        return self._subset(reading.training_examples(part.benchmark))
 
     @functools.cache  # noqa: B019
     def fingerprints(self) -> dict[str, Any]:
@@ -97,7 +99,9 @@ class TaskData:
         if not task:
             raise UserError("No task is named. Give one, such as `demo`; `cgen tasks` lists them.")
         if task in registry.names() or "/" in task or Path(task).expanduser().exists():
-            return [Part(registry.find(task))]
+            benchmark = registry.find(task)
+            if not _is_replaced(benchmark):
+                return [Part(benchmark)]
         from compgen.tasks import reading
 
         if task not in reading.names():

@@ -17,7 +17,8 @@ from compgen.models.layers import (
     parameter,
     split_heads,
 )
-from compgen.models.network import Network, layer_caller
+from compgen.models.network import Network
+from compgen.models.stacking import layer_caller
 
 Pooling = Literal["cls", "mean", "max"]
 

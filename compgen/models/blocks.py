@@ -1,16 +1,16 @@
 """The layers of an encoder-decoder Transformer, with normalisation before each sublayer."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from compgen.models import layers
+from compgen.models import cache, layers
 from compgen.models.axes import constrain
-from compgen.models.layers import Dropout, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.layers import Dropout, Kernel, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.network import Numerics
 from compgen.models.slots import Slots, pack, unpack
 
 
@@ -33,7 +33,7 @@ class Block:
 
 
 class Attention(nnx.Module):
-    def __init__(self, shape: Block) -> None:
+    def __init__(self, shape: Block, kernel: Kernel) -> None:
         joined, small = shape.heads * shape.head_width, shape.head_width**-0.5
         # T5 does not scale its scores, and starts with small queries to make up for it.
         self.scale = small if shape.classic else 1.0
@@ -41,7 +41,10 @@ class Attention(nnx.Module):
         self.key = shape.linear(shape.width, joined, ("embed", "heads"))
         self.value = shape.linear(shape.width, joined, ("embed", "heads"))
         self.out = shape.linear(joined, shape.width, ("heads", "embed"))
-        self.heads = shape.heads
+        self.heads, self.kernel = shape.heads, kernel
+
+    def queries(self, x: jax.Array, slots: Slots | None) -> jax.Array:
+        return layers.split_heads(unpack(slots, self.query(x) * self.scale), self.heads)
 
     def memory(self, x: jax.Array, slots: Slots | None = None) -> KeysAndValues:
         key, value = (
@@ -57,10 +60,15 @@ class Attention(nnx.Module):
         bias: jax.Array | None,
         dropout: Dropout,
         slots: Slots | None,
-        attend: Callable[..., jax.Array] = layers.attend,
+        causal: bool = False,
     ) -> jax.Array:
-        query = layers.split_heads(unpack(slots, self.query(x) * self.scale), self.heads)
-        return self.out(pack(slots, attend(query, *memory, visible, bias, dropout)))
+        query = self.queries(x, slots)
+        if layers.can_fuse(self.kernel, query, memory[0], dropout):
+            mixed = layers.attend_fused(query, *memory, visible, bias, self.kernel)
+        else:
+            attend = layers.attend_causally if causal else layers.attend
+            mixed = attend(query, *memory, visible, bias, dropout)
+        return self.out(pack(slots, mixed))
 
 
 class FeedForward(nnx.Module):
@@ -81,46 +89,63 @@ class View(NamedTuple):
     """What the tokens of a stack may look at."""
 
     visible: jax.Array  # [batch, q, k]
-    bias: jax.Array | None  # [heads, q, k]; in decoding, for each row
+    bias: jax.Array | None  # [heads, q, k]
     inputs_visible: jax.Array | None = None  # [batch, q, inputs]; the decoder's alone
     slots: Slots | None = None  # If given, the others are of the unpacked examples.
 
 
+class Written(NamedTuple):
+    """Where the tokens of a decoding step stand."""
+
+    positions: Int[Array, "rows q"]
+    bias: Float[Array, "heads distances"] | None
+    inputs_visible: jax.Array  # [inputs, k]
+    slots: Slots | None
+
+
 class Layer(nnx.Module):
-    def __init__(self, shape: Block, dropout: float, *, decoder: bool) -> None:
+    def __init__(self, shape: Block, numerics: Numerics, *, decoder: bool) -> None:
         self.attention_norm = shape.norm()
-        self.attention = Attention(shape)
+        self.attention = Attention(shape, numerics.attention_kernel)
         if decoder:
             self.cross_attention_norm = shape.norm()
-            self.cross_attention = Attention(shape)
+            self.cross_attention = Attention(shape, numerics.attention_kernel)
         self.mlp_norm = shape.norm()
         self.mlp = FeedForward(shape)
-        self.dropout = dropout
+        self.dropout, self.paging = numerics.dropout, numerics.paging
 
     def __call__(
         self,
         x: Float[Array, "batch length embed"],
         view: View,
-        encoded: jax.Array | KeysAndValues | None,
+        encoded: jax.Array | None,
         key: jax.Array | None,
-        past: KeysAndValues | None = None,
-        start: Int[Array, " batch"] | None = None,
-    ) -> tuple[jax.Array, KeysAndValues | None]:
-        """When decoding, `x` holds the tokens from `start`, and `encoded` is already projected."""
+    ) -> jax.Array:
         dropout = Dropout(self.dropout, key)
         # Where unpacking adds little padding, one gather before the products beats three after.
         is_snug = view.slots and view.slots.sources.size < 1.25 * view.slots.places.size
         outer, inner = (view.slots, None) if is_snug else (None, view.slots)
         normed = unpack(outer, self.attention_norm(x))
-        memory = self.attention.memory(normed, inner)
-        if past is not None and start is not None:
-            memory = past = layers.overwrite(past, memory, start)
-        attend = layers.attend_causally if encoded is not None and not past else layers.attend
-        mixed = self.attention(normed, memory, view.visible, view.bias, dropout, inner, attend)
+        memory, causal = self.attention.memory(normed, inner), encoded is not None
+        mixed = self.attention(normed, memory, view.visible, view.bias, dropout, inner, causal)
         x += dropout(pack(outer, mixed))
         if encoded is not None and (visible := view.inputs_visible) is not None:
-            memory = encoded if isinstance(encoded, tuple) else self.cross_attention.memory(encoded)
-            normed = self.cross_attention_norm(x)
+            normed, memory = self.cross_attention_norm(x), self.cross_attention.memory(encoded)
             x += dropout(self.cross_attention(normed, memory, visible, None, dropout, view.slots))
         x += dropout(self.mlp(self.mlp_norm(x), dropout))
+        return constrain(x, "batch", None, None)
+
+    def step(
+        self, x: jax.Array, at: Written, encoded: KeysAndValues, past: KeysAndValues
+    ) -> tuple[jax.Array, KeysAndValues]:
+        """A decoder's layer on a few more tokens of each output."""
+        normed = self.attention_norm(x)
+        past = cache.write(past, self.attention.memory(normed, at.slots), at.positions[:, 0])
+        query = self.attention.queries(normed, at.slots)
+        mixed = cache.read(query, past, at.positions, self.paging, bias=at.bias)
+        x += self.attention.out(pack(at.slots, mixed))
+        query = self.cross_attention.queries(self.cross_attention_norm(x), at.slots)
+        mixed = cache.read_inputs(query, encoded, at.inputs_visible).result(x.dtype)
+        x += self.cross_attention.out(pack(at.slots, mixed))
+        x += self.mlp(self.mlp_norm(x), Dropout(0, None))
         return constrain(x, "batch", None, None), past

@@ -13,11 +13,13 @@ from jaxtyping import Array, Float, Int
 from compgen.errors import UserError, at_least
 from compgen.models import layers
 from compgen.models.axes import constrain
+from compgen.models.cache import empty, part
 from compgen.models.decoder_attention import Rotation, frequencies
-from compgen.models.decoder_layers import Layer, View, make_norm
+from compgen.models.decoder_layers import Layer, Written, make_norm
 from compgen.models.layers import Dropout, KeysAndValues, Linear
-from compgen.models.network import Batch, Lanes, LanguageModel, Numerics, layer_caller
+from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
 from compgen.models.slots import Slots, pack
+from compgen.models.stacking import run_layers
 
 # A prompt is read this many tokens at a time. Memory then does not grow with its length squared,
 # and neither the masked half of attention nor the padding after the longest row is computed.
@@ -89,8 +91,13 @@ class Decoder:
 
 
 class Cache(NamedTuple):
+    inputs: list[KeysAndValues]
+    read: jax.Array  # [batch]: how many of each input's tokens those hold
     past: list[KeysAndValues]
-    read: jax.Array  # [batch]: the input's tokens that `past` holds
+
+
+# So that the layers are traced only once.
+_prefill, _step = jax.jit(Layer.prefill), jax.jit(Layer.step)
 
 
 class DecoderModel(LanguageModel):
@@ -102,15 +109,16 @@ class DecoderModel(LanguageModel):
             self.positions = layers.parameter(
                 (shape.context, shape.width), (None, "embed"), std=std
             )
-        self.layers = nnx.List([Layer(shape, numerics.dropout) for _ in range(shape.layers)])
+        self.layers = nnx.List([Layer(shape, numerics) for _ in range(shape.layers)])
         self.norm = make_norm(shape)
         if not shape.tied_embeddings:
             self.output = Linear(shape.width, shape.vocab_size, ("embed", "vocab"))
 
     def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
-        text = np.concatenate([self.extend(inputs), targets])
-        scored = np.arange(len(text)) >= len(text) - len(targets)
-        return {"text": {"tokens": text[:-1], "labels": text[1:], "scored": scored[1:]}}
+        """Each label has the position in the text after which it comes."""
+        text = np.concatenate([self.extend(inputs), targets[:-1]])
+        after = np.arange(len(text) - len(targets), len(text), dtype=np.int32)
+        return {"text": {"tokens": text}, "targets": {"labels": targets, "after": after}}
 
     def forward_flops(self, lengths: Mapping[str, Any]) -> Any:
         shape, length = self.shape, lengths["text"]
@@ -118,25 +126,32 @@ class DecoderModel(LanguageModel):
         mlp = (2 + shape.gated) * shape.width * shape.mlp_width
         attention = 2 * length * shape.heads * shape.head_width
         layer = projections + mlp + attention
-        return 2.0 * length * (shape.layers * layer + shape.width * self.output_size)
+        output = lengths["targets"] * shape.width * self.output_size
+        return 2.0 * (length * shape.layers * layer + output)
 
     def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length outputs"]:
+        """After every token of the text."""
+        return self._project(self._read(batch["text"], key))
+
+    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """Only the positions that have a label are projected on the vocabulary."""
+        text, targets = batch["text"], batch["targets"]
+        segments = text["segments"][:, None]
+        starts = ((segments > 0) & (segments < targets["segments"][..., None])).sum(axis=-1)
+        places = (starts + targets["after"])[..., None]
+        x = jnp.take_along_axis(self._read(text, key), places, axis=1, mode="clip")
+        real = (targets["segments"] > 0).astype(jnp.float32)
+        return layers.cross_entropy(self._project(x), targets["labels"], real, self.output_tokens)
+
+    def _read(self, text: Mapping[str, jax.Array], key: jax.Array | None) -> jax.Array:
         dropout = Dropout(self.numerics.dropout, key)
-        text = batch["text"]
         slots = jnp.arange(text["tokens"].shape[1])
         visible = layers.same_segment(text["segments"], text["segments"])
         x, rotation = self._embed(text["tokens"], text["positions"])
-        view = View(rotation, visible & (slots[:, None] >= slots))
-        x = dropout(x)
-        for layer in self.layers:
-            x, _ = layer_caller(self.numerics.remat)(layer, x, view, dropout.next_key())
-        return self._project(x)
-
-    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        text = batch["text"]
-        scored = text["scored"].astype(jnp.float32)
-        return layers.cross_entropy(
-            self.logits(batch, key), text["labels"], scored, self.output_tokens
+        view = rotation, visible & (slots[:, None] >= slots)
+        keys = dropout.keys(len(self.layers))
+        return run_layers(
+            self.layers, dropout(x), lambda own: (*view, own), keys, self.numerics.remat
         )
 
     def prefill(
@@ -147,25 +162,29 @@ class DecoderModel(LanguageModel):
         packed: tuple[int, int] | None = None,
     ) -> Cache:
         """Reads all but each row's last token. That is the first step's, so no logits are made."""
-        chunk = min(CHUNK, inputs.shape[1])
-        inputs = jnp.pad(inputs, ((0, 0), (0, -inputs.shape[1] % chunk)))
+        longest = inputs.shape[1]
+        chunk = min(CHUNK, longest)
+        inputs = jnp.pad(inputs, ((0, 0), (0, -longest % chunk)))
         read = jnp.maximum(lengths - 1, 0)
 
-        def read_chunk(number: jax.Array, past: list[KeysAndValues]) -> list[KeysAndValues]:
-            start = number * chunk
+        def read_chunk(number: jax.Array, memories: list[KeysAndValues]) -> list[KeysAndValues]:
+            start, extended = number * chunk, []
             tokens = jax.lax.dynamic_slice_in_dim(inputs, start, chunk, 1)
             x, rotation = self._embed(tokens, start + jnp.arange(chunk)[None])
-            return self._extend(x, View(rotation, None, start), past)[1]
+            for layer, memory in zip(self.layers, memories, strict=True):
+                x, memory = _prefill(layer, x, rotation, start, memory)
+                extended.append(memory)
+            return extended
 
-        size = (len(inputs), self.shape.kv_heads, inputs.shape[1] + outputs, self.shape.head_width)
-        empty = constrain(jnp.zeros(size, self.numerics.dtype), "batch", "heads", None, None)
-        past = jax.lax.fori_loop(
-            0,
-            -(-read.max() // chunk),
-            read_chunk,
-            [(empty.swapaxes(2, 3), empty)] * self.shape.layers,
+        (rows, length), shape, numerics = inputs.shape, self.shape, self.numerics
+        zeros = jnp.zeros((rows, shape.kv_heads, length, shape.head_width), numerics.dtype)
+        zeros = constrain(zeros, "batch", "heads", None, None)
+        chunks = -(-read.max() // chunk)
+        memories = jax.lax.fori_loop(0, chunks, read_chunk, [(zeros.mT, zeros)] * shape.layers)
+        past = empty(
+            rows, shape.kv_heads, outputs, shape.head_width, numerics.dtype, numerics.paging
         )
-        return Cache(past, read)
+        return Cache([part(memory, 0, longest) for memory in memories], read, [past] * shape.layers)
 
     def opening(self, inputs: np.ndarray) -> int:
         return int(inputs[-1])
@@ -177,11 +196,14 @@ class DecoderModel(LanguageModel):
         start: Int[Array, " batch"],
         slots: Slots | None = None,
     ) -> tuple[Cache, Float[Array, "rows length vocab"]]:
-        first = cache.read + start
-        positions = first[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
-        visible = jnp.arange(cache.past[0][1].shape[2]) <= positions[..., None]
-        x, rotation = self._embed(tokens, positions, slots)
-        x, past = self._extend(x, View(rotation, visible, first, slots), cache.past)
+        positions = start[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
+        read = jnp.repeat(cache.read, len(start) // len(cache.read))
+        x, rotation = self._embed(tokens, read[:, None] + positions, slots)
+        visible = jnp.arange(cache.inputs[0][1].shape[2]) < cache.read[:, None]
+        at, past = Written(rotation, positions, visible, slots), []
+        for layer, inputs, old in zip(self.layers, cache.inputs, cache.past, strict=True):
+            x, new = _step(layer, x, at, inputs, old)
+            past.append(new)
         return cache._replace(past=past), self.by_id(self._project(x))
 
     def _embed(
@@ -193,15 +215,6 @@ class DecoderModel(LanguageModel):
             return x + pack(slots, places).astype(x.dtype), None
         angles = positions[:, None, :, None].astype(jnp.float32) * frequencies(self.shape)
         return x, Rotation(jnp.cos(angles), jnp.sin(angles))
-
-    def _extend(
-        self, x: jax.Array, view: View, past: list[KeysAndValues]
-    ) -> tuple[jax.Array, list[KeysAndValues]]:
-        extended = []
-        for layer, old in zip(self.layers, past, strict=True):
-            x, new = layer_caller(False)(layer, x, view, None, old)
-            extended.append(new)
-        return x, extended
 
     def _project(self, x: jax.Array) -> jax.Array:
         x = self.norm(x) * (self.width**-0.5 if self.shape.scaled_logits else 1)

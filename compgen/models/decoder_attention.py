@@ -7,12 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from compgen.models.layers import LENGTH_AXES, Dropout, KeysAndValues
+from compgen.models import cache
+from compgen.models.layers import Dropout, KeysAndValues
 
 if TYPE_CHECKING:
     from compgen.models.decoder import Decoder
-
-_HIDDEN = -1e30
 
 
 def frequencies(shape: "Decoder") -> np.ndarray:
@@ -38,57 +37,33 @@ class Rotation(NamedTuple):
         return jnp.concatenate(turned, axis=-1).astype(x.dtype)
 
 
-def _scores(query: jax.Array, key: jax.Array) -> Float[Array, "batch kv_heads group q k"]:
-    grouped = query.reshape(*key.shape[:2], -1, *query.shape[2:])
-    return jnp.einsum("bngqd,bndk->bngqk", grouped, key, preferred_element_type=jnp.float32)
-
-
-def _mix(weights: jax.Array, value: jax.Array) -> Float[Array, "batch kv_heads group q head"]:
-    weights = weights.astype(value.dtype)
-    return jnp.einsum("bngqk,bnkd->bngqd", weights, value, preferred_element_type=jnp.float32)
-
-
 def attend(
     query: Float[Array, "batch heads q head"],
     memory: KeysAndValues,
     visible: Bool[Array, "batch q k"],
     dropout: Dropout,
-) -> Float[Array, "batch heads q head"]:
+) -> Float[Array, "batch q joined"]:
     """`query` is already scaled."""
-    scores = jnp.where(visible[:, None, None], _scores(query, memory[0]), _HIDDEN)
-    mixed = _mix(dropout(jax.nn.softmax(scores)), memory[1])
-    return mixed.reshape(query.shape).astype(query.dtype)
+    scores = jnp.where(visible[:, None, None], cache.scores(query, memory[0]), cache.HIDDEN)
+    weights = dropout(jax.nn.softmax(scores)).astype(query.dtype)
+    return cache.joined(jnp.einsum("bngqk,bnkd->bngqd", weights, memory[1]))
 
 
 def attend_in_blocks(
     query: Float[Array, "batch heads q head"], memory: KeysAndValues, start: Int[Array, ""]
-) -> Float[Array, "batch heads q head"]:
+) -> Float[Array, "batch q joined"]:
     """Causal attention of the tokens from `start`, which is a multiple of their number.
 
-    The softmax is summed a block of keys at a time (Milakov and Gimelshein, 2018), so later keys
-    are never touched, and only the queries' own block needs a mask.
+    The softmax is summed a block of keys at a time, so later keys are never touched, and only the
+    queries' own block needs a mask.
     """
     size = query.shape[2]
 
-    def block(first: jax.Array) -> list[jax.Array]:
-        return [
-            jax.lax.dynamic_slice_in_dim(part, first, size, axis)
-            for part, axis in zip(memory, LENGTH_AXES, strict=True)
-        ]
+    def add_block(number: jax.Array, sums: cache.Sums) -> cache.Sums:
+        key, value = cache.part(memory, number * size, size)
+        return cache.add(sums, cache.scores(query, key), value)
 
-    def add_block(number: jax.Array, sums: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        peak, total, mixed = sums
-        key, value = block(number * size)
-        scores = _scores(query, key)
-        higher = jnp.maximum(peak, scores.max(axis=-1, keepdims=True))
-        weights, fade = jnp.exp(scores - higher), jnp.exp(peak - higher)
-        total = fade * total + weights.sum(axis=-1, keepdims=True)
-        return higher, total, fade * mixed + _mix(weights, value)
-
-    key, value = block(start)
-    scores = jnp.where(np.tri(size, dtype=bool), _scores(query, key), _HIDDEN)
-    peak = scores.max(axis=-1, keepdims=True)
-    weights = jnp.exp(scores - peak)
-    own = (peak, weights.sum(axis=-1, keepdims=True), _mix(weights, value))
-    _, total, mixed = jax.lax.fori_loop(0, start // size, add_block, own)
-    return (mixed / total).reshape(query.shape).astype(query.dtype)
+    key, value = cache.part(memory, start, size)
+    scores = jnp.where(np.tri(size, dtype=bool), cache.scores(query, key), cache.HIDDEN)
+    sums = jax.lax.fori_loop(0, start // size, add_block, cache.add(None, scores, value))
+    return sums.result(query.dtype)

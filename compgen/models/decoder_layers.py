@@ -1,28 +1,34 @@
 """A layer of the decoder-only model."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from compgen.models import layers
+from compgen.models import cache, layers
 from compgen.models.axes import constrain
 from compgen.models.decoder_attention import Rotation, attend, attend_in_blocks
 from compgen.models.layers import ACTIVATIONS, Dropout, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.network import Numerics
 from compgen.models.slots import Slots, pack, unpack
 
 if TYPE_CHECKING:
     from compgen.models.decoder import Decoder
 
 
-class View(NamedTuple):
-    """Where some tokens stand, and what they may look at."""
+# (scaled queries, their own keys and values) -> (what they read, joined; what is to be kept)
+Attend = Callable[[jax.Array, KeysAndValues], tuple[jax.Array, Any]]
+
+
+class Written(NamedTuple):
+    """Where the tokens of a decoding step stand."""
 
     rotation: Rotation | None
-    visible: jax.Array | None  # [batch, q, k]. None in prefill: all up to a token itself.
-    start: jax.Array | None = None  # Where the first token is cached; after prefill, by row.
-    slots: Slots | None = None  # If given, the others are of the unpacked examples.
+    positions: Int[Array, "rows q"]  # In the output.
+    inputs_visible: jax.Array  # [inputs, k]
+    slots: Slots | None
 
 
 def make_norm(shape: "Decoder") -> RMSNorm | LayerNorm:
@@ -43,24 +49,16 @@ class Attention(nnx.Module):
         self.shape = shape
 
     def __call__(
-        self, x: jax.Array, view: View, dropout: Dropout, past: KeysAndValues | None
-    ) -> tuple[jax.Array, KeysAndValues | None]:
+        self, x: jax.Array, rotation: Rotation | None, attend: Attend, slots: Slots | None
+    ) -> tuple[jax.Array, Any]:
         shape = self.shape
-        query, key, value = (unpack(view.slots, f(x)) for f in (self.query, self.key, self.value))
+        query, key, value = (unpack(slots, f(x)) for f in (self.query, self.key, self.value))
         query = layers.split_heads(query, shape.heads) * shape.head_width**-0.5
         key = layers.split_heads(key, shape.kv_heads)
-        if view.rotation is not None:
-            query, key = view.rotation(query), view.rotation(key)
-        memory = (key.swapaxes(2, 3), layers.split_heads(value, shape.kv_heads))
-        if past is not None and view.start is not None:
-            memory = past = layers.overwrite(past, memory, view.start)
-        if view.visible is not None:
-            mixed = attend(query, memory, view.visible, dropout)
-        else:
-            assert view.start is not None
-            mixed = attend_in_blocks(query, memory, view.start)
-        joined = mixed.swapaxes(1, 2).reshape(len(mixed), mixed.shape[2], -1)
-        return self.out(pack(view.slots, joined)), past
+        if rotation is not None:
+            query, key = rotation(query), rotation(key)
+        mixed, kept = attend(query, (key.mT, layers.split_heads(value, shape.kv_heads)))
+        return self.out(pack(slots, mixed)), kept
 
 
 class FeedForward(nnx.Module):
@@ -78,26 +76,68 @@ class FeedForward(nnx.Module):
 
 
 class Layer(nnx.Module):
-    def __init__(self, shape: "Decoder", dropout: float) -> None:
+    def __init__(self, shape: "Decoder", numerics: Numerics) -> None:
         self.attention_norm = make_norm(shape)
         self.attention = Attention(shape)
         if shape.block != "parallel":
             self.mlp_norm = make_norm(shape)
         self.mlp = FeedForward(shape)
         self.block = shape.block
-        self.dropout = dropout
+        self.numerics = numerics
 
     def __call__(
         self,
         x: Float[Array, "batch length embed"],
-        view: View,
+        rotation: Rotation | None,
+        visible: jax.Array,
         key: jax.Array | None,
-        past: KeysAndValues | None = None,
-    ) -> tuple[jax.Array, KeysAndValues | None]:
-        dropout = Dropout(self.dropout, key)
+    ) -> jax.Array:
+        """On packed rows, in training."""
+        dropout, kernel = Dropout(self.numerics.dropout, key), self.numerics.attention_kernel
+
+        def within_rows(query: jax.Array, own: KeysAndValues) -> tuple[jax.Array, None]:
+            if layers.can_fuse(kernel, query, own[0], dropout):
+                return layers.attend_fused(query, *own, visible, None, kernel), None
+            return attend(query, own, visible, dropout), None
+
+        return self._apply(x, rotation, within_rows, dropout)[0]
+
+    def prefill(
+        self, x: jax.Array, rotation: Rotation | None, start: jax.Array, inputs: KeysAndValues
+    ) -> tuple[jax.Array, KeysAndValues]:
+        """On the chunk of each input that begins at `start`, which is added to `inputs`."""
+
+        def up_to_itself(query: jax.Array, own: KeysAndValues) -> tuple[jax.Array, KeysAndValues]:
+            longer = cache.write(inputs, own, start)
+            return attend_in_blocks(query, longer, start), longer
+
+        return self._apply(x, rotation, up_to_itself, Dropout(0, None))
+
+    def step(
+        self, x: jax.Array, at: Written, inputs: KeysAndValues, past: KeysAndValues
+    ) -> tuple[jax.Array, KeysAndValues]:
+        """On a few more tokens of each output."""
+
+        def all_before(query: jax.Array, own: KeysAndValues) -> tuple[jax.Array, KeysAndValues]:
+            longer = cache.write(past, own, at.positions[:, 0])
+            before = cache.read_inputs(query, inputs, at.inputs_visible)
+            return cache.read(
+                query, longer, at.positions, self.numerics.paging, before=before
+            ), longer
+
+        return self._apply(x, at.rotation, all_before, Dropout(0, None), at.slots)
+
+    def _apply(
+        self,
+        x: jax.Array,
+        rotation: Rotation | None,
+        attend: Attend,
+        dropout: Dropout,
+        slots: Slots | None = None,
+    ) -> tuple[jax.Array, Any]:
         normed = self.attention_norm(x)
-        attended, past = self.attention(normed, view, dropout, past)
+        attended, kept = self.attention(normed, rotation, attend, slots)
         after = x + dropout(attended)
         if self.block != "parallel":
             normed = self.mlp_norm(after if self.block == "serial" else x)
-        return constrain(after + dropout(self.mlp(normed)), "batch", None, None), past
+        return constrain(after + dropout(self.mlp(normed)), "batch", None, None), kept

@@ -1,6 +1,6 @@
 """An encoder-decoder Transformer over packed rows: T5, and the models that train from scratch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,13 +10,14 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from compgen.models import layers
-from compgen.models.axes import constrain
-from compgen.models.blocks import Block, Layer, View
+from compgen.models.blocks import Block, Layer, View, Written
+from compgen.models.cache import empty
 from compgen.models.compression import Compression
 from compgen.models.layers import Dropout, KeysAndValues, Linear
-from compgen.models.network import Batch, Lanes, LanguageModel, Numerics, layer_caller
+from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
 from compgen.models.positions import Buckets, sinusoids
 from compgen.models.slots import Slots, pack, unpack
+from compgen.models.stacking import run_layers
 
 START = 0  # The token that the decoder reads first.
 
@@ -30,9 +31,7 @@ class Stack(nnx.Module):
         if buckets:
             size = (buckets.count, block.heads)
             self.position_bias = layers.parameter(size, (None, None), std=block.width**-0.5)
-        self.layers = nnx.List(
-            [Layer(block, numerics.dropout, decoder=decoder) for _ in range(depth)]
-        )
+        self.layers = nnx.List([Layer(block, numerics, decoder=decoder) for _ in range(depth)])
         self.norm = block.norm()
         self.buckets = buckets
         self.numerics = numerics
@@ -44,18 +43,35 @@ class Stack(nnx.Module):
         return self.buckets.bias(self.position_bias[...], length, bidirectional=not self.decoder)
 
     def __call__(
-        self, x: jax.Array, views: Sequence[View], encoded: jax.Array | None, dropout: Dropout
+        self,
+        x: jax.Array,
+        view: View,
+        encoded: jax.Array | None,
+        dropout: Dropout,
+        same_level: jax.Array | None = None,
+        meet_in: tuple[int, ...] = (),
     ) -> jax.Array:
-        x = dropout(x)
-        for layer, view in zip(self.layers, views, strict=True):
-            x, _ = layer_caller(self.numerics.remat)(layer, x, view, encoded, dropout.next_key())
+        """With `same_level`, a token sees those of other levels only in the layers `meet_in`."""
+
+        def arguments(own: tuple[jax.Array | None, jax.Array]) -> tuple[Any, ...]:
+            key, meets = own
+            if same_level is None:
+                return view, encoded, key
+            return view._replace(visible=view.visible & (same_level | meets)), encoded, key
+
+        depth = len(self.layers)
+        by_layer = (dropout.keys(depth), np.isin(np.arange(depth), meet_in))
+        x = run_layers(self.layers, dropout(x), arguments, by_layer, self.numerics.remat)
         return dropout(self.norm(x))
 
 
 class Cache(NamedTuple):
     encoded: list[KeysAndValues]
-    inputs_visible: jax.Array  # [batch, 1, inputs]
+    inputs_visible: jax.Array  # [batch, inputs]
     past: list[KeysAndValues]
+
+
+_step = jax.jit(Layer.step)  # So that the layers are traced only once.
 
 
 class EncoderDecoder(LanguageModel):
@@ -125,7 +141,7 @@ class EncoderDecoder(LanguageModel):
             layers.same_segment(targets["segments"], inputs["segments"]),
         )
         x = self._placed(self.embed(targets["tokens"], prompted=False), targets["positions"])
-        return self._project(self.decoder(x, [view] * len(self.decoder.layers), encoded, dropout))
+        return self._project(self.decoder(x, view, encoded, dropout))
 
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         targets = batch["targets"]
@@ -148,11 +164,10 @@ class EncoderDecoder(LanguageModel):
         tokens, positions = (pack(slots, x[..., None])[..., 0] for x in (inputs, places))
         encoded = self._encode(tokens, positions, visible, slots, Dropout(0, None))
         size = (batch, self.block.heads, outputs, self.block.head_width)
-        empty = constrain(jnp.zeros(size, encoded.dtype), "batch", "heads", None, None)
         return Cache(
             [layer.cross_attention.memory(encoded, slots) for layer in self.decoder.layers],
-            visible,
-            [(empty.swapaxes(2, 3), empty)] * len(self.decoder.layers),
+            visible[:, 0],
+            [empty(*size, self.numerics.dtype, self.numerics.paging)] * len(self.decoder.layers),
         )
 
     def opening(self, inputs: np.ndarray) -> int:
@@ -162,16 +177,16 @@ class EncoderDecoder(LanguageModel):
         self, cache: Cache, tokens: Tokens, start: Int[Array, " batch"], slots: Slots | None = None
     ) -> tuple[Any, Float[Array, "rows length vocab"]]:
         positions = start[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
-        distances = positions[..., None] - jnp.arange(cache.past[0][1].shape[2])
         bias = None
         if self.buckets:
-            bias = self.buckets.bias_behind(self.decoder.position_bias[...], distances)
-        view = View(distances >= 0, bias, cache.inputs_visible, slots)
+            length = cache.past[0][1].shape[2]
+            bias = self.buckets.bias_behind(self.decoder.position_bias[...], length)
+        at = Written(positions, bias, cache.inputs_visible, slots)
         x = self.embed(tokens, prompted=False)
         x = self._placed(x, pack(slots, positions[..., None])[..., 0])
         past = []
         for layer, encoded, old in zip(self.decoder.layers, cache.encoded, cache.past, strict=True):
-            x, new = layer_caller(False)(layer, x, view, encoded, None, old, start)
+            x, new = _step(layer, x, at, encoded, old)
             past.append(new)
         return cache._replace(past=past), self.by_id(self._project(self.decoder.norm(x)))
 
@@ -195,13 +210,12 @@ class EncoderDecoder(LanguageModel):
         slots: Slots | None,
         dropout: Dropout,
     ) -> jax.Array:
-        together = View(visible, self.encoder.bias(visible.shape[-1]), slots=slots)
-        views = [together] * len(self.encoder.layers)
-        if (meeting := self.compression.meet_in) is not None:
-            level = unpack(slots, self.compression.level(tokens)[..., None])[..., 0]
-            apart = together._replace(visible=visible & layers.same_segment(level, level))
-            views = [together if number in meeting else apart for number in range(len(views))]
-        return self.encoder(self.embed_inputs(tokens, positions), views, None, dropout)
+        view = View(visible, self.encoder.bias(visible.shape[-1]), slots=slots)
+        x = self.embed_inputs(tokens, positions)
+        if (meet_in := self.compression.meet_in) is None:
+            return self.encoder(x, view, None, dropout)
+        level = unpack(slots, self.compression.level(tokens)[..., None])[..., 0]
+        return self.encoder(x, view, None, dropout, layers.same_segment(level, level), meet_in)
 
     def _project(self, x: jax.Array) -> jax.Array:
         if self.tied:

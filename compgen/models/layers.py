@@ -1,12 +1,13 @@
 """The pieces that every Transformer here is made of.
 
 A layer is built with shapes only: its parameters hold `jax.ShapeDtypeStruct`s until
-`Network.bind` puts arrays there. Parameters are float32, and are cast to the activations' type.
+`Network.bind` puts arrays there. Parameters are cast to the activations' type where they are used.
 """
 
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,9 @@ from compgen.models.axes import constrain
 # its product wants it, and no step of decoding has to transpose the cache.
 KeysAndValues = tuple[jax.Array, jax.Array]
 LENGTH_AXES = (3, 2)
+
+# An implementation of `jax.nn.dot_product_attention`, or None for plain products and a softmax.
+Kernel = Literal["cudnn", "xla"] | None
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
@@ -33,6 +37,23 @@ def parameter(
 ) -> nnx.Param:
     """Declares a parameter: its shape, its axes' names, and the normal that it starts from."""
     return nnx.Param(jax.ShapeDtypeStruct(shape, jnp.float32), axes=axes, std=std, mean=mean)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def wide_einsum(spec: str, a: jax.Array, b: jax.Array) -> jax.Array:
+    """A float32 result, whose gradients are still products in the operands' own type.
+
+    JAX's own rule would widen those too, which halves their speed on a GPU.
+    """
+    return jnp.einsum(spec, a, b, preferred_element_type=jnp.float32)
+
+
+def _narrow_gradients(spec: str, operands: Sequence[jax.Array], gradient: jax.Array) -> tuple:
+    pull_back = jax.vjp(functools.partial(jnp.einsum, spec), *operands)[1]
+    return pull_back(gradient.astype(operands[0].dtype))
+
+
+wide_einsum.defvjp(lambda spec, a, b: (wide_einsum.fun(spec, a, b), (a, b)), _narrow_gradients)
 
 
 class Linear(nnx.Module):
@@ -114,6 +135,10 @@ class Dropout:
         self.key, key = jax.random.split(self.key)
         return key
 
+    def keys(self, count: int) -> jax.Array | None:
+        key = self.next_key()
+        return None if key is None else jax.random.split(key, count)
+
     def __call__(self, x: jax.Array) -> jax.Array:
         key = self.next_key()
         if key is None:
@@ -140,7 +165,7 @@ def attend(
     dropout: Dropout,
 ) -> Float[Array, "batch q joined"]:
     """Unscaled dot-product attention, with the softmax in float32."""
-    scores = jnp.einsum("bhqd,bhdk->bhqk", query, key, preferred_element_type=jnp.float32)
+    scores = wide_einsum("bhqd,bhdk->bhqk", query, key)
     if bias is not None:
         scores += bias
     weights = jax.nn.softmax(jnp.where(visible[:, None], scores, -1e30))
@@ -169,18 +194,34 @@ def attend_causally(
     return jnp.concatenate(parts, axis=1)
 
 
-def overwrite(
-    past: KeysAndValues, new: KeysAndValues, start: Int[Array, "*batch"]
-) -> KeysAndValues:
-    """Writes `new` from `start`, which all rows share or each has its own of. It must fit."""
+def can_fuse(kernel: Kernel, query: jax.Array, key: jax.Array, dropout: Dropout) -> bool:
+    """No kernel drops weights out. cuDNN's also wants 16 bits, even lengths and narrow heads."""
+    (*_, queries, width), keys = query.shape, key.shape[-1]
+    fits = query.dtype.itemsize == 2 and width <= 128 and not (width % 8 or queries % 2 or keys % 2)
+    return dropout.key is None and (kernel == "xla" or (kernel == "cudnn" and fits))
 
-    def write(old: jax.Array, new: jax.Array, axis: int) -> jax.Array:
-        update = jax.lax.dynamic_update_slice_in_dim
-        if start.ndim:
-            return jax.vmap(functools.partial(update, axis=axis - 1))(old, new, start)
-        return update(old, new, start, axis)
 
-    return jax.tree.map(write, past, new, LENGTH_AXES)
+def attend_fused(
+    query: Float[Array, "batch heads q head"],
+    key: Float[Array, "batch kv_heads head k"],
+    value: Float[Array, "batch kv_heads k head"],
+    visible: Bool[Array, "#batch #q k"],
+    bias: Float[Array, "heads q k"] | None,
+    kernel: Kernel,
+) -> Float[Array, "batch q joined"]:
+    """As `attend`, in one kernel that stores no scores."""
+    batch, _, queries, _ = query.shape
+    visible |= ~visible.any(axis=-1, keepdims=True)  # Padding that sees nothing must stay finite.
+    mixed = jax.nn.dot_product_attention(
+        query.swapaxes(1, 2),
+        key.transpose(0, 3, 1, 2),
+        value.swapaxes(1, 2),
+        None if bias is None else bias.astype(query.dtype),
+        jnp.broadcast_to(visible[:, None], (batch, 1, queries, key.shape[-1])),
+        scale=1.0,
+        implementation=kernel,
+    )
+    return mixed.reshape(batch, queries, -1)
 
 
 def same_segment(

@@ -2,8 +2,7 @@
 
 import abc
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import jax
@@ -13,17 +12,19 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from compgen.models.axes import constrain
-from compgen.models.layers import Linear, parameter
+from compgen.models.cache import Paging
+from compgen.models.layers import Kernel, Linear, parameter, wide_einsum
 from compgen.models.slots import Slots
+from compgen.models.stacking import Remat, Stacked
 
 # Parameters by name, such as "encoder/layers/0/attention/query/kernel". This flat layout, one
 # leaf a matrix, is what optimizers and checkpoints see, so it is part of the stored format.
 Weights = dict[str, jax.Array]
 
 # One example as parallel sequences: lane -> feature -> values. A lane's features are equally
-# long, and one is "tokens". Packing joins examples lane by lane into rows, and adds "segments"
-# (which example of the row, from 1; 0 is padding) and "positions" (within the example).
-# It may add "slots", which a model is free to ignore: see slots.py.
+# long, and "tokens" are those that the model reads. Packing joins examples lane by lane into rows,
+# and adds "segments" (which example of the row, from 1; 0 is padding) and "positions" (within the
+# example). To the lane "inputs" it may add "slots", which a model is free to ignore: see slots.py.
 Lanes = dict[str, dict[str, np.ndarray]]
 Batch = Mapping[str, Mapping[str, jax.Array]]
 
@@ -36,7 +37,9 @@ class Numerics:
 
     dtype: str = "float32"
     dropout: float = 0.0
-    remat: bool = False
+    remat: Remat = False
+    attention_kernel: Kernel = None
+    paging: Paging = Paging()  # noqa: RUF009  A tuple.
 
 
 class Network(nnx.Module):
@@ -51,6 +54,14 @@ class Network(nnx.Module):
         return jax.tree.unflatten(
             jax.tree.structure(self), [weights[name] for name in self.parameters()]
         )
+
+    def stacked(self) -> Self:
+        """A copy that binds stacked weights, and so can run its layers under `lax.scan`."""
+        copy = jax.tree.map(lambda leaf: leaf, self)
+        for _, module in list(nnx.iter_modules(copy)):
+            if isinstance(getattr(module, "layers", None), nnx.List):
+                module.layers = Stacked(module.layers)  # type: ignore[attr-defined]
+        return copy
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: p.get_value().shape for name, p in self.parameters().items()}
@@ -100,14 +111,17 @@ class LanguageModel(Network):
     def project(
         self, x: Float[Array, "batch length embed"], output: Linear | None
     ) -> Float[Array, "batch length outputs"]:
-        """The logits of `output_tokens`, or of all. With no `output`, the embeddings give them."""
+        """The logits of `output_tokens`, or of all. With no `output`, the embeddings give them.
+
+        They are float32: bfloat16 has 8 bits of precision, and would tie close ones.
+        """
         matrix, spec = (output.kernel, "td,dv->tv") if output else (self.embedding, "td,vd->tv")
         table = matrix[...]
         kept = np.array(self.output_tokens) if self.output_tokens else slice(None)
         table = table[:, kept] if output else table[kept]
-        logits = jnp.einsum(spec, x.reshape(-1, self.width), table.astype(x.dtype))
+        logits = wide_einsum(spec, x.reshape(-1, self.width), table.astype(x.dtype))
         if output and output.biased:
-            logits += output.bias[...][kept].astype(x.dtype)
+            logits += output.bias[...][kept]
         return constrain(logits.reshape(*x.shape[:2], -1), "batch", None, "vocab")
 
     def by_id(self, logits: Float[Array, "batch length outputs"]) -> jax.Array:
@@ -148,6 +162,9 @@ class LanguageModel(Network):
     ) -> Any:
         """A cache with room for `outputs` more tokens. Each of its arrays has a row an input.
 
+        Its field `past` is all that `step` changes. Unless the model is recurrent, that is each
+        layer's keys and values, and may be given a row for each hypothesis of an input's beam.
+
         `inputs` are extended, and padded on the right. `packed` is (rows, length), if each
         of so many equal parts of the batch has no more real tokens than that.
         """
@@ -169,13 +186,3 @@ class LanguageModel(Network):
         An example's first token is fed for its output number `start`, and whatever the cache held
         from there on is forgotten. With no `slots`, each row is one example.
         """
-
-
-def _call(layer: Callable[..., Any], *arguments: Any) -> Any:
-    return layer(*arguments)
-
-
-@functools.cache
-def layer_caller(remat: bool) -> Callable[..., Any]:
-    """Calls `layer(*arguments)`. Being jitted, it traces a stack's identical layers only once."""
-    return jax.jit(jax.checkpoint(_call) if remat else _call)

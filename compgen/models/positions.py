@@ -35,11 +35,10 @@ class Buckets:
         return copies.reshape(-1, length, 2 * length - 1)[..., :length]
 
     def bias_behind(
-        self, table: Float[Array, "buckets heads"], distances: Int[Array, "batch q k"]
-    ) -> Float[Array, "batch heads q k"]:
-        """A decoder's, for keys that lie so far before their queries."""
-        by_distance = table[self(-np.arange(distances.shape[2]), bidirectional=False)].T
-        return jnp.take(by_distance, distances, axis=1, mode="clip").swapaxes(0, 1)
+        self, table: Float[Array, "buckets heads"], length: int
+    ) -> Float[Array, "heads length"]:
+        """A decoder's, by how far a key lies before its query."""
+        return table[self(-np.arange(length), bidirectional=False)].T
 
 
 def sinusoids(positions: Int[Array, "*batch"], width: int) -> Float[Array, "*batch width"]:

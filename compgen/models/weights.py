@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
@@ -27,6 +28,24 @@ def layout(network: Network, mesh: Mesh) -> dict[str, jax.ShapeDtypeStruct]:
     return placed
 
 
+def held_in(dtype: str, network: Network, wanted: Layout) -> dict[str, jax.ShapeDtypeStruct]:
+    """With the large matrices in `dtype`, for weights that do not learn. Small ones stay exact."""
+    declared = network.parameters()
+    return {
+        name: array.update(dtype=jnp.dtype(dtype)) if any(declared[name].axes) else array
+        for name, array in wanted.items()
+    }
+
+
+def in_float32(wanted: Layout) -> dict[str, jax.ShapeDtypeStruct]:
+    return {name: array.update(dtype=np.dtype("float32")) for name, array in wanted.items()}
+
+
+def cast(weights: Weights, wanted: Layout) -> Weights:
+    """It empties `weights`, so that no second model is held."""
+    return {name: weights.pop(name).astype(array.dtype) for name, array in wanted.items()}
+
+
 def read_shards(read: Reader, wanted: Layout) -> Weights:
     """Each host reads only the parts that its own devices hold."""
 
@@ -44,7 +63,7 @@ def random_weights(network: Network, wanted: Layout, seed: int) -> Weights:
     """Fresh weights. They depend on the seed and their names, and not on the mesh."""
     declared = network.parameters()
     return {
-        name: _normal(array.shape, array.sharding)(
+        name: _normal(array)(
             np.array([seed, zlib.crc32(name.encode())], np.uint32),
             declared[name].mean,
             declared[name].std,
@@ -54,9 +73,9 @@ def random_weights(network: Network, wanted: Layout, seed: int) -> Weights:
 
 
 @functools.cache
-def _normal(shape: tuple[int, ...], sharding: NamedSharding) -> Callable[..., jax.Array]:
+def _normal(like: jax.ShapeDtypeStruct) -> Callable[..., jax.Array]:
     def draw(words: jax.Array, mean: float, std: float) -> jax.Array:
         key = jax.random.wrap_key_data(words, impl="threefry2x32")
-        return mean + std * jax.random.normal(key, shape)
+        return (mean + std * jax.random.normal(key, like.shape)).astype(like.dtype)
 
-    return jax.jit(draw, out_shardings=sharding)
+    return jax.jit(draw, out_shardings=like.sharding)

@@ -81,9 +81,12 @@ def read_record(path: epath.Path, newest: int, fields: Mapping[str, Any], cure: 
     return record
 
 
-def read_jsonl(path: epath.Path) -> list[Any]:
-    rows = []
-    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+def read_jsonl(path: epath.Path, *, appended: bool = False) -> list[Any]:
+    """In a file that is `appended` to, a last line with no end is one that a kill cut short."""
+    rows, content = [], path.read_bytes()
+    if appended:
+        content = content[: content.rfind(b"\n") + 1]
+    for number, line in enumerate(content.splitlines(), 1):
         try:
             rows.append(json.loads(line))
         except (ValueError, RecursionError) as error:

@@ -20,6 +20,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = files.locate(path)
         self.checkpoints = self.path / "checkpoints"
+        self.metrics = self.path / "metrics.jsonl"
         # Pieces of an evaluation that is under way.
         self.partial = self.path / "partial"
 
@@ -72,8 +73,7 @@ class RunFolder:
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """The training log, one row a logged step; empty if nothing was trained."""
-        path = self.path / "metrics.jsonl"
-        return files.read_jsonl(path) if path.exists() else []
+        return files.read_jsonl(self.metrics, appended=True) if self.metrics.exists() else []
 
     def write_metrics(self, rows: Iterable[Mapping[str, Any]]) -> None:
-        files.write_jsonl(self.path / "metrics.jsonl", rows)
+        files.write_jsonl(self.metrics, rows)

@@ -1,9 +1,14 @@
-"""The training log, as metrics.jsonl and for TensorBoard."""
+"""The training log, as metrics.jsonl and for TensorBoard. A thread appends to both."""
 
+import concurrent.futures
 import io
+import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from etils import epath
 
 from compgen.records import files
 from compgen.records.folder import RunFolder
@@ -12,31 +17,51 @@ _FLUSH_SECONDS = 10
 
 
 class TrainingLog:
-    def __init__(self, folder: RunFolder, resumed_step: int) -> None:
-        """Rows past `resumed_step` came from steps that were lost, and will be written again."""
+    def __init__(self, folder: RunFolder, keep: Callable[[dict[str, Any]], bool]) -> None:
+        """`keep` refuses the old rows that came from work that was lost, and is done again."""
         self._folder = folder
-        self._rows = [row for row in folder.read_metrics() if row["step"] <= resumed_step]
+        self._unwritten = [row for row in folder.read_metrics() if keep(row)]
         self._events = folder.path / "tensorboard" / "events.out.tfevents.0.compgen"
-        self._encoded = b""
-        self._flushed_rows = 0
+        self._begun = False
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "log")
+        self._writing = self._thread.submit(lambda: None)
         self._flushed_at = time.monotonic()
 
     def add(self, row: dict[str, Any]) -> None:
-        self._rows.append({**row, "time": round(time.time(), 3)})
-        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
-            self.flush()
+        self._unwritten.append({**row, "time": round(time.time(), 3)})
+        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS and self._writing.done():
+            self._start_writing()
 
     def flush(self) -> None:
-        self._folder.write_metrics(self._rows)
-        new = _encode(self._rows[self._flushed_rows :], header=not self._encoded)
-        if files.is_remote(self._events):
-            self._events.write_bytes(self._encoded + new)
-        else:  # In place, because TensorBoard keeps the file open.
-            self._events.parent.mkdir(exist_ok=True)
-            with Path(self._events).open("ab" if self._encoded else "wb") as file:
-                file.write(new)
-        self._encoded += new
-        self._flushed_rows, self._flushed_at = len(self._rows), time.monotonic()
+        """Returns when every row is in the files."""
+        self._start_writing()
+        self._writing.result()
+
+    def _start_writing(self) -> None:
+        self._writing.result()  # Raises its error, if it had one.
+        self._writing = self._thread.submit(self._write, self._unwritten)
+        self._unwritten, self._flushed_at = [], time.monotonic()
+
+    def _write(self, rows: list[dict[str, Any]]) -> None:
+        if self._begun:
+            lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            _append(self._folder.metrics, lines.encode("utf-8", "backslashreplace"))
+            _append(self._events, _encode(rows, header=False))
+        else:
+            self._folder.write_metrics(rows)
+            if not files.is_remote(self._events):
+                self._events.parent.mkdir(exist_ok=True)
+            # In place, because TensorBoard keeps the file open.
+            self._events.write_bytes(_encode(rows, header=True))
+            self._begun = True
+
+
+def _append(path: epath.Path, content: bytes) -> None:
+    if files.is_remote(path):  # An object can only be replaced.
+        path.write_bytes(path.read_bytes() + content)
+    else:
+        with Path(path).open("ab") as file:
+            file.write(content)
 
 
 def _encode(rows: list[dict[str, Any]], *, header: bool) -> bytes:

@@ -17,3 +17,13 @@ def keep_freed_memory() -> None:
     libc.mallopt(_M_ARENA_MAX, 1)  # A thread's own arena can't hold a buffer over 64 MB.
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def return_freed_memory() -> None:
+    """Hands back what is free now.
+
+    A step's first buffer lies among what start-up or validation left behind. Once small objects
+    have taken a little of its place, the next no longer fits, and the process would hold both.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

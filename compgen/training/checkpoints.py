@@ -6,27 +6,36 @@ step_N/checksums.json  for both, by name, the sum of an array's 32-bit words
 step_N/progress.json   written last and removed first, so a folder without it does not count
 """
 
+import concurrent.futures
+import contextlib
 import dataclasses
 import functools
 import re
 import shutil
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
-from compgen.errors import RunFailed, UserError
-from compgen.models.axes import from_host
+from compgen.errors import Interrupted, RunFailed, UserError
+from compgen.models import stacking, weights
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
 from compgen.records import files
 from compgen.training import hosts
 from compgen.training.step import State
 
-FORMAT = 1
+FORMAT = 2
+# A file of format 1 lacks these, and their defaults are right for it.
+_SINCE_FORMAT_2 = ("validation_due", "flops", "busy_seconds", "waited_seconds")
+
+
+class NotFinite(Exception):
+    """Such arrays are not saved."""
 
 
 @dataclasses.dataclass
@@ -42,6 +51,11 @@ class Progress:
     compile_seconds: float = 0.0
     tokens: int = 0
     ideal_seconds: float = 0.0  # What the steps' useful operations take at the devices' peak.
+    # The step is saved before it is validated, and this says that the second is yet to be done.
+    validation_due: bool = False
+    flops: float = 0.0  # Useful ones, in the time that the next two add up to.
+    busy_seconds: float = 0.0
+    waited_seconds: float = 0.0
 
     @property
     def selected_step(self) -> int:
@@ -49,8 +63,12 @@ class Progress:
 
 
 class Checkpoints:
+    """A save returns once the arrays have left the devices, and a thread finishes it."""
+
     def __init__(self, folder: epath.Path) -> None:
         self.folder = folder
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "checkpoints")
+        self._writing: concurrent.futures.Future[None] | None = None
 
     def last(self) -> Progress | None:
         whole = [step for step in self._steps() if (self._path(step) / "progress.json").exists()]
@@ -58,57 +76,96 @@ class Checkpoints:
             return None
         path = self._path(max(whole)) / "progress.json"
         cure = f"Put back a copy, or delete {self.folder} to train from the start."
-        record = files.read_record(path, FORMAT, typing.get_type_hints(Progress), cure)
-        return Progress(**{f.name: record[f.name] for f in dataclasses.fields(Progress)})
+        hints = typing.get_type_hints(Progress)
+        first = {name: kind for name, kind in hints.items() if name not in _SINCE_FORMAT_2}
+        record = files.read_record(path, FORMAT, first, cure)
+        if record["format"] > 1:
+            files.read_record(path, FORMAT, hints, cure)
+        return Progress(**{name: record[name] for name in hints if name in record})
 
     def save(self, state: State, progress: Progress) -> None:
+        """The arrays of `state` may be donated as soon as this returns."""
+        self.wait()
         path = self._path(state.step)
+        items = {"weights": state.trainable, "optimizer": state.optimizer}
+        items = {name: stacking.unstack(arrays) for name, arrays in items.items()}
+        inspected = jax.tree.map(_inspect, items)
+        if not all(finite for arrays in inspected.values() for _, finite in arrays.values()):
+            raise NotFinite
+        sums = {
+            item: {name: total for name, (total, _) in arrays.items()}
+            for item, arrays in inspected.items()
+        }
         hosts.on_leader(lambda: self._remove(state.step))
-        items = {"weights": state.trainable, "optimizer": _named_slots(state.optimizer)}
-        sums = {name: _checksums(arrays) for name, arrays in items.items()}
-        record = {"format": FORMAT, **dataclasses.asdict(progress)}
-        try:
+        with _explained(path):
             for name, arrays in items.items():
-                _checkpointer().save(path / name, arrays)
-            hosts.on_leader(lambda: files.write_json(path / "checksums.json", sums))
-            hosts.on_leader(lambda: files.write_json(path / "progress.json", record))
-        except (OSError, ValueError) as error:  # TensorStore raises ValueError on a full disk.
-            raise RunFailed(
-                f"Could not write {path}: {_first_line(error)}\nEarlier checkpoints are whole. "
-                "If the disk is full, free some of it and run the same command again."
-            ) from None
-        self.prune(progress)
+                _checkpointer(name).save(path / name, arrays)
+
+        def finish() -> None:
+            with contextlib.ExitStack() as stack:  # If one fails, the other must still end.
+                for name in sums:
+                    stack.callback(_checkpointer(name).wait_until_finished)
+            if hosts.is_leader():
+                files.write_json(path / "checksums.json", sums)
+
+        self._then(path, finish)
+        self.amend(progress)
+
+    def amend(self, progress: Progress) -> None:
+        """Records `progress` for the step that was saved last, once its arrays are whole."""
+        path, progress = self._path(progress.step), dataclasses.replace(progress)
+
+        def commit() -> None:
+            if hosts.is_leader():
+                record = {"format": FORMAT, **dataclasses.asdict(progress)}
+                files.write_json(path / "progress.json", record)
+                self._prune(progress)
+
+        self._then(path, commit)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """When it is left, by a signal too, every save is whole."""
+        try:
+            yield
+        except (RunFailed, Interrupted):
+            self.wait()
+            raise
+        except Exception:  # Another host may be gone, so none is waited for.
+            concurrent.futures.wait(filter(None, [self._writing]))
+            raise
+        self.wait()
+
+    def wait(self) -> None:
+        """Until the saves are whole. If one has failed, every host raises its error."""
+        writing, self._writing = self._writing, None
+        if writing and hosts.highest(writing.exception() is not None):
+            writing.result()
+            raise RunFailed(f"Another host could not write in {self.folder}. Its log says why.")
+
+    def check(self) -> None:
+        """Raises the error of a save that has failed by now, and waits for no other."""
+        writing = self._writing
+        if writing and hosts.highest(writing.done() and writing.exception() is not None):
+            self.wait()
 
     def prune(self, progress: Progress) -> None:
         """Removes all but the last checkpoint and the best weights, half-written ones too."""
-
-        def remove() -> None:
-            for step in self._steps():
-                if step not in (progress.step, progress.best_step):
-                    self._remove(step)
-                elif step != progress.step and (self._path(step) / "optimizer").exists():
-                    (self._path(step) / "optimizer").rmtree()
-
-        hosts.on_leader(remove)
+        hosts.on_leader(lambda: self._prune(progress))
 
     def read_weights(self, step: int, wanted: Layout) -> Weights:
-        return _restore(self._path(step) / "weights", wanted)
+        """They are stored and checked in float32, whatever type is `wanted`."""
+        stored = _restore(self._path(step) / "weights", weights.in_float32(wanted))
+        return weights.cast(stored, wanted)
 
-    def read_slots(self, step: int, layout: Any, updates: int) -> Any:
-        """The optimizer's state, after so many `updates`."""
-        slots = _restore(self._path(step) / "optimizer", _named_slots(layout))
+    def read_optimizer(self, step: int, wanted: Layout) -> Weights:
+        return _restore(self._path(step) / "optimizer", wanted)
 
-        def find(path: Any, leaf: jax.ShapeDtypeStruct) -> jax.Array:
-            name = _slot_name(path)
-            return slots[name] if name else from_host(np.array(updates, leaf.dtype), leaf.sharding)
-
-        return jax.tree.map_with_path(find, layout)
-
-    def check_space(self, weights: Layout, slots: Any, *, keeps_best: bool) -> None:
+    def check_space(self, trainable: Layout, optimizer: Layout, *, keeps_best: bool) -> None:
         """The last checkpoint stays until the next is whole, so two must fit."""
         if files.is_remote(self.folder):
             return
-        needed = 2 * _bytes((weights, slots)) + keeps_best * _bytes(weights)
+        needed = 2 * _bytes((trainable, optimizer)) + keeps_best * _bytes(trainable)
         self.folder.mkdir(parents=True, exist_ok=True)
         held = sum(
             (epath.Path(parent) / name).stat().length
@@ -121,6 +178,25 @@ class Checkpoints:
                 f"Checkpoints need {needed / 1e9:.2f} GB in {self.folder}, which has room for "
                 f"{free / 1e9:.2f} GB. Free some space, or choose another --out."
             )
+
+    def _then(self, path: epath.Path, action: Callable[[], None]) -> None:
+        """In the thread, after all earlier actions, unless one of them has failed."""
+        before = self._writing
+
+        def act() -> None:
+            if before:
+                before.result()
+            with _explained(path):
+                action()
+
+        self._writing = self._thread.submit(act)
+
+    def _prune(self, progress: Progress) -> None:
+        for step in self._steps():
+            if step not in (progress.step, progress.best_step):
+                self._remove(step)
+            elif step != progress.step and (self._path(step) / "optimizer").exists():
+                (self._path(step) / "optimizer").rmtree()
 
     def _path(self, step: int) -> epath.Path:
         return self.folder / f"step_{step}"
@@ -135,22 +211,42 @@ class Checkpoints:
             self._path(step).rmtree(missing_ok=True)
 
 
+@contextlib.contextmanager
+def _explained(path: epath.Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:  # TensorStore raises ValueError on a full disk.
+        raise RunFailed(
+            f"Could not write {path}: {_first_line(error)}\nEarlier checkpoints are whole. "
+            "If the disk is full, free some of it and run the same command again."
+        ) from None
+
+
 @functools.cache
-def _checkpointer() -> Any:
+def _checkpointer(item: str) -> Any:
+    """One for each item, since a save waits for the same checkpointer's last."""
     import orbax.checkpoint as ocp  # Takes seconds, and not every command needs it.
 
     # Weights barely compress, and trying triples the time of a save.
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False)
+    hosts_agree = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=item)
+    return ocp.AsyncCheckpointer(handler, multiprocessing_options=hosts_agree)
 
 
-def _checksums(arrays: Weights) -> dict[str, int]:
-    """Uncompressed, Orbax would read a changed value without a word. A sum needs no gathering."""
-    return {name: int(_word_sum(array)) for name, array in arrays.items()}
+def _inspect(array: jax.Array) -> tuple[int, bool]:
+    """Its checksum, and whether it is finite.
+
+    It waits for the answer: CPU hosts that ran many such reductions at once would deadlock.
+    """
+    total, is_finite = jax.device_get(_reduce(array))
+    return int(total), bool(is_finite)
 
 
 @jax.jit
-def _word_sum(array: jax.Array) -> jax.Array:
-    return jax.lax.bitcast_convert_type(array, np.uint32).sum(dtype=np.uint32)
+def _reduce(array: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Uncompressed, Orbax would read a changed value without a word. A sum needs no gathering."""
+    words = jax.lax.bitcast_convert_type(array, np.uint32)
+    return words.sum(dtype=np.uint32), jnp.isfinite(array).all()
 
 
 def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> Weights:
@@ -159,10 +255,10 @@ def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> We
     item = dict(wanted)
     arguments = ocp.checkpoint_utils.construct_restore_args(item)
     try:
-        arrays = _checkpointer().restore(path, ocp.args.PyTreeRestore(item, arguments))
+        arrays = _checkpointer(path.name).restore(path, ocp.args.PyTreeRestore(item, arguments))
         if (listed := path.parent / "checksums.json").exists():
             saved = files.read_json(listed)[path.name]
-            if changed := [name for name, n in _checksums(arrays).items() if n != saved[name]]:
+            if changed := [name for name, x in arrays.items() if _inspect(x)[0] != saved[name]]:
                 raise ValueError(f"{changed[0]} is not as it was saved")
         return arrays
     except Exception as error:  # Orbax wraps TensorStore's errors in a plain Exception.
@@ -170,16 +266,6 @@ def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> We
             f"The checkpoint {path} is missing or damaged ({_first_line(error)}). Put back a "
             "copy of it, or train again in a new folder."
         ) from None
-
-
-def _slot_name(path: Any) -> str | None:
-    """Such as "mu/embedding", whatever Optax wraps it in. None for a counter."""
-    return f"{path[-2].name}/{path[-1].key}" if hasattr(path[-1], "key") else None
-
-
-def _named_slots(slots: Any) -> dict[str, Any]:
-    named = ((_slot_name(path), leaf) for path, leaf in jax.tree.leaves_with_path(slots))
-    return {name: leaf for name, leaf in named if name}
 
 
 def _bytes(layout: Any) -> int:

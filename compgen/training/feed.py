@@ -1,75 +1,53 @@
-"""From tokenized examples to a step's micro-batches on the mesh."""
+"""From tokenized examples to batches on the mesh, built while the devices work."""
 
-import dataclasses
+import concurrent.futures
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Generator, Iterable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
 
-from compgen.models.axes import batch_shards, rows_sharding
-from compgen.models.network import Batch, Lanes, LanguageModel
+from compgen.models.axes import batch_shards, from_host, replicated, rows_sharding
+from compgen.models.network import Lanes, LanguageModel
 from compgen.training import packing
+from compgen.training.buckets import choose_buckets
+from compgen.training.corpus import Corpus, Table
+from compgen.training.mesh import Placement
 from compgen.training.order import Order
+from compgen.training.step import Batches
 
 
-@dataclasses.dataclass(frozen=True)
-class Corpus:
-    """Tokenized training examples: one or more data sets, end to end."""
+class Work(NamedTuple):
+    """What one dispatch trains on."""
 
-    inputs: Sequence[np.ndarray]
-    targets: Sequence[np.ndarray]
-    sizes: Sequence[int]
-    rates: Sequence[float]
-
-    @classmethod
-    def mixed(cls, parts: Sequence[tuple["Corpus", float]]) -> "Corpus":
-        """Of corpora and their rates."""
-        if len(parts) == 1:
-            return parts[0][0]
-        return cls(
-            [inputs for corpus, _ in parts for inputs in corpus.inputs],
-            [targets for corpus, _ in parts for targets in corpus.targets],
-            [size for corpus, _ in parts for size in corpus.sizes],
-            [rate * own / sum(corpus.rates) for corpus, rate in parts for own in corpus.rates],
-        )
-
-    @property
-    def longest(self) -> int:
-        return max(map(len, self.inputs)) + max(map(len, self.targets))
-
-    @property
-    def target_tokens(self) -> tuple[int, ...]:
-        return tuple(np.flatnonzero(np.bincount(np.concatenate(self.targets))).tolist())
-
-    def lane_lengths(self, model: LanguageModel) -> np.ndarray:
-        """[examples, lanes]"""
-        pairs = zip(self.inputs, self.targets, strict=True)
-        return np.array([[len(v["tokens"]) for v in model.lanes(*p).values()] for p in pairs])
+    steps: range
+    batches: Batches
+    tokens: list[int]  # Each step's real ones.
+    forward_flops: list[float]  # Of each step's examples, taken alone and with no padding.
 
 
 class Feed:
-    """Every host computes the same plan for a step, and builds only its own rows."""
+    """A pure function of the seed and the step. Each host plans every row, and builds its own."""
 
     def __init__(
         self,
         corpus: Corpus,
         model: LanguageModel,
-        mesh: Mesh,
+        placement: Placement,
         *,
         batch_size: int,
         seed: int,
-        max_tokens: int,
         first: int = 0,
     ) -> None:
         """`first` is the number of the first step, which is not 0 in a later stage."""
         self.batch_size = batch_size
-        self._corpus = corpus
-        self._model = model
-        self._sharding: NamedSharding = rows_sharding(mesh)
-        self._like = self._lanes(0)
-        self._lengths = corpus.lane_lengths(model)
+        self._mesh = mesh = placement.mesh
+        self._table = table = Table(map(model.lanes, corpus.inputs, corpus.targets))
+        lengths = dict(zip(table.features, table.lengths.T, strict=True))
+        self._flops = model.forward_flops(lengths)
+        self._tokens = table.lengths @ ["tokens" in lane for lane in table.features.values()]
         # A target token passes through more of an encoder-decoder than an input token does.
         costs = np.array(
             [len(x) + 3 * len(y) for x, y in zip(corpus.inputs, corpus.targets, strict=True)]
@@ -79,68 +57,82 @@ class Feed:
         self._order = lambda step: drawn(step - first)
         self.unseen = drawn.unseen
         # Sampled under a fixed seed, so that the runs of a sweep share one compiled step.
-        sample = order(0)
-        self._sample = [
-            self._lengths[sample(n)] for n in range(max(4, min(96, 4096 // batch_size)))
-        ]
-        shortest, longest = (
-            dict(zip(self._like, bound.tolist(), strict=True))
-            for bound in (self._lengths.min(axis=0), self._lengths.max(axis=0))
-        )
-        self.shape = packing.choose_shape(
-            self._sample,
-            longest,
+        sample = list(map(order(0), range(max(8, min(96, 4096 // batch_size)))))
+        self.shapes, self._buckets = choose_buckets(
+            lengths,
+            sample,
             shards=batch_shards(mesh),
-            max_tokens=max_tokens,
+            max_tokens=placement.micro_batch_tokens,
+            tile=placement.platform.tile,
             model=model,
-        ).with_slots(shortest, longest)
-
-    def __call__(self, step: int) -> list[Batch]:
-        return self.pack(self._order(step))
-
-    def pack(self, examples: np.ndarray) -> list[Batch]:
-        return [
-            self._place([examples[row] for row in rows])
-            for rows in packing.assign(self._lengths[examples], self.shape)
+        )
+        # For each shape, how many micro-batches a step has on average.
+        self.micro_batches = [
+            self._assign(n, sample)[2][-1] / len(sample) for n in range(len(self.shapes))
         ]
+        self.steps_per_dispatch = placement.steps_per_dispatch(3 * batch_size * self._flops.mean())
 
-    def tokens(self, step: int) -> int:
-        """The real tokens of a step."""
-        return int(self._lengths[self._order(step)].sum())
+    def __call__(self, steps: range) -> Work:
+        drawn = [self._order(step) for step in steps]
+        tokens, flops = (
+            [x[each].sum().item() for each in drawn] for x in (self._tokens, self._flops)
+        )
+        return Work(steps, self.pack(drawn), tokens, flops)
 
-    def forward_flops(self, step: int) -> float:
-        """Of a step's examples, each taken alone and with no padding."""
-        lanes = dict(zip(self._like, self._lengths[self._order(step)].T, strict=True))
-        return float(self._model.forward_flops(lanes).sum())
+    def ahead(self, dispatches: Iterable[range]) -> Generator[Work, None, None]:
+        """A thread builds each dispatch's batches while the one before it runs."""
+        with concurrent.futures.ThreadPoolExecutor(1, "feed") as thread:
+            ready = None
+            for steps in dispatches:
+                ready, before = thread.submit(self, steps), ready
+                if before:
+                    yield before.result()
+            if ready:
+                yield ready.result()
 
-    def mean_micro_batches(self) -> float:
-        return float(np.mean([len(packing.assign(sizes, self.shape)) for sizes in self._sample]))
+    def pack(self, steps: Sequence[np.ndarray]) -> Batches:
+        """Of up to `steps_per_dispatch` steps, each given as its examples."""
+        sharding = rows_sharding(self._mesh, axis=1)
+        buckets = []
+        ends = np.zeros((len(self.shapes), self.steps_per_dispatch + 1), np.int32)
+        for number, shape in enumerate(self.shapes):
+            examples, rows, counts = self._assign(number, steps)
+            ends[number, : len(counts)] = counts
+            own = np.zeros(shape.rows, bool)
+            for index in sharding.addressable_devices_indices_map((1, shape.rows)).values():
+                own[index[1] if index else slice(None)] = True
+            kept = own[rows % shape.rows]
+            arrays = self._fill(number, examples[kept], rows[kept], counts[-1])
+            buckets.append(jax.tree.map(functools.partial(from_host, sharding=sharding), arrays))
+        return Batches(buckets, from_host(ends, replicated(self._mesh)))
 
-    def layout(self) -> dict[str, dict[str, jax.ShapeDtypeStruct]]:
-        return jax.tree.map(
-            lambda row: jax.ShapeDtypeStruct(
-                (self.shape.rows, *row.shape[1:]), row.dtype, sharding=self._sharding
-            ),
-            packing.fill([[]], self.shape, self._like),
+    def layout(self) -> Batches:
+        """The shapes of a dispatch's batches, with nothing on a device."""
+        none, sharding = np.zeros(0, int), rows_sharding(self._mesh, axis=1)
+        buckets = jax.tree.map(
+            lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding),
+            [self._fill(number, none, none, 0) for number in range(len(self.shapes))],
+        )
+        size = (len(self.shapes), self.steps_per_dispatch + 1)
+        return Batches(
+            buckets, jax.ShapeDtypeStruct(size, np.int32, sharding=replicated(self._mesh))
         )
 
-    def _lanes(self, example: int) -> Lanes:
-        return self._model.lanes(self._corpus.inputs[example], self._corpus.targets[example])
+    def _assign(
+        self, bucket: int, steps: Sequence[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """The steps' examples of a bucket, their rows, and the micro-batches before each step."""
+        shape = self.shapes[bucket]
+        examples, rows, ends = [], [], [0]
+        for step in steps:
+            examples.append(own := step[self._buckets[step] == bucket])
+            found, count = packing.assign(self._table.lengths[own], shape)
+            rows.append(found + ends[-1] * shape.rows)
+            ends.append(ends[-1] + count)
+        return np.concatenate(examples), np.concatenate(rows), ends
 
-    def _place(self, rows: Sequence[np.ndarray]) -> Batch:
-        @functools.cache
-        def build(start: int | None, stop: int | None) -> Lanes:
-            examples = [[self._lanes(example) for example in row] for row in rows[start:stop]]
-            return packing.fill(examples, self.shape, self._like)
-
-        def place(lane: str, feature: str, array: jax.ShapeDtypeStruct) -> jax.Array:
-            def shard(index: tuple[slice, ...] | None) -> np.ndarray:
-                own = index[0] if index else slice(None)
-                return build(own.start, own.stop)[lane][feature]
-
-            return jax.make_array_from_callback(array.shape, self._sharding, shard)
-
-        return {
-            lane: {feature: place(lane, feature, array) for feature, array in features.items()}
-            for lane, features in self.layout().items()
-        }
+    def _fill(self, bucket: int, examples: np.ndarray, rows: np.ndarray, needed: int) -> Lanes:
+        """The arrays have spare micro-batches, so that their shape hardly ever changes."""
+        usual = 1.25 * self.steps_per_dispatch * self.micro_batches[bucket] + 4
+        count = 2 ** math.ceil(math.log2(max(usual, needed)))
+        return packing.fill(self._table, examples, rows, self.shapes[bucket], count)

@@ -43,4 +43,5 @@ class Validator:
         if score >= best:  # A tie goes to the later step.
             progress.best_step, progress.best_score = progress.step, score
         progress.stopped_early = progress.checks_without_gain == self.settings.patience
+        progress.validation_due = False
         return scalars

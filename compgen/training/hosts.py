@@ -74,7 +74,8 @@ def highest(value: int) -> int:
     """The highest of all hosts' values. It waits for them."""
     if jax.process_count() == 1:
         return value
-    return int(multihost_utils.process_allgather(np.int32(value)).max())
+    with jax.transfer_guard("allow"):
+        return int(multihost_utils.process_allgather(np.int32(value)).max())
 
 
 def on_leader(action: Callable[[], Any]) -> None:

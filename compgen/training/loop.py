@@ -1,21 +1,22 @@
 """The training loop."""
 
-import collections
+import contextlib
 import dataclasses
-import math
 import time
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
 
 import jax
-import numpy as np
 
 from compgen.errors import Interrupted, RunFailed, at_least
-from compgen.training import hosts
-from compgen.training.checkpoints import Checkpoints, Progress
+from compgen.models.network import Weights
+from compgen.training import allocator, hosts
+from compgen.training.checkpoints import Checkpoints, NotFinite, Progress
 from compgen.training.feed import Feed
 from compgen.training.hooks import Validator
+from compgen.training.meter import Meter
+from compgen.training.profiling import Profile
 from compgen.training.signals import Signals
-from compgen.training.step import Report, State, Step
+from compgen.training.step import State, Step
 
 # What a host may ask of all, besides to stop, which it asks by its signal's number.
 _SAVE = 1
@@ -23,24 +24,19 @@ _SAVE = 1
 
 @dataclasses.dataclass(frozen=True)
 class Saving:
-    """A checkpoint is written `every` so many steps if given, and at least every `minutes`."""
+    """A checkpoint is written `every` so many steps if given, and at least every `minutes`.
+
+    `profile` is a folder for a trace of a few steps.
+    """
 
     every: int | None = None
     minutes: float = 5.0
     log_every: int = 10
+    profile: str | None = None
 
     def __post_init__(self) -> None:
         at_least(1, self, "every", "log_every")
         at_least(0, self, "minutes")
-
-
-class Observer(Protocol):
-    def stepped(self, step: int, loss: float, examples_per_second: float) -> None: ...
-
-    def log(self, row: dict[str, Any]) -> None: ...
-
-    def flush(self) -> None:
-        """Called before each save, so that the log is never behind a checkpoint."""
 
 
 @dataclasses.dataclass
@@ -50,117 +46,93 @@ class Loop:
     checkpoints: Checkpoints
     saving: Saving
     validator: Validator | None
-    observer: Observer
+    # The weights of a state, as decoding takes them.
+    for_decoding: Callable[[State], Weights]
+    meter: Meter
+    profile: Profile
     signals: Signals
     seed: int
-    # The time that an operation of the forward pass takes at best, with its part of the backward.
-    seconds_per_flop: float
+    overlaps_saves: bool
 
     def run(self, state: State, progress: Progress, steps: int) -> None:
-        """Trains up to step `steps`, or until validation stops it. The last step is saved."""
-        pending: collections.deque[Report] = collections.deque()
-        window = _Window()
-        saved_at = read_at = time.monotonic()
-        asked, first = 0, self.step.first
-        while state.step < steps and not progress.stopped_early:
-            hosts.alive()
-            overdue = time.monotonic() - saved_at >= 60 * self.saving.minutes
-            request = self.signals.received or _SAVE * overdue
-            pending.append(self.step(state, self.feed(state.step), self.seed, request))
+        """Trains up to step `steps`, or until validation stops it. The last step is saved.
 
-            validate = self.validator and self.validator.due(state.step - first, steps - first)
-            save = state.step == steps or state.step % (self.saving.every or steps) == 0
-            # Reports are read a step late, so the devices never wait for this loop. Every host
-            # reads the same ones at the same step, and so takes the same branches.
-            while len(pending) > (0 if validate or save or asked else 1):
-                report = jax.device_get(pending.popleft())
-                now = time.monotonic()
-                self._record(report, progress, window, now - read_at, steps)
-                read_at = now
-                asked = max(asked, int(report.request))
-            if pending:
-                continue
+        The host hears from the devices once a dispatch. Every host reads the same report at the
+        same step, and so takes the same branches.
+        """
+        dispatches = self.feed.ahead(self._dispatches(state.step, steps))
+        with (
+            self.checkpoints.writing(),
+            contextlib.closing(dispatches),
+            contextlib.closing(self.profile),
+            jax.transfer_guard("disallow"),
+        ):
+            self._validate_if_due(state, progress)  # If a signal cut it short.
+            saved_at, has_paused = time.monotonic(), True
+            while not progress.stopped_early and (work := next(dispatches, None)):
+                with self.profile.around(work.steps), self.meter.timing("training"):
+                    report = self.step(state, work.batches, len(work.steps), self.seed)
+                    report = jax.device_get(report)
+                if diverged_at := self.meter.record(work, report, progress, steps):
+                    raise self._diverged(diverged_at)
+                if has_paused:
+                    allocator.return_freed_memory()
 
-            if validate and self.validator:
-                scalars = self.validator(state.weights, progress)
-                self.observer.log({"step": state.step, **scalars})
-                save = save or progress.best_step == state.step or progress.stopped_early
-            if save or asked:
-                self._save(state, progress)
-                saved_at = time.monotonic()
-            if asked > _SAVE:
-                raise Interrupted(asked)
-            asked = 0
-            read_at = time.monotonic()
+                hosts.alive()
+                overdue = time.monotonic() - saved_at >= 60 * self.saving.minutes
+                request = hosts.highest(self.signals.received or _SAVE * overdue)
+                progress.validation_due = self._validates(state.step, steps)
+                if has_paused := bool(request) or self._pauses(state.step, steps):
+                    self._save(state, progress)
+                    saved_at = time.monotonic()
+                if request > _SAVE:
+                    raise Interrupted(request)
+                self.checkpoints.check()
+                self._validate_if_due(state, progress)
 
-    def _record(
-        self, report: Report, progress: Progress, window: "_Window", seconds: float, steps: int
-    ) -> None:
-        if not np.isfinite([report.loss, report.gradient_norm]).all():
-            raise self._diverged(progress.step + 1)
-        tokens = self.feed.tokens(progress.step)
-        ideal = self.feed.forward_flops(progress.step) * self.seconds_per_flop
-        progress.step += 1
-        progress.ideal_seconds += ideal
-        progress.seconds += seconds
-        progress.tokens += tokens
-        window.add(float(report.loss), tokens, seconds, ideal)
-        speed = self.feed.batch_size * len(window.losses) / window.seconds
-        self.observer.stepped(progress.step, window.loss, speed)
-        if progress.step % self.saving.log_every == 0 or progress.step == steps:
-            self.observer.log(
-                {
-                    "step": progress.step,
-                    "loss": window.loss,
-                    "gradient_norm": float(report.gradient_norm),
-                    "learning_rate": float(report.learning_rate),
-                    "examples_per_second": speed,
-                    "tokens_per_second": window.tokens / window.seconds,
-                    "utilisation": window.ideal_seconds / window.seconds,
-                }
-            )
-            window.clear()
+    def _dispatches(self, start: int, steps: int) -> Iterator[range]:
+        """Each ends where the host has something to do. The first is one step, to show life."""
+        boundaries = {start + 1, *self.profile.boundaries}
+        for step in range(start + 1, steps + 1):
+            is_full = step - start == self.feed.steps_per_dispatch
+            if is_full or step in boundaries or self._pauses(step, steps):
+                yield range(start, step)
+                start = step
+
+    def _pauses(self, step: int, steps: int) -> bool:
+        """Whether a step is saved, whatever the time and the signals."""
+        every = self.saving.every or steps
+        return step == steps or step % every == 0 or self._validates(step, steps)
+
+    def _validates(self, step: int, steps: int) -> bool:
+        first = self.step.first
+        return self.validator is not None and self.validator.due(step - first, steps - first)
+
+    def _validate_if_due(self, state: State, progress: Progress) -> None:
+        """The step is saved first, so a signal that ends validation loses none."""
+        if progress.validation_due and self.validator:
+            with self.meter.timing("validating"), jax.transfer_guard("allow"):
+                scalars = self.validator(self.for_decoding(state), progress)
+            self.meter.observer.log({"step": state.step, **scalars})
+            self.meter.observer.flush()
+            self.checkpoints.amend(progress)
 
     def _save(self, state: State, progress: Progress) -> None:
-        # An update can overflow though its loss and gradients were finite.
-        if not _all_finite((state.trainable, state.optimizer)):
-            raise self._diverged(state.step)
-        self.observer.flush()
-        self.checkpoints.save(state, progress)
+        with self.meter.timing("saving"), jax.transfer_guard("allow"):
+            self.meter.observer.flush()
+            try:
+                self.checkpoints.save(state, progress)
+            except NotFinite:  # An update can overflow though its loss and gradients were finite.
+                raise self._diverged(state.step) from None
+            if not self.overlaps_saves:
+                self.checkpoints.wait()
 
     def _diverged(self, step: int) -> RunFailed:
-        self.observer.flush()
+        self.meter.observer.flush()
+        self.checkpoints.wait()
         last = self.checkpoints.last()
         kept = f"The checkpoint of step {last.step} is kept." if last else "Nothing was saved."
         return RunFailed(
             f"The loss or the weights stopped being finite at step {step}. {kept}\n"
             "Try a lower --learning-rate, in a new folder."
         )
-
-
-@jax.jit
-def _all_finite(tree: Any) -> jax.Array:
-    return jax.numpy.stack([jax.numpy.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
-
-
-@dataclasses.dataclass
-class _Window:
-    """The steps since the last logged one."""
-
-    losses: list[float] = dataclasses.field(default_factory=list)
-    tokens: int = 0
-    seconds: float = 0.0
-    ideal_seconds: float = 0.0
-
-    @property
-    def loss(self) -> float:
-        return math.fsum(self.losses) / len(self.losses)
-
-    def add(self, loss: float, tokens: int, seconds: float, ideal_seconds: float) -> None:
-        self.losses.append(loss)
-        self.tokens += tokens
-        self.ideal_seconds += ideal_seconds
-        self.seconds += max(seconds, 1e-9)
-
-    def clear(self) -> None:
-        self.losses, self.tokens, self.seconds, self.ideal_seconds = [], 0, 0.0, 0.0

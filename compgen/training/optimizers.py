@@ -1,13 +1,16 @@
-"""The optimizers and their schedules, from Optax."""
+"""The optimizers, from Optax, and their schedules."""
 
 import dataclasses
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from compgen.errors import UserError, at_least
+from compgen.models.network import Weights
+from compgen.models.stacking import map_layers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,18 +59,21 @@ class Optimizer:
         """How many arrays as large as the weights it keeps."""
         return 2 if self.name == "adamw" else 0
 
-    def rate(self) -> optax.Schedule:
-        """The learning rate after a number of steps. No step is made at a rate of 0."""
-        peak, warmup = self.learning_rate, self.warmup_steps or 0
-        rise = optax.linear_schedule(peak / (warmup + 1), peak, max(warmup, 1))
-        rest = optax.constant_schedule(peak)
+    def rate(self, updates: np.ndarray) -> np.ndarray:
+        """The learning rate after so many updates. No step is made at a rate of 0.
+
+        The host computes it, so that no rate and no run's length is part of a compiled program.
+        """
+        warmup = self.warmup_steps or 0
+        share = np.minimum((updates + 1) / (warmup + 1), 1.0)
+        after = np.maximum(updates - warmup, 0)
         if self.schedule == "inverse_sqrt":
-            return lambda step: rise(step) * jnp.sqrt(warmup / jnp.maximum(step, warmup))
-        if self.schedule == "exponential" and self.decay_steps:
-            rest = optax.exponential_decay(peak, self.decay_steps, 0.5)
+            share *= np.sqrt(warmup / np.maximum(updates, warmup))
+        elif self.schedule == "exponential" and self.decay_steps:
+            share *= 0.5 ** (after / self.decay_steps)
         elif self.decay_steps:
-            rest = optax.linear_schedule(peak, 0.0, max(self.decay_steps - warmup, 1))
-        return optax.join_schedules([rise, rest], [warmup])
+            share *= np.maximum(1 - after / max(self.decay_steps - warmup, 1), 0)
+        return self.learning_rate * share
 
     def clipping(self, norm: jax.Array) -> jax.Array | float:
         """What to multiply gradients of this global norm by.
@@ -76,19 +82,53 @@ class Optimizer:
         """
         return self.clip_norm / jnp.maximum(norm, self.clip_norm) if self.clip_norm else 1.0
 
-    def build(self) -> optax.GradientTransformation:
-        """All but the clipping."""
+    def initial_state(self, weights: Weights) -> Weights:
+        """Its arrays, by names such as "mu/embedding", as a checkpoint holds them."""
+        return map_layers(lambda some: (_by_name(self._rule().init(some)),), weights)[0]
+
+    def update(
+        self, weights: Weights, gradients: Weights, state: Weights, done: jax.Array, rate: jax.Array
+    ) -> tuple[Weights, Weights]:
+        """The weights and the state after one more update than `done`.
+
+        Adafactor factors, clips and scales each array as a whole, and weight decay goes by its
+        rank. So stacked layers are updated each on its own.
+        """
+        rule = self._rule()
+
+        def update(weights: Weights, gradients: Weights, state: Weights) -> tuple[Weights, Weights]:
+            nested = jax.tree.map_with_path(
+                lambda path, leaf: (
+                    state[name] if (name := _name(path)) else done.astype(leaf.dtype)
+                ),
+                jax.eval_shape(rule.init, weights),
+            )
+            steps, nested = rule.update(gradients, nested, weights)
+            return optax.tree.add_scale(weights, -rate, steps), _by_name(nested)
+
+        return map_layers(update, weights, gradients, state)
+
+    def _rule(self) -> optax.GradientTransformation:
+        """All but the clipping and the learning rate."""
         if self.name == "adamw":
             scale = optax.scale_by_adam()
         else:
             # It gives a step downhill, and the stages below expect a gradient.
             adafactor = optax.adafactor(multiply_by_parameter_scale=self.parameter_scaling)
             scale = optax.chain(adafactor, optax.scale(-1.0))
-        stages = [scale]
-        if self.weight_decay:
-            stages.append(
-                optax.add_decayed_weights(
-                    self.weight_decay, lambda weights: {n: w.ndim > 1 for n, w in weights.items()}
-                )
-            )
-        return optax.chain(*stages, optax.scale_by_learning_rate(self.rate()))
+        if not self.weight_decay:
+            return scale
+        decay = optax.add_decayed_weights(
+            self.weight_decay, lambda weights: {n: w.ndim > 1 for n, w in weights.items()}
+        )
+        return optax.chain(scale, decay)
+
+
+def _name(path: Any) -> str | None:
+    """Of an array of Optax's state, whatever it is wrapped in. None for a counter."""
+    return f"{path[-2].name}/{path[-1].key}" if hasattr(path[-1], "key") else None
+
+
+def _by_name(state: optax.OptState) -> Weights:
+    named = ((_name(path), leaf) for path, leaf in jax.tree.leaves_with_path(state))
+    return {name: leaf for name, leaf in named if name}

@@ -1,6 +1,7 @@
 """SIGTERM and Ctrl-C, put off until the work can be saved."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -39,3 +40,8 @@ class Signals:
         if self.received and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = number
+        if number == signal.SIGINT:  # Not by logging, whose lock this thread may hold.
+            with contextlib.suppress(OSError):
+                os.write(
+                    2, b"\nStopping as soon as the work is saved. Ctrl-C again stops at once.\n"
+                )

@@ -25,9 +25,8 @@ class Prompt:
     def initial(self, weights: Weights, wanted: jax.ShapeDtypeStruct, seed: int) -> jax.Array:
         pool = min(self.tokens, len(weights["embedding"]))
         ids = np.random.default_rng(seed).choice(pool, self.length, replace=self.length > pool)
-        return jax.jit(lambda table: table[ids], out_shardings=wanted.sharding)(
-            weights["embedding"]
-        )
+        rows = jax.jit(lambda table: table[ids].astype(wanted.dtype), out_shardings=wanted.sharding)
+        return rows(weights["embedding"])
 
 
 def trainable(model: LanguageModel) -> list[str]:

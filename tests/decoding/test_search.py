@@ -2,14 +2,16 @@ import dataclasses
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from compgen.decoding import drafts, logits, pool
+from compgen.decoding import drafts, logits
 from compgen.decoding.search import Search
+from compgen.models.cache import Paging
 from compgen.models.huggingface.writing import write_model
 from compgen.models.network import Numerics
-from compgen.training import packing
+from compgen.models.platforms import PLATFORMS
 from tests import tiny, tiny_decoder
 
 SHAPE = dataclasses.replace(tiny.SHAPE, tied_embeddings=False)
@@ -31,15 +33,13 @@ def weights():
 def expected(weights):
     """With no cache: the whole prefix is run again for each token."""
     whole = jax.jit(lambda batch: MODEL.bind(weights).logits(batch, None))
-    shape = packing.Shape(1, {"inputs": 48, "targets": LIMIT})
+    lengths = {"inputs": 48, "targets": LIMIT}
     outputs = []
     for inputs in INPUTS:
         tokens = []
         while len(tokens) < LIMIT and not (tokens and tokens[-1] in STOPS):
             lanes = MODEL.lanes(inputs, np.int32([*tokens, 0]))
-            tokens.append(
-                int(whole(packing.fill([[lanes]], shape, lanes))[0, len(tokens)].argmax())
-            )
+            tokens.append(int(whole(tiny.pack([[lanes]], lengths))[0, len(tokens)].argmax()))
         outputs.append(tokens)
     return outputs
 
@@ -64,25 +64,62 @@ def search(most_rows):
     return Search(MODEL, tiny.one_device(), stop_ids=STOPS, usual_length=LIMIT, max_tokens=tokens)
 
 
-@pytest.mark.parametrize("wrong", [0, 0.3, 1])
-def test_guesses_save_steps_and_change_nothing(weights, expected, wrong, monkeypatch):
-    generator, steps = np.random.default_rng(0), []
+def counting_steps(monkeypatch):
+    """A list that gains an item for each step of the model on the device."""
+    steps, step = [], type(MODEL).step
 
-    def guesses(self, outputs, budget, most):
-        found = []
-        for (_, *output), count in zip(outputs, most, strict=True):
-            true = next(tokens for tokens in expected if tokens[: len(output)] == output)
-            ahead = true[len(output) :][: min(count, budget)]
-            found.append([(token + (generator.random() < wrong)) % 128 for token in ahead])
-            budget -= len(ahead)
-        return found
+    def counted(*arguments):
+        jax.debug.callback(lambda: steps.append(1))
+        return step(*arguments)
 
-    step = pool.Pool.step
-    monkeypatch.setattr(drafts.Ngrams, "drafts", guesses)
-    monkeypatch.setattr(pool.Pool, "step", lambda *args: steps.append(1) or step(*args))
-    outputs = search(4)(weights, INPUTS, LIMIT)
-    assert [best.tokens.tolist() for (best,) in outputs] == expected
-    assert (len(steps) < LIMIT) == (wrong < 1)
+    monkeypatch.setattr(type(MODEL), "step", counted)
+    return steps
+
+
+@pytest.mark.parametrize("offset", [0, 1], ids=["learned", "wrong"])
+def test_drafts_save_steps_and_change_nothing(weights, expected, offset, monkeypatch):
+    draft, steps = drafts.draft, counting_steps(monkeypatch)
+
+    def shifted(*arguments):
+        tokens, chances = draft(*arguments)
+        return (tokens + offset) % 128, jnp.maximum(chances, 1e-3)
+
+    monkeypatch.setattr(drafts, "draft", shifted)
+    outputs = search(4)(weights, INPUTS[:5] * 8, LIMIT)
+    assert [best.tokens.tolist() for (best,) in outputs] == expected[:5] * 8
+    one_at_a_time = 8 * sum(map(len, expected[:5])) / 4
+    assert (len(steps) < one_at_a_time / 2) == (offset == 0)
+
+
+@pytest.mark.parametrize("beam", [1, 2])
+def test_a_long_test_set_keeps_the_pool_full_with_few_round_trips(weights, beam, monkeypatch):
+    steps, trips = counting_steps(monkeypatch), []
+    platform = PLATFORMS["cpu"]._replace(decoding_rows=16 * beam)
+    options = {"usual_length": LIMIT, "max_tokens": 4096, "beam": beam, "drafts": False}
+    decode = Search(MODEL, tiny.one_device(), stop_ids=STOPS, platform=platform, **options)
+    inputs = np.random.default_rng(0).integers(3, 128, (600, 6), np.int32)
+    outputs = decode(weights, inputs, LIMIT, trips.append)
+    assert len(steps) >= 16 * len(trips) and sum(trips) == len(inputs)
+    # Batch by batch, every batch would take as long as its longest output.
+    lengths = np.array([len(best.tokens) for (best,) in outputs])
+    assert lengths.mean() < LIMIT * 0.75
+    assert lengths.sum() > (0.75 if beam == 1 else 0.5) * 16 * len(steps)
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+@pytest.mark.parametrize("family", [SHAPE, tiny_decoder.LLAMA], ids=["t5", "llama"])
+def test_a_cache_read_in_pages_gives_what_one_read_whole_does(family, beam, weights):
+    found = []
+    for paging in (Paging(64), Paging(4), Paging(4, rows=4)):
+        model = family.build(Numerics(paging=paging))
+        values = weights if family is SHAPE else tiny_decoder.random_weights(model)
+        options = {"usual_length": LIMIT, "max_tokens": 4096, "beam": beam, "best": beam}
+        outputs = Search(model, tiny.one_device(), stop_ids=STOPS, **options)(
+            values, INPUTS[:6], LIMIT
+        )
+        found.append([[output.tokens.tolist() for output in each] for each in outputs])
+    assert max(len(each[0]) for each in found[0]) > 8
+    assert found[0] == found[1] == found[2]
 
 
 def test_each_shape_is_compiled_once(weights, caplog):

@@ -84,15 +84,14 @@ from compgen.decoding.search import Search
 from compgen.models import weights
 from compgen.models.axes import MESH_AXES
 from compgen.models.network import Numerics
-from compgen.training import packing
-from tests import tiny_decoder
+from tests import tiny, tiny_decoder
 
 found = []
 for shape in (tiny_decoder.LLAMA, tiny_decoder.PALM):
     model = shape.build(Numerics())
     rows = [np.arange(2, n, dtype=np.int32) for n in (150, 9, 20)]
     lanes = [[model.lanes(row[:4], row[4:7])] for row in [*rows, rows[0] + 1]]
-    batch = packing.fill(lanes, packing.Shape(4, {"text": 8}), lanes[0][0])
+    batch = tiny.pack(lanes, {"text": 8, "targets": 4})
     for axes in ((1, 1, 1), (1, 2, 2)):
         mesh = jax.sharding.Mesh(np.array(jax.devices()[: np.prod(axes)]).reshape(axes), MESH_AXES)
         layout = weights.layout(model, mesh)

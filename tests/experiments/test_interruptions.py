@@ -13,6 +13,7 @@ from compgen.models.network import Numerics
 from compgen.records import files
 from compgen.records.folder import RunFolder
 from compgen.training.checkpoints import Checkpoints
+from compgen.training.hooks import Validator
 from compgen.training.signals import Signals
 from compgen.training.step import Step
 from tests import processes, tiny
@@ -20,12 +21,12 @@ from tests import processes, tiny
 import compgen  # isort: skip
 
 
-@pytest.fixture(scope="module")
-def command(tiny_t5, tiny_task):
+@pytest.fixture(scope="module", params=["cpu", "accelerator"])
+def command(tiny_t5, tiny_task, request):
     return [
         "run", tiny_task, "--model", tiny_t5, "--steps", 120, "--batch-size", 8, "--save-every", 20,
         "--gin.DROPOUT_RATE=0.1", "--gin.Mesh.micro_batch_tokens=50", "--gin.Saving.log_every=1",
-        "--gin.Evaluation.max_output_tokens=24",
+        "--gin.Evaluation.max_output_tokens=24", f"--gin.Mesh.tuned_for={request.param}",
     ]  # fmt: skip
 
 
@@ -64,7 +65,9 @@ def test_sigkill_in_the_middle_of_a_save(cgen, command, unbroken, tmp_path):
 
 
 def test_sigterm_and_then_ctrl_c(cgen, command, unbroken, tmp_path, monkeypatch):
+    """Here a dispatch is of other steps than in the unbroken run, which must change nothing."""
     step, plan = Step.__call__, {33: signal.SIGTERM, 71: signal.SIGINT}
+    command = [*command, "--gin.Mesh.steps_per_dispatch=1"]
 
     def signalling(self, state, *arguments):
         if state.step in plan:
@@ -75,8 +78,29 @@ def test_sigterm_and_then_ctrl_c(cgen, command, unbroken, tmp_path, monkeypatch)
     for status, after in ((75, 33), (130, 71)):
         outcome = cgen(*command, "--out", tmp_path)
         assert (outcome.status, outcome.out) == (status, "")
-        assert after < Checkpoints(RunFolder(tmp_path).checkpoints).last().step < after + 6
+        assert Checkpoints(RunFolder(tmp_path).checkpoints).last().step == after + 1
     assert cgen(*command, "--out", tmp_path).status == 0
+    assert ending(tmp_path) == unbroken
+
+
+@pytest.mark.parametrize("stop", [60, 120])
+def test_sigterm_during_validation_loses_no_step(
+    cgen, command, unbroken, tmp_path, monkeypatch, stop
+):
+    validate = Validator.__call__
+
+    def signalling(self, weights, progress):
+        if progress.step == stop:
+            signal.raise_signal(signal.SIGTERM)
+        return validate(self, weights, progress)
+
+    command = [*command, "--save-every", 1000, "--out", tmp_path]
+    with monkeypatch.context() as patch:
+        patch.setattr(Validator, "__call__", signalling)
+        assert cgen(*command).status == 75
+    last = Checkpoints(RunFolder(tmp_path).checkpoints).last()
+    assert (last.step, last.validation_due) == (stop, True)
+    assert cgen(*command).status == 0
     assert ending(tmp_path) == unbroken
 
 

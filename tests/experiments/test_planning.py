@@ -7,6 +7,7 @@ import pytest
 
 from compgen.experiments import placed, planning
 from compgen.experiments.config import configure
+from tests import tiny
 
 needs_libtpu = pytest.mark.skipif(not find_spec("libtpu"), reason="needs the `plan` extra")
 
@@ -35,23 +36,30 @@ def test_the_real_step_compiles_for_a_tpu(cgen):
 
 
 def test_counted_flops_are_near_xlas():
-    from compgen.training import packing
-
     work = planning.workload(configure.resolve(bindings=ONE_LAYER), (40, 24))
     model = placed.place(work.config, work.architecture)
     lanes = model.model.lanes(work.corpus.inputs[0], work.corpus.targets[0])
     lengths = {"inputs": 40, "targets": 24}
-    batch = packing.fill([[lanes]], packing.Shape(1, lengths), lanes)
+    batch = tiny.pack([[lanes]], lengths)
     forward = jax.jit(lambda weights: model.model.bind(weights).loss(batch, None))
     counted = forward.lower(dict(model.layout)).cost_analysis()["flops"]
     assert model.model.forward_flops(lengths) == pytest.approx(counted, rel=0.02)
 
 
+def test_a_plan_counts_the_compiled_steps_memory():
+    small = [*ONE_LAYER, "T5.vocab_size=1024", "T5.width=128", "T5.mlp_width=128", "T5.heads=2"]
+    work = planning.workload(configure.resolve(bindings=small), (16, 16))
+    plan = planning.plan(work, jax.devices(), GIB)
+    # Weights, Adam's two slots and the gradients' sum, at the least.
+    assert plan["fits"] and 16 * plan["parameters"] < plan["bytes_per_device"] < GIB / 16
+
+
 @needs_libtpu
 def test_the_smallest_slice_that_fits_is_named(cgen, monkeypatch):
-    """Compiling 11B takes minutes, so the compiler is taken to need as much as the gradients."""
-    monkeypatch.setattr(planning.Step, "compile", lambda step: None)
-    monkeypatch.setattr(planning, "_working_bytes", lambda step, gradients: 2 * gradients)
+    """Compiling 11B takes minutes, so the compiler is taken to need two copies of the gradients."""
+    monkeypatch.setattr(
+        planning, "_working_bytes", lambda step, _: planning._bytes(step.optimizer_layout)
+    )
     outcome = cgen("plan", "--model", "t5-11b", "--tpu", "v5litepod-8")
     lines = dict(line.split(None, 1) for line in outcome.out.splitlines())
     # 11.3e9 weights at 20 bytes are 211 GiB, and a chip has 16.

@@ -60,7 +60,7 @@ def test_two_stages_are_two_runs_one_after_the_other(unbroken, run_tiny, other_t
 
 
 def test_it_resumes_within_each_stage_and_between_them(staged, unbroken, tmp_path, monkeypatch):
-    step, stops = Step.__call__, {7, 18, 31}
+    step, stops = Step.__call__, {7, 19, 31}
 
     def signalling(self, state, *arguments):
         if state.step in stops:
@@ -72,7 +72,7 @@ def test_it_resumes_within_each_stage_and_between_them(staged, unbroken, tmp_pat
     saved = []
     for _ in range(3):
         with pytest.raises(Interrupted):
-            staged(tmp_path)
+            staged(tmp_path, **{"Mesh.steps_per_dispatch": 1})
         saved += [int(path.name[5:]) for path in (tmp_path / "checkpoints").iterdir()]
     assert saved[0] < saved[1] == 20 < saved[2]
     staged(tmp_path)
@@ -83,7 +83,9 @@ def test_a_joint_stage_draws_at_its_rates_and_adds_samples(
     run_tiny, other_task, tiny_task, tmp_path, monkeypatch
 ):
     drawn, pack = [], Feed.pack
-    monkeypatch.setattr(Feed, "pack", lambda self, rows: drawn.extend(rows) or pack(self, rows))
+    monkeypatch.setattr(
+        Feed, "pack", lambda self, rows: drawn.extend(np.concatenate(rows)) or pack(self, rows)
+    )
     stages = [{"mixed_with": {str(tiny_task): 3}, "samples": 30}]
     found = run_tiny(tmp_path, task=other_task, steps=15, gin={"Train.stages": stages})
     ends = np.cumsum([0, len(tiny.PAIRS), len(tiny.SPLITS["train"]), 30])

@@ -13,7 +13,6 @@ from compgen.gscan.tokenizer import COMMAND_LENGTH, WORDS, GridTokenizer
 from compgen.gscan.tree import _MODULES, _TOPS, GridTree
 from compgen.gscan.worlds import channels
 from compgen.models.network import Numerics
-from compgen.training import packing
 from tests import tiny
 
 TOKENIZER = GridTokenizer.of(4)
@@ -126,7 +125,7 @@ def packed(model, rows):
         ]
         for row in rows
     ]
-    return packing.fill(lanes, packing.Shape(2, {"inputs": 104, "targets": 80}), lanes[0][0])
+    return tiny.pack(lanes, {"inputs": 104, "targets": 80})
 
 
 @pytest.mark.parametrize(
@@ -159,7 +158,7 @@ def test_decoding_scores_a_plan_as_training_does_and_its_loop_is_greedy(shape, g
     values |= {name: value / 5 for name, value in values.items() if name.endswith("bias")}
     inputs = TOKENIZER.encode_inputs(text for text, _ in grid_pairs[:20])
     search = Search(model, tiny.one_device(), stop_ids=[1], usual_length=16, max_tokens=999)
-    outputs = [best.tokens for best, *_ in search(values, inputs, 20)]
+    outputs = [best.tokens for best, *_ in search(jax.device_put(values), inputs, 20)]
     assert len({tuple(tokens) for tokens in outputs}) > 3
 
     step = jax.jit(lambda cache, token: model.bind(values).step(cache, token[:, None], token))
@@ -176,6 +175,6 @@ def test_decoding_scores_a_plan_as_training_does_and_its_loop_is_greedy(shape, g
     sizes = [WORDS.index("small"), WORDS.index("big")]
     row = next(n for n, ids in enumerate(inputs) if not np.isin(ids[:COMMAND_LENGTH], sizes).any())
     lanes = model.lanes(inputs[row], outputs[row])
-    batch = packing.fill([[lanes]], packing.Shape(1, {"inputs": 28, "targets": 20}), lanes)
+    batch = tiny.pack([[lanes]], {"inputs": 28, "targets": 20})
     total, weight = jax.jit(lambda w, rows: model.bind(w).loss(rows, None))(values, batch)
     assert total / weight == pytest.approx(losses[row, : len(outputs[row])].mean(), rel=1e-4)

@@ -7,7 +7,6 @@ import pytest
 from compgen.errors import UserError
 from compgen.models.compression import Compression
 from compgen.models.network import Numerics
-from compgen.training import packing
 from tests import tiny
 
 TABLE = np.random.default_rng(0).normal(size=(20, 4)).astype(np.float32)
@@ -56,16 +55,16 @@ def test_a_levels_embedding_starts_from_nothing_and_marks_only_averages():
     assert moved.tolist() == [False] * 5 + [True] * 3
 
 
-@pytest.mark.parametrize("slots", [{}, {"inputs": (2, 12)}], ids=["rows", "slots"])
+@pytest.mark.parametrize("slots", [None, (2, 12)], ids=["rows", "slots"])
 def test_packed_neighbours_change_nothing(slots):
     model = tiny.SHAPE.build(Numerics(), prompt_length=1)
     model.compress(Compression((2, 3), meet_in=()))
     values = tiny.random_weights(model)
     first, second = (model.lanes(np.int32(x), np.int32([9, 1])) for x in ([5, 6, 1], [8, 7, 6, 1]))
     loss = jax.jit(lambda batch: model.bind(values).loss(batch, None)[0])
-    shape = packing.Shape(2, {"inputs": 24, "targets": 4}, slots)
+    lengths = {"inputs": 24, "targets": 4}
     apart, together = ([[first], [second]], [[first, second], []])
-    found = [float(loss(packing.fill(rows, shape, first))) for rows in (apart, together)]
+    found = [float(loss(tiny.pack(rows, lengths, slots))) for rows in (apart, together)]
     assert found[0] == pytest.approx(found[1], rel=1e-5)
 
 

@@ -9,8 +9,7 @@ from compgen.errors import UserError
 from compgen.experiments.config import configure
 from compgen.models.decoder import CHUNK, Decoder
 from compgen.models.network import Numerics
-from compgen.training import packing
-from tests import tiny_decoder
+from tests import tiny, tiny_decoder
 from tests.tiny_decoder import GPT2, LLAMA, PALM
 
 
@@ -83,7 +82,7 @@ def test_the_packed_loss_is_that_of_each_target_alone(shape):
     weights = tiny_decoder.random_weights(model)
     pairs = [(tokens(n, seed=n), tokens(11 - n, seed=20 + n)) for n in (3, 7, 10)]
     lanes = [model.lanes(*pair) for pair in pairs]
-    batch = packing.fill([lanes, []], packing.Shape(2, {"text": 40}), lanes[0])
+    batch = tiny.pack([lanes, []], {"text": 40, "targets": 16})
     total, count = jax.jit(lambda w, b: model.bind(w).loss(b, None))(weights, batch)
 
     expected = 0.0
@@ -110,7 +109,7 @@ def test_counted_flops_are_near_the_compilers():
     batch = {"text": dict.fromkeys(("tokens", "segments", "positions"), row)}
     shapes = {name: p.get_value() for name, p in model.parameters().items()}
     lowered = jax.jit(lambda w, b: model.bind(w).logits(b, None)).lower(shapes, batch)
-    assert model.forward_flops({"text": 64}) == pytest.approx(
+    assert model.forward_flops({"text": 64, "targets": 64}) == pytest.approx(
         lowered.cost_analysis()["flops"], rel=0.03
     )
 

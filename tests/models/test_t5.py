@@ -9,16 +9,14 @@ from compgen.models import weights
 from compgen.models.huggingface import reading
 from compgen.models.network import Numerics
 from compgen.models.positions import Buckets
-from compgen.training import packing
 from tests import tiny
 
 VERSION_1_1 = dataclasses.replace(tiny.SHAPE, feed_forward="gated-gelu", tied_embeddings=False)
 
 
-def pack(model, rows, inputs=24, targets=16, slots=()):
+def pack(model, rows, inputs=24, targets=16, slots=None):
     lanes = [[model.lanes(np.int32(x), np.int32(y)) for x, y in row] for row in rows]
-    shape = packing.Shape(len(rows), {"inputs": inputs, "targets": targets}, dict(slots))
-    return packing.fill(lanes, shape, lanes[0][0])
+    return tiny.pack(lanes, {"inputs": inputs, "targets": targets}, slots)
 
 
 def logits(model, values, batch, key=None):
@@ -79,7 +77,7 @@ def test_position_buckets_equal_transformers(bidirectional):
     assert (Buckets(32, 128)(offsets, bidirectional=bidirectional) == expected.numpy()).all()
 
 
-@pytest.mark.parametrize("slots", [{}, {"inputs": (3, 7)}], ids=["rows", "slots"])
+@pytest.mark.parametrize("slots", [None, (3, 7)], ids=["rows", "slots"])
 def test_packed_examples_do_not_see_each_other(slots):
     model = VERSION_1_1.build(Numerics(), prompt_length=2)
     values = tiny.random_weights(model) | {"prompt": np.ones((2, 32), np.float32)}
@@ -129,7 +127,8 @@ def test_remat_changes_no_gradient_and_dropout_follows_its_key():
         return loss(tiny.random_weights(model), jax.random.key(seed))["embedding"]
 
     plain = gradient(False, 0)
-    np.testing.assert_allclose(gradient(True, 0), plain, atol=1e-5)
+    for remat in (True, "dots"):
+        np.testing.assert_allclose(gradient(remat, 0), plain, atol=1e-5)
     assert np.abs(gradient(False, 1) - plain).max() > 1e-2
 
 

@@ -10,7 +10,7 @@ from compgen.experiments.config import configure
 from compgen.models.network import Numerics
 from compgen.models.transformer import Transformer
 from compgen.models.words import WordTokenizer
-from compgen.training import packing
+from tests import tiny
 
 
 def test_logits_are_those_of_pytorchs_transformer():
@@ -42,7 +42,7 @@ def test_logits_are_those_of_pytorchs_transformer():
     hidden = theirs(embed(x), embed([0, *y[:-1]]), tgt_mask=mask).detach()
     expected = hidden @ ours["output/kernel"] + ours["output/bias"]
     lanes = [model.lanes(np.int32(a), np.int32(b)) for a, b in (([6, 1], [3, 3, 1]), (x, y))]
-    batch = packing.fill([lanes], packing.Shape(1, {"inputs": 8, "targets": 12}), lanes[0])
+    batch = tiny.pack([lanes], {"inputs": 8, "targets": 12})
     found = jax.jit(lambda w: model.bind(w).logits(batch, None))(values)[0, 3:8]
     np.testing.assert_allclose(found, expected, atol=1e-5)
 

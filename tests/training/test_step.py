@@ -8,9 +8,10 @@ import pytest
 
 from compgen.errors import UserError
 from compgen.experiments.config import configure
+from compgen.models import stacking
 from compgen.models.axes import replicated
 from compgen.training.optimizers import Optimizer
-from compgen.training.step import State, Step
+from compgen.training.step import Batches, State, Step
 from tests import tiny
 
 RNG = np.random.default_rng(0)
@@ -32,13 +33,14 @@ def train(optimizer, pieces=1, steps=4):
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=replicated(mesh)), tree
         )
 
-    batches = list(zip(np.split(X, pieces), np.split(REAL, pieces), strict=True))
-    trainable, frozen = {"w": START["w"]}, {"b": START["b"]}
-    step = Step(loss, optimizer, mesh, layout(trainable), layout(frozen), layout(batches[0]))
-    step.compile()
-    trainable = jax.device_put({"w": START["w"].copy()}, replicated(mesh))
-    state = State(0, trainable, frozen, step.initial_slots(trainable))
-    return state, [float(step(state, batches, 0, 0).loss) for _ in range(steps)]
+    bucket = tuple(np.concatenate([np.split(array, pieces)] * steps) for array in (X, REAL))
+    batches = Batches([bucket], pieces * np.arange(steps + 1, dtype=np.int32)[None])
+    trainable, frozen = {"w": START["w"].copy()}, {"b": START["b"]}
+    step = Step(loss, optimizer, mesh, layout(trainable), layout(frozen))
+    state = State(
+        0, *jax.device_put((trainable, frozen), replicated(mesh)), step.initial_optimizer()
+    )
+    return state, step(state, jax.device_put(batches, replicated(mesh)), steps, 0).loss.tolist()
 
 
 @pytest.mark.parametrize("pieces", [1, 4])
@@ -69,28 +71,64 @@ def test_adafactor_equals_optaxs_own():
     np.testing.assert_allclose(state.trainable["w"], w, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["adamw", "adafactor"])
+def test_stacked_layers_are_updated_as_if_apart(name):
+    """The layers differ in scale, so pooled statistics would show. So would a decayed norm."""
+    optimizer, whole = Optimizer(name, weight_decay=0.5), replicated(tiny.one_device())
+    shapes = {"kernel": (128, 130), "scale": (130,)}
+
+    def arrays():
+        drawn = {
+            f"layers/{n}/{k}": 9**n * RNG.normal(size=s)
+            for n in range(3)
+            for k, s in shapes.items()
+        }
+        return jax.device_put(drawn | {"embedding": RNG.normal(size=(4, 2))}, whole)
+
+    @jax.jit
+    def twice(weights, *gradients):
+        state = optimizer.initial_state(weights)
+        for done, gradient in enumerate(gradients):
+            weights, state = optimizer.update(weights, gradient, state, jnp.int32(done), 0.1)
+        return weights | state
+
+    given = [arrays() for _ in range(3)]
+    expected = twice(*given)
+    found = stacking.unstack(twice(*(stacking.stack(dict(each)) for each in given)))
+    assert found.keys() == expected.keys()
+    for key, array in expected.items():
+        np.testing.assert_allclose(found[key], array, rtol=1e-4, atol=1e-5, err_msg=key)
+
+
 def test_frozen_weights_have_no_optimizer_state():
     state, _ = train(Optimizer().for_steps(4), steps=1)
-    assert {leaf.shape for leaf in jax.tree.leaves(state.optimizer)} == {(), (128, 130)}
+    assert {leaf.shape for leaf in jax.tree.leaves(state.optimizer)} == {(128, 130)}
 
 
 def test_the_default_schedule_warms_up_and_ends_with_the_run():
-    rates = [float(Optimizer(learning_rate=1).for_steps(100).rate()(n)) for n in range(101)]
+    rates = Optimizer(learning_rate=1).for_steps(100).rate(np.arange(101))
     assert np.argmax(rates) == 5
     assert (rates[5], rates[100]) == (1, 0)
     assert min(rates[:100]) > 0
-    constant = Optimizer(learning_rate=1, schedule="constant").for_steps(100).rate()
+    constant = Optimizer(learning_rate=1, schedule="constant").for_steps(100).rate
     assert [float(constant(n)) for n in (0, 1000)] == [1, 1]
     with pytest.raises(UserError, match="would be 0 from step 50"):
         Optimizer(decay_steps=50).for_steps(100)
 
 
+def test_the_linear_schedule_is_optaxs():
+    rise, fall = optax.linear_schedule(0.5 / 11, 0.5, 10), optax.linear_schedule(0.5, 0, 190)
+    steps = np.arange(201)
+    found = Optimizer(learning_rate=0.5).for_steps(200).rate(steps)
+    np.testing.assert_allclose(found, optax.join_schedules([rise, fall], [10])(steps), atol=1e-7)
+
+
 def test_the_schedules_of_the_published_recipes():
-    ruis = configure.resolve(bindings=["Run.model=gscan-lstm"]).optimizer.for_steps(200_000).rate()
+    ruis = configure.resolve(bindings=["Run.model=gscan-lstm"]).optimizer.for_steps(200_000).rate
     steps = np.array([0, 20_000, 150_000])
     np.testing.assert_allclose(ruis(steps), 1e-3 * 0.9 ** (steps / 20_000), rtol=1e-4)
     # Vaswani et al.'s equation 3, whose steps count from 1.
     settings = Optimizer(learning_rate=0.5, schedule="inverse_sqrt", warmup_steps=4000)
     steps = np.array([100, 3999, 16_000])
     expected = 0.5 * 4000**0.5 * np.minimum((steps + 1) ** -0.5, (steps + 1) * 4000**-1.5)
-    np.testing.assert_allclose(settings.for_steps(30_000).rate()(steps), expected, rtol=1e-3)
+    np.testing.assert_allclose(settings.for_steps(30_000).rate(steps), expected, rtol=1e-3)

@@ -103,6 +103,8 @@ def _describe(hint: Any) -> str:
     if len(_options(hint)) > 1:
         return " or ".join(map(_describe, _options(hint)))
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Literal:
+        return " or ".join(map(repr, arguments))
     if origin in (tuple, Sequence):
         return f"a list, each item {_describe(arguments[0])}"
     return words.get(origin or hint, "a dict" if dataclasses.is_dataclass(hint) else str(hint))

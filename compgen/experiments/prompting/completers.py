@@ -81,7 +81,7 @@ class Local:
     def piece(self) -> int:
         mesh = self._placed.placement.mesh
         # On a CPU a prompt takes seconds, and an interruption loses the piece.
-        return batch_shards(mesh) * (16 if jax.default_backend() == "cpu" else 64)
+        return batch_shards(mesh) * (16 if jax.default_backend() == "cpu" else 512)
 
     def complete(
         self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]
@@ -109,6 +109,7 @@ class Local:
             model,
             placement.mesh,
             stop_ids=ends,
+            platform=placement.platform,
             beam=self._config.decoding.beam,
             constraint=Constraint(grammar, self._tokenizer, ends, size) if grammar else None,
             usual_length=64,

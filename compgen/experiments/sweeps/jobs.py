@@ -83,7 +83,7 @@ class Job:
         record, results = self.folder.read_config(), self.folder.read_results()
         then = identity.defaults() | identity.flatten(record["settings"])
         then |= results["provenance"]["data"]
-        compared = (then.keys() & now.keys()) - set(record["execution"])
+        compared = (then.keys() & now.keys()) - set(identity.execution_settings(self.config))
         return "finished" if all(then[key] == now[key] for key in compared) else "changed"
 
     def run(self) -> None:

@@ -1,0 +1,61 @@
+"""Every default that depends on the kind of device. docs/speed.md gives the measurements."""
+
+from typing import Any, Literal, NamedTuple
+
+from compgen.models.cache import Paging
+
+Kind = Literal["cpu", "accelerator"]
+
+
+class Platform(NamedTuple):
+    dtype: str  # Of activations, and of the matrices that do not learn.
+    scan: bool  # Whether training runs the layers under `lax.scan`.
+    tile: int  # A packed row's length is a multiple of this.
+    micro_batch_tokens: int  # With more, a device is no faster.
+    flops: float  # Roughly, of one device. It only decides how many steps go to a dispatch.
+    # Whether training goes on during a save. That takes a copy of the state in the host's memory.
+    overlaps_saves: bool
+    # Past these two, decoding is no cheaper a token, and its last steps are emptier.
+    decoding_rows: int
+    cached_tokens: int
+    # A decoding step of fewer tokens is hardly faster, since it waits for the weights.
+    fewest_tokens: int
+    paging: Paging
+    piece: int  # The examples that a device decodes between two saves of a split's predictions.
+
+
+# A signal is obeyed between dispatches, and a cloud gives 30 seconds' notice of a preemption.
+LONGEST_DISPATCH_SECONDS = 15.0
+
+PLATFORMS: dict[Kind, Platform] = {
+    "cpu": Platform(
+        dtype="float32",
+        scan=False,
+        tile=4,
+        micro_batch_tokens=2560,
+        flops=1.6e11,
+        overlaps_saves=False,
+        decoding_rows=72,
+        cached_tokens=16384,
+        fewest_tokens=32,
+        paging=Paging(tokens=32, rows=8),
+        piece=2048,
+    ),
+    "accelerator": Platform(
+        dtype="bfloat16",
+        scan=True,
+        tile=64,
+        micro_batch_tokens=16384,
+        flops=2e14,
+        overlaps_saves=True,
+        decoding_rows=256,
+        cached_tokens=2**31,
+        fewest_tokens=256,
+        paging=Paging(tokens=128),
+        piece=16384,
+    ),
+}
+
+
+def platform_of(device: Any, tuned_for: Kind | None = None) -> Platform:
+    return PLATFORMS[tuned_for or ("cpu" if device.platform == "cpu" else "accelerator")]

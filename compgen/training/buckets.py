@@ -1,0 +1,129 @@
+"""Choosing the shapes of a run's micro-batches.
+
+Lengths come from a short ladder, so that runs on related data share a compiled step. The few
+examples that are far longer than the rest get a shape of their own, and widen no other row.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from compgen.models.network import LanguageModel
+from compgen.training.packing import Shape, assign
+
+# Attention is bound by memory, so it takes several times what its operations suggest.
+_ATTENTION_PENALTY = 2.0
+# An outlier is over this many times as long as 19 examples in 20 are.
+_OUTLIER = 3
+_MOST_BUCKETS = 3  # Each adds a copy of the model to the compiled step.
+
+
+def round_up(size: float, tile: int, per_octave: int = 16) -> int:
+    """To a multiple of `tile`. A large size takes one of so many values between powers of two."""
+    grain = max(tile, 2 ** math.ceil(size).bit_length() // (2 * per_octave))
+    return math.ceil(size / grain) * grain
+
+
+def choose_buckets(
+    lengths: Mapping[str, np.ndarray],
+    steps: Sequence[np.ndarray],
+    *,
+    shards: int,
+    max_tokens: int,
+    tile: int,
+    model: LanguageModel,
+) -> tuple[list[Shape], np.ndarray]:
+    """The shapes, and for each example the number of its own.
+
+    `lengths` has every example's length in each lane, and `steps` are some steps' examples.
+    """
+    sizes = np.stack(list(lengths.values()), axis=1)
+    shapes: list[Shape] = []
+    buckets = np.full(len(sizes), -1)
+    while (left := buckets < 0).any():
+        bound = _OUTLIER * np.quantile(sizes[left], 0.95, axis=0, method="lower")
+        is_last = len(shapes) == _MOST_BUCKETS - 1
+        usual = left if is_last else left & (sizes <= np.maximum(bound, 64)).all(axis=1)
+        usual = usual if usual.any() else left
+        longest = dict(zip(lengths, sizes[usual].max(axis=0).tolist(), strict=True))
+        drawn = [sizes[step[usual[step]]] for step in steps if usual[step].any()]
+        shape = choose_shape(
+            drawn or [sizes[usual][:1]], longest, shards, max_tokens, tile=tile, model=model
+        )
+        fitting = left & (sizes <= shape.row_lengths).all(axis=1)
+        if "inputs" in lengths:
+            shape = _with_slots(shape, lengths["inputs"][fitting])
+        buckets[fitting] = len(shapes)
+        shapes.append(shape)
+    return shapes, buckets
+
+
+def choose_shape(
+    steps: Sequence[np.ndarray],
+    longest: Mapping[str, int],
+    shards: int,
+    max_tokens: int,
+    *,
+    tile: int,
+    model: LanguageModel,
+) -> Shape:
+    """The shape in which some sample `steps`, each of sizes [examples, lanes], cost least.
+
+    Its rows hold the `longest` example and divide among `shards`, each of which gets at most
+    `max_tokens`, or else one row.
+    """
+    totals = np.array([sizes.sum(axis=0) for sizes in steps])
+
+    def micro_batch_cost(shape: Shape) -> float:
+        flops, overhead = model.forward_flops(shape.lengths), model.overhead_flops(shape.lengths)
+        doubled = {lane: 2 * length for lane, length in shape.lengths.items()}
+        attention = model.forward_flops(doubled) / 2 - flops
+        return shape.rows / shards * (flops + _ATTENTION_PENALTY * attention) + overhead
+
+    def lower_bound(shape: Shape) -> float:
+        counts = np.ceil((totals / (shape.row_lengths * shape.rows)).max(axis=1))
+        return counts.sum() * micro_batch_cost(shape)
+
+    most_rows = math.ceil(max(map(len, steps)) / shards)
+    candidates = _candidates(totals / shards, longest, most_rows, max_tokens, tile)
+    shapes = {str(shape): Shape(shape.rows * shards, shape.lengths) for shape in candidates}
+    ranked = sorted(shapes.values(), key=lower_bound)
+    best, best_cost = ranked[0], math.inf
+    for shape in ranked:
+        if lower_bound(shape) >= best_cost:
+            break
+        cost, each = 0.0, micro_batch_cost(shape)
+        for done, sizes in enumerate(steps, 1):
+            cost += assign(sizes, shape)[1] * each
+            if cost + (len(steps) - done) * each >= best_cost:
+                break
+        else:
+            best, best_cost = shape, cost
+    return best
+
+
+def _candidates(
+    totals: np.ndarray, longest: Mapping[str, int], most_rows: int, max_tokens: int, tile: int
+) -> Iterator[Shape]:
+    """Of one shard, whose share of each sample step's tokens is `totals`."""
+    floor = np.array([round_up(length, tile) for length in longest.values()])
+    usual, most = np.quantile(totals, 0.9, axis=0), totals.max(axis=0)
+    slacks = [np.ones(len(floor)) * slack for slack in (1.0, 1.03, 1.06, 1.1, 1.15, 1.4)]
+    # An input token costs less than a target's, so a looser first lane is often the cheaper.
+    slacks += [np.array([first, *slack[1:]]) for slack in slacks[:4] for first in (1.15, 1.4)]
+    for rows in sorted({min(round_up(1.2**power, 1, 4), most_rows) for power in range(60)}):
+        for tokens in (usual, *(most * slack for slack in slacks)):
+            lengths = np.maximum([round_up(share, tile) for share in tokens / rows], floor)
+            if lengths.sum() > max_tokens and (lengths > floor).any():
+                continue
+            count = math.ceil(rows / max(1, max_tokens // lengths.sum()))
+            yield Shape(math.ceil(rows / count), dict(zip(longest, lengths.tolist(), strict=True)))
+
+
+def _with_slots(shape: Shape, inputs: np.ndarray) -> Shape:
+    """With slots, if attending to an input at a time is much less work than to a whole row."""
+    length = shape.lengths["inputs"]
+    most, longest = length // int(inputs.min()), round_up(int(inputs.max()), 4)
+    slots = (most, longest) if most * longest**2 < 0.6 * length**2 else None
+    return Shape(shape.rows, shape.lengths, slots)

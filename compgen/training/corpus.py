@@ -1,0 +1,63 @@
+"""Tokenized training examples, and the same as a model reads them, in a few flat arrays."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from compgen.models.network import Lanes
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """One or more data sets, end to end."""
+
+    inputs: Sequence[np.ndarray]
+    targets: Sequence[np.ndarray]
+    sizes: Sequence[int]
+    rates: Sequence[float]
+
+    @classmethod
+    def mixed(cls, parts: Sequence[tuple["Corpus", float]]) -> "Corpus":
+        """Of corpora and their rates."""
+        if len(parts) == 1:
+            return parts[0][0]
+        return cls(
+            [inputs for corpus, _ in parts for inputs in corpus.inputs],
+            [targets for corpus, _ in parts for targets in corpus.targets],
+            [size for corpus, _ in parts for size in corpus.sizes],
+            [rate * own / sum(corpus.rates) for corpus, rate in parts for own in corpus.rates],
+        )
+
+    @property
+    def longest(self) -> int:
+        return max(map(len, self.inputs)) + max(map(len, self.targets))
+
+    @property
+    def target_tokens(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(np.bincount(np.concatenate(self.targets))).tolist())
+
+
+class Table:
+    """Each feature of all the examples is one array, so that a batch is a few gathers."""
+
+    def __init__(self, examples: Iterable[Lanes]) -> None:
+        remaining = iter(examples)
+        chunks, lengths = [], []
+        while some := list(itertools.islice(remaining, 4096)):
+            chunks.append(_joined(some))
+            lengths.append([[len(next(iter(f.values()))) for f in e.values()] for e in some])
+        self.features = _joined(chunks)
+        self.lengths = np.concatenate(lengths)  # [examples, lanes]
+        self.starts = np.cumsum(self.lengths, axis=0) - self.lengths
+
+
+def _joined(parts: Sequence[Lanes]) -> Lanes:
+    return {
+        lane: {
+            name: np.concatenate([part[lane][name] for part in parts], dtype=np.int32)
+            for name in features
+        }
+        for lane, features in parts[0].items()
+    }

@@ -1,0 +1,114 @@
+"""A run's speed, and the rows of its log."""
+
+import collections
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from compgen.training.checkpoints import Progress
+from compgen.training.feed import Work
+from compgen.training.step import Report
+
+
+class Observer(Protocol):
+    def stepped(self, step: int, loss: float, examples_per_second: float) -> None: ...
+
+    def log(self, row: dict[str, Any]) -> None: ...
+
+    def flush(self) -> None:
+        """Called before each save, so that the log is never behind a checkpoint."""
+
+
+class Speeds(NamedTuple):
+    """The operations a second of all the devices."""
+
+    measured: float
+    published: float | None
+
+
+def shares(flops: float, busy: float, waited: float, published: float | None) -> dict[str, Any]:
+    """Of the time in the loop: the share that the devices waited, and model FLOPs utilisation."""
+    seconds = busy + waited
+    return {
+        "device_wait": waited / seconds if seconds else None,
+        "mfu": flops / seconds / published if seconds and published else None,
+    }
+
+
+class _Step(NamedTuple):
+    loss: float
+    tokens: float
+    flops: float
+    busy: float
+    waited: float
+    seconds: float  # Those two, less any spent on saving.
+
+
+class Meter:
+    """Its clock runs from when it is made. Whatever is not timed is time that the devices wait."""
+
+    def __init__(
+        self, observer: Observer, speeds: Speeds, *, batch_size: int, passes: int, log_every: int
+    ) -> None:
+        """`passes` is a step's operations over those of its forward pass."""
+        self.observer, self._speeds = observer, speeds
+        self._batch_size, self._passes, self._log_every = batch_size, passes, log_every
+        self._unlogged: list[_Step] = []
+        self._since, self._spent = time.monotonic(), collections.defaultdict[str, float](float)
+
+    @contextlib.contextmanager
+    def timing(self, activity: Literal["training", "saving", "validating"]) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._spent[activity] += time.monotonic() - started
+
+    def record(self, work: Work, report: Report, progress: Progress, last: int) -> int | None:
+        """Adds a dispatch to `progress`, up to its first step that is not finite, which it returns.
+
+        Steps are not timed one by one, so each gets an equal share. The step `last` is logged.
+        """
+        count, now, spent = len(work.steps), time.monotonic(), self._spent
+        elapsed = max(now - self._since - spent["validating"], 1e-9)
+        times = (spent["training"], elapsed - spent["training"], elapsed - spent["saving"])
+        self._since = now
+        spent.clear()
+        for n, (loss, norm, rate) in enumerate(np.stack(report, axis=1)[:count].tolist()):
+            if not math.isfinite(loss + norm):
+                return progress.step + 1
+            flops = self._passes * work.forward_flops[n]
+            self._add(progress, _Step(loss, work.tokens[n], flops, *(x / count for x in times)))
+            is_logged = progress.step % self._log_every == 0 or progress.step == last
+            if is_logged or n == count - 1:
+                row = {"step": progress.step, **self._means(norm, rate)}
+            if is_logged:
+                self.observer.log({name: x for name, x in row.items() if x is not None})
+                self._unlogged.clear()
+        self.observer.stepped(progress.step, row["loss"], row["examples_per_second"])
+        return None
+
+    def _add(self, progress: Progress, step: _Step) -> None:
+        self._unlogged.append(step)
+        progress.step += 1
+        progress.tokens += int(step.tokens)
+        progress.seconds += step.seconds
+        progress.ideal_seconds += step.flops / self._speeds.measured
+        progress.flops += step.flops
+        progress.busy_seconds += step.busy
+        progress.waited_seconds += step.waited
+
+    def _means(self, gradient_norm: float, learning_rate: float) -> dict[str, Any]:
+        count = len(self._unlogged)
+        total = _Step(*map(math.fsum, zip(*self._unlogged, strict=True)))
+        return {
+            "loss": total.loss / count,
+            "gradient_norm": gradient_norm,
+            "learning_rate": learning_rate,
+            "examples_per_second": self._batch_size * count / total.seconds,
+            "tokens_per_second": total.tokens / total.seconds,
+            "utilisation": total.flops / self._speeds.measured / total.seconds,
+            **shares(total.flops, total.busy, total.waited, self._speeds.published),
+        }

@@ -1,0 +1,148 @@
+"""Each way of computing faster, against the plain computation."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from compgen.models import cache, layers, stacking, weights
+from compgen.models.compression import Compression
+from compgen.models.network import Numerics
+from compgen.tuning.lora import Lora
+from tests import tiny, tiny_decoder
+
+T5 = dataclasses.replace(tiny.SHAPE, encoder_layers=3, decoder_layers=2)
+FAMILIES = pytest.mark.parametrize("shape", [T5, tiny_decoder.LLAMA], ids=["t5", "llama"])
+PAIRS = [([5, 6, 7, 1], [9, 10, 1]), ([11, 12, 1], [13, 14, 15, 16, 1]), ([8, 1], [3, 1])]
+
+
+def batch_for(model):
+    lanes = [model.lanes(np.int32(x), np.int32(y)) for x, y in PAIRS]
+    return tiny.pack([lanes[:2], lanes[2:], []], dict.fromkeys(lanes[0], 16))
+
+
+def loss_and_gradients(model, values, batch, key=None):
+    return jax.jit(jax.value_and_grad(lambda w: model.bind(w).loss(batch, key)[0]))(values)
+
+
+def flat(gradients):
+    return np.concatenate([np.ravel(gradients[name]) for name in sorted(gradients)])
+
+
+@FAMILIES
+@pytest.mark.parametrize("remat", [False, "dots", True])
+def test_scanned_layers_compute_what_unrolled_ones_do(shape, remat):
+    plain, scanned = (shape.build(Numerics(dropout=0.2, remat=each)) for each in (False, remat))
+    for model in (plain, scanned):
+        Lora(rank=2).adapt(model)
+        if shape is T5:
+            model.compress(Compression((2,), meet_in=(1,)))
+    values, batch, key = tiny.random_weights(plain), batch_for(plain), jax.random.key(0)
+    loss, gradients = loss_and_gradients(plain, values, batch, key)
+    found = loss_and_gradients(scanned.stacked(), stacking.stack(dict(values)), batch, key)
+    assert float(found[0]) == pytest.approx(float(loss), rel=1e-5)
+    np.testing.assert_allclose(flat(stacking.unstack(found[1])), flat(gradients), atol=1e-4)
+
+
+def test_the_scanned_program_does_not_grow_with_depth_and_remat_keeps_less():
+    def program(depth, remat):
+        shape = dataclasses.replace(T5, encoder_layers=depth, decoder_layers=depth)
+        model = shape.build(Numerics(remat=remat))
+        layout, batch = stacking.stack(weights.layout(model, tiny.one_device())), batch_for(model)
+        stacked = model.stacked()
+        return jax.jit(
+            lambda w: jax.vjp(lambda w: stacked.bind(w).loss(batch, None)[0], w)[1]
+        ).lower(layout)
+
+    assert program(24, False).as_text().count("\n") == program(2, False).as_text().count("\n")
+    kept = [
+        sum(leaf.size for leaf in jax.tree.leaves(program(6, remat).out_info))
+        for remat in (False, "dots", True)
+    ]
+    assert kept[0] > kept[1] > kept[2]
+
+
+@FAMILIES
+def test_fused_attention_is_plain_attention(shape, monkeypatch):
+    """cuDNN's kernel, on a GPU, takes only bfloat16. Elsewhere JAX's own stands in for it."""
+    kernel, dtype = ("cudnn", "bfloat16") if jax.default_backend() == "gpu" else ("xla", "float32")
+    plain, fused = (shape.build(Numerics(dtype, attention_kernel=each)) for each in (None, kernel))
+    values, batch, calls = tiny.random_weights(plain), batch_for(plain), []
+    attend = layers.attend_fused
+    monkeypatch.setattr(layers, "attend_fused", lambda *given: calls.append(1) or attend(*given))
+    expected = flat(loss_and_gradients(plain, values, batch)[1])
+    assert not calls
+    found = flat(loss_and_gradients(fused, values, batch)[1])
+    assert calls
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    assert error < (1e-5 if dtype == "float32" else 0.05)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "width", "rate", "fuses"),
+    [
+        ("bfloat16", 8, 64, 0, True),
+        ("float32", 8, 64, 0, False),
+        ("bfloat16", 7, 64, 0, False),
+        ("bfloat16", 8, 60, 0, False),
+        ("bfloat16", 8, 256, 0, False),
+        ("bfloat16", 8, 64, 0.1, False),
+    ],
+)
+def test_cudnn_gets_only_what_it_can_express(dtype, length, width, rate, fuses):
+    query, dropout = (
+        jnp.zeros((1, 2, length, width), dtype),
+        layers.Dropout(rate, jax.random.key(0)),
+    )
+    assert layers.can_fuse("cudnn", query, query.mT, dropout) == fuses
+
+
+def test_logits_that_bfloat16_would_tie_stay_apart():
+    model = tiny.SHAPE.build(Numerics("bfloat16"))
+    table = np.zeros((128, 32), np.float32)
+    table[3:5, 0], table[4, 1] = 512, 0.5
+    bound = model.bind(tiny.random_weights(model) | {"embedding": jnp.array(table, "bfloat16")})
+    logits = bound.project(jnp.ones((1, 1, 32), "bfloat16"), None)
+    assert logits[0, 0, 3:5].tolist() == [512, 512.5]
+
+
+@FAMILIES
+def test_bfloat16_gradients_are_near_and_take_no_float32_product(shape):
+    wide, narrow = (shape.build(Numerics(dtype)) for dtype in ("float32", "bfloat16"))
+    values, batch = tiny.random_weights(wide), batch_for(wide)
+    expected, found = (flat(loss_and_gradients(m, values, batch)[1]) for m in (wide, narrow))
+    assert 0 < np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
+    text = jax.jit(jax.grad(lambda w: narrow.bind(w).loss(batch, None)[0])).lower(values).as_text()
+    operands = [
+        line.partition(" : ")[2].partition("->")[0]
+        for line in text.splitlines()
+        if "dot_general" in line
+    ]
+    assert len(operands) > 20 and not any("f32" in each for each in operands)
+
+
+def test_a_decoder_only_model_projects_only_its_targets():
+    model = tiny_decoder.LLAMA.build(Numerics())
+    lanes = model.lanes(np.arange(90, dtype=np.int32), np.int32([4, 5]))
+    batch, values = tiny.pack([[lanes]], {"text": 96, "targets": 8}), tiny.random_weights(model)
+    text = jax.jit(lambda w: model.bind(w).loss(batch, None)).lower(values).as_text()
+    assert "8x320xf32" in text and "96x320xf32" not in text
+
+
+@pytest.mark.parametrize("rows", [None, 2])
+def test_attention_reads_no_page_past_what_is_filled(rows):
+    """A value that is read spoils the result even at a weight of zero, if it is NaN."""
+    rng, filled = np.random.default_rng(0), np.array([3, 30, 7, 27])
+    query, (keys, values) = rng.normal(size=(4, 4, 1, 8)), rng.normal(size=(2, 4, 2, 64, 8))
+    unread = np.array([8, 32, 8, 32] if rows else [32] * 4)
+    spoilt = np.where((np.arange(64) >= unread[:, None])[:, None, :, None], np.nan, values)
+    past = jnp.array(keys).mT, jnp.array(spoilt)
+    found = cache.read(jnp.array(query), past, jnp.array(filled[:, None]), cache.Paging(8, rows))
+    expected = jax.nn.dot_product_attention(
+        *(x.swapaxes(1, 2) for x in (query, keys, values)),
+        scale=1.0,
+        key_value_seq_lengths=np.int32(filled + 1),
+    )
+    np.testing.assert_allclose(found, expected.reshape(4, 1, -1), atol=1e-5)
