@@ -19,14 +19,16 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 # One topic: make bench BENCHES=training
-BENCHES ?= training decoding time_to_score growth data splitting analysis retrieval in_context augmentation
+BENCHES ?= training decoding hot_path time_to_score growth data splitting analysis retrieval in_context augmentation
 bench: .venv/.package .venv-peers/.installed
 	set -e; for name in $(BENCHES); do BENCH_PYTHON=.venv-peers/bin/python $(BIN)/python -m bench.$$name; done
 
-# On a machine with one NVIDIA GPU and a CUDA build of PyTorch on its package index.
+# On a machine with one NVIDIA GPU and a CUDA build of PyTorch on its package index. The last line
+# is the benchmark, and needs no network. The others install and download what it reads.
 bench-gpu: .venv/.tools .venv-peers/.installed
 	$(BIN)/python $(INSTALL) --editable '.[cuda]'
-	JAX_PLATFORMS=cuda JAX_DEFAULT_MATMUL_PRECISION=highest $(BIN)/pytest tests/models tests/decoding tests/training
+	$(BIN)/python -c 'from compgen.models.huggingface import hub; hub.fetch("google-t5/t5-small")'
+	set -e; for task in geoquery_standard cogs cfq_mcd1; do $(BIN)/cgen data $$task --limit 1 >/dev/null; done
 	BENCH_PYTHON=.venv-peers/bin/python $(BIN)/python -m bench.accelerator
 
 .venv/.package: pyproject.toml constraints.txt

@@ -1,96 +1,201 @@
-"""Training and decoding on one GPU beside PyTorch, with random weights and tokens.
+"""All that needs a GPU, in ten minutes: the numerical tests, a real run, and speed beside PyTorch.
 
-Activations are bfloat16, and weights in training float32. Every output runs to the limit. Random
-weights repeat themselves, which would flatter drafts, so compgen decodes with none.
+It uses no network and no TensorFlow. t5-small and the data must be at hand. Each row has a process
+of its own, and is written as it ends. One that fails or runs out of time stops no other.
 """
 
 import argparse
+import contextlib
+import functools
+import json
 import os
+import signal
+import subprocess
 import sys
-from collections.abc import Callable, Mapping
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import numpy as np
+from bench import decoding, harness, training
+from compgen.records.folder import RunFolder
 
-from bench import harness, training
-from compgen.decoding.drafts import Ngrams
-from compgen.decoding.search import Search
-from compgen.experiments import placed, sources
-from compgen.experiments.config import configure
-from compgen.models.huggingface.writing import family_of
-
-LENGTH = 128  # Of each input and target in training. Decoding writes a quarter of that.
-
-
-def prepare(job: Mapping[str, Any]) -> Callable[[], int]:
-    """compgen's side of decoding."""
-    placed.start_devices()
-    config = configure.resolve(bindings=job["bindings"])
-    source = sources.open_model(config)
-    model = placed.place_to_use(config, source)
-    weights, inputs = model.load(config, source), [np.int32(ids) for ids in job["ids"]]
-    search = Search(
-        model.model,
-        model.placement.mesh,
-        stop_ids=(),
-        usual_length=job["limit"],
-        max_tokens=4 * model.placement.micro_batch_tokens,
-    )
-
-    def decode() -> int:
-        with mock.patch.object(Ngrams, "learn"):
-            return len(search(weights, inputs, job["limit"]))
-
-    decode()
-    return decode
+TESTS = (
+    "models/test_numerics.py", "models/test_decoder.py", "decoding/test_search.py",
+    "training/test_step.py", "training/test_compiled.py", "training/test_checkpoints.py",
+)  # fmt: skip
+ENVIRONMENT = {
+    "HF_HUB_OFFLINE": "1",
+    "COMPGEN_OFFLINE": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The systems of a row share the card.
+}
+ACCELERATOR = ["Mesh.tuned_for=accelerator"]
+# For a rehearsal, which tries the script and measures nothing.
+SMALL = [
+    "T5.encoder_layers=2",
+    "T5.decoder_layers=2",
+    "T5.width=64",
+    "T5.mlp_width=64",
+    "T5.heads=2",
+]
 
 
-def make_job(model: str, device: str, batch_size: int) -> dict[str, Any]:
-    dtype = "float32" if device == "cpu" else "bfloat16"
-    bindings = [f"Run.model={model}", "Model.pretrained=False", f"Model.dtype={dtype}"]
-    bindings += [f"Train.batch_size={batch_size}", "Optimizer.name=adafactor"]
-    config = configure.resolve(bindings=bindings)
-    assert config.architecture
-    ids = np.random.default_rng(0).integers(2, 32000, (4, batch_size, 2, LENGTH))
-    return {
-        **training.settings_of(config),
-        "gin_files": [],
-        "bindings": bindings,
-        "shape": family_of(config.architecture).write_config(config.architecture),
-        "device": device,
-        "dtype": dtype,
-        "batches": ids.tolist(),
-        "ids": ids.reshape(-1, LENGTH).tolist(),
-        "batch_size": 8 * batch_size,
-        **dict.fromkeys(("limit", "least"), LENGTH // 4),
+def tests_and_a_run(args: argparse.Namespace) -> dict[str, Any]:
+    """They share the card, since neither is timed."""
+    exact = os.environ | {"JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+    command = [sys.executable, "-m", "pytest", "--quiet", "--tb=line", "-p", "no:cacheprovider"]
+    command += ["--collect-only"] * args.rehearse  # `make test` runs them on a CPU.
+    running = {
+        name: subprocess.Popen([*command, f"tests/{name}"], cwd=harness.ROOT, env=exact, stdout=2)
+        for name in TESTS
     }
+    short = ["--steps", 20, "--limit", 4, "--gin.Evaluation.max_output_tokens=16"] * args.rehearse
+    flags = ["--model", args.model, *short, *(f"--gin.{binding}" for binding in ACCELERATOR)]
+    harness.cgen("run", "geoquery_standard", *flags, "--out", args.scratch / "run")
+    results = RunFolder(args.scratch / "run").read_results()
+    return {
+        "failed_tests": [name for name, process in running.items() if process.wait()],
+        "exact_match": results["splits"]["test"]["exact_match"],
+        "devices": results["provenance"]["devices"],
+        "versions": results["provenance"]["versions"],
+    }
+
+
+def decode(beam: int, args: argparse.Namespace) -> dict[str, Any]:
+    """That run's test set."""
+    folder = RunFolder(args.scratch / "run")
+    job = decoding.make_job(
+        folder, str(args.scratch / f"export{beam}"), 4 if args.rehearse else None
+    )
+    job |= {"device": args.device, "dtype": "bfloat16", "beam": beam, "constrain": False}
+    job["batch_size"] = len(job["inputs"])
+    workers = {
+        "compgen": harness.Worker("bench.decoding"),
+        "generate": harness.peer("torch_decoding"),
+    }
+    rows = harness.race(workers, job, args.rounds)
+    decoding.count_same(folder, rows["compgen"].pop("output"), rows["generate"])
+    harness.report(rows, len(job["inputs"]))
+    return {"ratio": rows["generate"]["ratio"], "systems": rows}
+
+
+def train(
+    args: argparse.Namespace,
+    *,
+    model: str,
+    task: str,
+    batch_size: int,
+    steps: int,
+    bindings: tuple[str, ...] = (),
+    variants: tuple[str, ...] = (),
+    peers: tuple[str, ...] = ("eager",),
+) -> dict[str, Any]:
+    """On a task's real batches, with random weights of the model's shape."""
+    if args.rehearse:
+        batch_size, steps, bindings = 4, 2, (*bindings, *SMALL)
+    settings = [f"Run.model={model}", f"Train.batch_size={batch_size}", *ACCELERATOR, *bindings]
+    job = training.make_job(task, [], settings, steps * batch_size, args.model, pretrained=False)
+    job |= {"device": args.device, "dtype": "bfloat16"}
+    peers = ("eager", "compiled") if peers and args.compile else peers
+    return training.race(job, args.rounds, variants, peers)
+
+
+_on_cfq = functools.partial(train, model="t5-base", task="cfq_mcd1", batch_size=128, steps=16)
+
+# Name -> (how to measure it, the most seconds of the ten minutes that it may take)
+ROWS: dict[str, tuple[Callable[[argparse.Namespace], dict[str, Any]], int]] = {
+    "run": (tests_and_a_run, 150),
+    "greedy": (functools.partial(decode, 1), 75),
+    "beam": (functools.partial(decode, 4), 75),
+    "t5-small": (
+        functools.partial(
+            train,
+            model="t5-small",
+            task="geoquery_standard",
+            batch_size=16,
+            steps=256,
+            variants=("Mesh.scan=False", "Mesh.fused_attention=True"),
+            peers=("eager", "compiled"),
+        ),
+        180,
+    ),
+    "t5-base": (functools.partial(_on_cfq, variants=("Mesh.fused_attention=True",)), 120),
+    "prompt": (functools.partial(_on_cfq, bindings=("Run.method=prompt",)), 90),
+    "lora": (functools.partial(_on_cfq, bindings=("Run.method=lora",)), 90),
+    "t5-3b": (
+        functools.partial(
+            train,
+            model="t5-3b",
+            task="cogs",
+            batch_size=128,
+            steps=16,
+            bindings=("Optimizer.name=adafactor",),
+            peers=(),
+        ),
+        120,
+    ),
+}
+
+
+def measure(row: str, scratch: str, seconds: float) -> dict[str, Any]:
+    """In a process group of its own, so that all its workers end with it."""
+    if seconds <= 0:
+        return {"error": "no time was left"}
+    command = [sys.executable, "-m", "bench.accelerator", *sys.argv[1:]]
+    command += ["--row", row, "--scratch", scratch]
+    process = subprocess.Popen(command, cwd=harness.ROOT, start_new_session=True)
+    try:
+        if status := process.wait(seconds):
+            return {"error": f"exit status {status}"}
+        return json.loads(Path(scratch, f"{row}.json").read_text())
+    except subprocess.TimeoutExpired:
+        return {"error": f"not done in {seconds:.0f} s"}
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=["t5-base", "t5-3b"])
-    parser.add_argument("--batch-size", type=int, default=32)
-    parser.add_argument("--device", default="cuda", help="cpu only tries the script")
-    parser.add_argument("--rounds", type=int, default=3)
+    add = parser.add_argument
+    add("--model", default=training.MODEL, help="t5-small's folder, unless the hub's cache has it")
+    add("--out", type=Path, help="a JSON file; by default bench/results/accelerator.json")
+    add("--only", choices=ROWS, nargs="+", help="greedy and beam need run")
+    add("--minutes", type=float, default=10)
+    add("--rounds", type=int, default=3)
+    add("--compile", action="store_true", help="torch.compile in every row, which takes longer")
+    add("--rehearse", action="store_true", help="on the CPU, in small, to try the script")
+    add("--row", help=argparse.SUPPRESS)
+    add("--scratch", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    os.environ["JAX_PLATFORMS"] = args.device
-    results = {}
-    for model in args.models:
-        job = make_job(model, args.device, args.batch_size)
-        print(model, "training")
-        trained = training.race(job, args.rounds, compiled=args.device != "cpu")
-        print(model, "decoding")
-        workers = {
-            "compgen": (sys.executable, "bench.accelerator"),
-            "transformers": (harness.peer_python(), "bench.peers.torch_decoding"),
-        }
-        rows = harness.race(workers, job, args.rounds)
-        rows["transformers"].pop("output")
-        harness.report(rows, len(job["ids"]))
-        results[model] = {"training": trained, "decoding": rows}
-    if args.device != "cpu":
-        harness.save("accelerator", results)
+    args.device = "cpu" if args.rehearse else "cuda"
+    os.environ.update(ENVIRONMENT, JAX_PLATFORMS=args.device)
+    os.environ.pop("BENCH_BASELINE", None)
+    if args.row:
+        (args.scratch / f"{args.row}.json").write_text(json.dumps(ROWS[args.row][0](args)))
+        return
+
+    out = args.out or (None if args.rehearse else harness.RESULTS / "accelerator.json")
+    names, results = args.only or list(ROWS), dict[str, Any]()
+    deadline = time.monotonic() + 60 * args.minutes - 5
+    with tempfile.TemporaryDirectory() as scratch:
+        for row in names:
+            print(row, flush=True)
+            started = time.monotonic()
+            most = ROWS[row][1] * args.minutes / 10 if names[1:] else deadline - started
+            found = measure(row, scratch, min(most, deadline - started))
+            results[row] = found | {"row_seconds": round(time.monotonic() - started)}
+            print(
+                f"  { ({key: value for key, value in results[row].items() if key != 'systems'}) }"
+            )
+            if out:
+                out.write_text(json.dumps({"rehearsal": args.rehearse, **results}, indent=2) + "\n")
+    if failed := [
+        row for row, found in results.items() if found.get("error") or found.get("failed_tests")
+    ]:
+        raise SystemExit(f"These failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

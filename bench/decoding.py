@@ -6,7 +6,6 @@ the tokenizer.
 
 import argparse
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,7 +17,7 @@ from compgen.experiments.parser import open_decoder
 from compgen.forms.grammars.inference import infer
 from compgen.records.folder import RunFolder
 
-OURS = {"compgen": {"constrain": False}, "constrained": {"constrain": True}}
+MODES = {"": {}, ", constrained": {"constrain": True}, ", beam 4": {"beam": 4}}
 # The fastest of the settings that docs/speed.md lists.
 PEERS = {
     "transformers": ("torch_decoding", {"batch_size": 140, "device": "cpu", "dtype": "float32"}),
@@ -30,15 +29,15 @@ PEERS = {
 
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], list[dict[str, Any]]]:
-    decode = open_decoder(job["run"], constrain=job["constrain"])
+    decode = open_decoder(job["run"], constrain=job["constrain"], beam=job.get("beam"))
     decode(job["inputs"])
     return lambda: decode(job["inputs"])
 
 
-def make_job(folder: RunFolder, export: str) -> dict[str, Any]:
+def make_job(folder: RunFolder, export: str, most: int | None = None) -> dict[str, Any]:
     harness.cgen("export", folder.path, export)
     examples = registry.find(folder.read_results()["task"]).examples("test")
-    inputs = list(dict.fromkeys(example.input for example in examples))
+    inputs = list(dict.fromkeys(example.input for example in examples))[:most]
     return {
         "run": str(folder.path),
         "model": export,
@@ -46,6 +45,12 @@ def make_job(folder: RunFolder, export: str) -> dict[str, Any]:
         "ids": [ids.tolist() for ids in sources.run_tokenizer(folder).encode_inputs(inputs)],
         "limit": folder.read_config()["output_lengths"]["limit"],
     }
+
+
+def count_same(folder: RunFolder, ours: list[dict[str, Any]], peer: dict[str, Any]) -> None:
+    """In place of a peer's outputs, puts how many of them are compgen's."""
+    texts = map(sources.run_tokenizer(folder).decode, peer.pop("output"))
+    peer["same_outputs"] = sum(a == b["prediction"] for a, b in zip(texts, ours, strict=True))
 
 
 def grammar_effect(name: str, free: list[dict], held: list[dict]) -> dict[str, int]:
@@ -70,19 +75,20 @@ def main() -> None:
             harness.cgen("run", "geoquery_tmcd1", "--steps", 750, "--out", run := f"{scratch}/run")
         folder = RunFolder(run)
         job = make_job(folder, f"{scratch}/export")
-        task, tokenizer = folder.read_results()["task"], sources.run_tokenizer(folder)
-        workers = dict.fromkeys(OURS, (sys.executable, "bench.decoding")) | {
-            name: (harness.peer_python(), f"bench.peers.{module}")
-            for name, (module, _) in PEERS.items()
-        }
-        options = OURS | {name: settings for name, (_, settings) in PEERS.items()}
+        task = folder.read_results()["task"]
+        workers = {name: harness.peer(module) for name, (module, _) in PEERS.items()}
+        options = {name: settings for name, (_, settings) in PEERS.items()}
+        for name, worker in harness.ours("decoding").items():
+            workers |= {name + mode: worker for mode in MODES}
+            options |= {name + mode: {"constrain": False} | more for mode, more in MODES.items()}
         rows = harness.race(workers, job, options=options)
-    free, held = (rows[name].pop("output") for name in OURS)
-    for name in PEERS:
-        texts = map(tokenizer.decode, rows[name].pop("output"))
-        rows[name]["same_outputs"] = sum(
-            text == row["prediction"] for text, row in zip(texts, free, strict=True)
-        )
+        outputs = {name: rows[name].pop("output") for name in workers if name not in PEERS}
+        free, held = outputs["compgen"], outputs["compgen, constrained"]
+        for name in PEERS:
+            count_same(folder, free, rows[name])
+    for name, found_rows in outputs.items():
+        pairs = zip(found_rows, outputs[name.replace("baseline", "compgen")], strict=True)
+        rows[name]["same_outputs"] = sum(a == b for a, b in pairs)
     harness.report(rows, len(free))
     found = {"task": task, "inputs": len(free), **grammar_effect(task, free, held)}
     print(found)

@@ -19,12 +19,20 @@ SHORT = (
 )
 
 
-def measure(task: object, model: str, cache: Path) -> dict[str, Any]:
-    hub.fetch(f"google-t5/{model}")
+def measure(task: object, model: str, cache: Path, root: Path) -> dict[str, Any]:
+    """The larger models are shapes with random weights, so that nothing more is downloaded."""
+    hub.fetch("google-t5/t5-small")
     with tempfile.TemporaryDirectory() as out:
         started = time.time()
-        flags = ("--model", model, *SHORT, "--out", out)
-        cost = harness.cgen("run", task, *flags, JAX_COMPILATION_CACHE_DIR=str(cache))
+        flags = (
+            "--model",
+            model,
+            *SHORT,
+            f"--gin.Model.pretrained={model == 't5-small'}",
+            "--out",
+            out,
+        )
+        cost = harness.cgen("run", task, *flags, root=root, JAX_COMPILATION_CACHE_DIR=str(cache))
         first, *later = RunFolder(out).read_metrics()
     return {
         "first_step_seconds": round(first["time"] - started, 1),
@@ -58,7 +66,10 @@ def main() -> None:
             "COGS ten times": (copies_of_cogs(scratch / "ten", 10), "t5-small", "ten"),
         }
         for case, (task, model, cache) in cases.items():
-            rows[case] = measure(task, model, scratch / "compiled" / cache)
+            rows[case] = {
+                name: measure(task, model, scratch / "compiled" / name / cache, root)
+                for name, root in harness.checkouts().items()
+            }
             print(case, rows[case], flush=True)
     harness.save("growth", rows)
 

@@ -17,46 +17,67 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
+RESULTS = ROOT / "bench" / "results"
 
 # What compgen asks of glibc for itself, granted to its peers too.
 _ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 
-def peer_python() -> str:
-    return os.environ.get("BENCH_PYTHON", sys.executable)
+class Worker(NamedTuple):
+    module: str
+    python: str = sys.executable
+    root: Path = ROOT  # The checkout that it is imported from.
+
+
+def peer(name: str) -> Worker:
+    """Another system, in the environment that BENCH_PYTHON names."""
+    return Worker(f"bench.peers.{name}", os.environ.get("BENCH_PYTHON", sys.executable))
+
+
+def checkouts() -> dict[str, Path]:
+    """This one, and another version of compgen if BENCH_BASELINE names its folder."""
+    baseline = os.environ.get("BENCH_BASELINE")
+    return {"compgen": ROOT} | ({"baseline": Path(baseline)} if baseline else {})
+
+
+def ours(module: str) -> dict[str, Worker]:
+    return {name: Worker(f"bench.{module}", root=root) for name, root in checkouts().items()}
 
 
 def race(
-    workers: Mapping[str, tuple[str, str]],
+    workers: Mapping[str, Worker],
     job: Mapping[str, Any],
     rounds: int = 3,
     options: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """`workers` maps names to (interpreter, module). Gives each one's median time, and more.
+    """Gives each worker's median time, and more.
 
     `options` add to the job of the worker that they name.
     """
-    if len(workers) > 1 and job.get("device", "cpu") != "cpu":  # Each needs the card's memory.
-        return {name: race({name: w}, job, rounds, options)[name] for name, w in workers.items()}
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
     with contextlib.ExitStack() as stack:
         processes = {}
-        for name, (python, module) in workers.items():
+        for name, (module, python, root) in workers.items():
             processes[name] = process = subprocess.Popen(
                 [python, "-m", "bench.harness", module],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
-                cwd=ROOT,
+                cwd=root,
                 env=os.environ | _ALLOCATOR,
             )
-            _ask(stack.enter_context(process), {**job, **(options or {}).get(name, {})})
+            stack.enter_context(process)
+        for name, process in processes.items():  # All warm up at once, since that is not timed.
+            _send(process, {**job, **(options or {}).get(name, {})})
+        for process in processes.values():
+            _answer(process)
         for _ in range(rounds):
             for name, process in processes.items():
-                rows[name].append(_ask(process, None))
+                _send(process, None)
+                rows[name].append(_answer(process))
     return {
         name: {
             **passes[-1],
@@ -72,18 +93,18 @@ def report(rows: Mapping[str, dict[str, Any]], examples: int) -> None:
     for name, row in rows.items():
         row["examples_per_second"] = speed = round(examples / row["seconds"], 2)
         row["ratio"] = ratio = round(row["seconds"] / rows["compgen"]["seconds"], 2)
-        print(f"  {name:24}{speed:8.1f} examples/s  {ratio:.2f}x the time  {row['rounds']} s")
+        print(f"  {name:28}{speed:8.1f} examples/s  {ratio:.2f}x the time  {row['rounds']} s")
 
 
-def cgen(*arguments: object, **environment: str) -> dict[str, float]:
-    return command(sys.executable, "-m", "compgen", *arguments, **environment)
+def cgen(*arguments: object, root: Path = ROOT, **environment: str) -> dict[str, float]:
+    return command(sys.executable, "-m", "compgen", *arguments, root=root, **environment)
 
 
-def command(*words: object, **environment: str) -> dict[str, float]:
+def command(*words: object, root: Path = ROOT, **environment: str) -> dict[str, float]:
     """Runs it, and gives its wall time and its peak memory."""
     started = perf_counter()
     process = subprocess.Popen(
-        list(map(str, words)), cwd=ROOT, env=os.environ | _ALLOCATOR | environment
+        list(map(str, words)), cwd=root, env=os.environ | _ALLOCATOR | environment
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -94,11 +115,11 @@ def command(*words: object, **environment: str) -> dict[str, float]:
 def save(name: str, results: Mapping[str, Any]) -> None:
     machine = {"cores": os.cpu_count(), "processor": _processor()}
     text = json.dumps({"machine": machine, **results}, indent=2)
-    (ROOT / "bench" / "results" / f"{name}.json").write_text(text + "\n")
+    (RESULTS / f"{name}.json").write_text(text + "\n")
 
 
 def saved(name: str) -> dict[str, Any]:
-    path = ROOT / "bench" / "results" / f"{name}.json"
+    path = RESULTS / f"{name}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     return {key: value for key, value in results.items() if key != "machine"}
 
@@ -114,9 +135,12 @@ def _processor() -> str:
     return next(names, platform.machine())
 
 
-def _ask(process: "subprocess.Popen[str]", message: object) -> Any:
-    assert process.stdin and process.stdout
+def _send(process: "subprocess.Popen[str]", message: object) -> None:
     print(json.dumps(message), file=process.stdin, flush=True)
+
+
+def _answer(process: "subprocess.Popen[str]") -> Any:
+    assert process.stdout
     if not (answer := process.stdout.readline()):
         raise SystemExit(f"{process.args!r} failed.")
     return json.loads(answer)

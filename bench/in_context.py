@@ -5,7 +5,6 @@ All run in float32, and are timed after a warm-up, from the prompts' text to the
 
 import argparse
 import os
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -54,12 +53,9 @@ def main() -> None:
         "limit": run.room.output_tokens,
         "line_ends": run.model.tokenizer.line_ends,
     }
-    workers = {
-        "compgen": (sys.executable, "bench.in_context"),
-        "transformers": (harness.peer_python(), "bench.peers.torch_in_context"),
-    }
+    workers = harness.ours("in_context") | {"transformers": harness.peer("torch_in_context")}
     if "BENCH_LLAMA_SERVER" in os.environ:
-        workers["llama.cpp"] = (sys.executable, "bench.peers.llama_server")
+        workers["llama.cpp"] = harness.Worker("bench.peers.llama_server")
     rows = harness.race(workers, job)
     ours = rows["compgen"]["output"]
     for name, row in rows.items():

@@ -1,4 +1,4 @@
-"""The table of docs/pods.md: `cgen plan` for each size. It compiles, and times nothing."""
+"""`cgen plan` for each size. It compiles, and times nothing."""
 
 import json
 import subprocess

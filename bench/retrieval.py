@@ -7,7 +7,6 @@ import argparse
 import functools
 import itertools
 import statistics
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -77,8 +76,8 @@ def speed(rows: int | None) -> dict[str, Any]:
             retrieve(retriever, pool, queries, K)
             seconds[name] = round(time.perf_counter() - started, 2)
     workers = {
-        "compgen": (sys.executable, "bench.retrieval"),
-        "bm25s": (harness.peer_python(), "bench.peers.bm25s_retrieval"),
+        "compgen": harness.Worker("bench.retrieval"),
+        "bm25s": harness.peer("bm25s_retrieval"),
     }
     job = {
         "corpus": [e.input for e in pool.examples],

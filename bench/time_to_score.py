@@ -19,9 +19,13 @@ from compgen.records.folder import RunFolder
 TASK, GOAL = "geoquery_standard", 85
 
 
-def ours(run: RunFolder, steps: int, *, restricted: bool) -> dict[str, Any]:
+def ours(
+    run: RunFolder, steps: int, *, restricted: bool, root: Path = harness.ROOT
+) -> dict[str, Any]:
     flags = ("--steps", steps, f"--gin.Train.restrict_outputs={restricted}", "--out", run.path)
-    cost = harness.cgen("run", TASK, *flags, JAX_COMPILATION_CACHE_DIR=f"{run.path}-cache")
+    cost = harness.cgen(
+        "run", TASK, *flags, root=root, JAX_COMPILATION_CACHE_DIR=f"{run.path}-cache"
+    )
     return cost | {"exact_match": run.read_results()["splits"]["test"]["exact_match"]}
 
 
@@ -39,7 +43,8 @@ def peer(run: RunFolder, scratch: Path) -> dict[str, Any]:
     }
     (scratch / "job.json").write_text(json.dumps(job))
     files = scratch / "job.json", scratch / "outputs.json"
-    cost = harness.command(harness.peer_python(), "-m", "bench.peers.torch_whole_run", *files)
+    module, python, _ = harness.peer("torch_whole_run")
+    cost = harness.command(python, "-m", module, *files)
     predictions = [tokenizer.decode(ids) for ids in json.loads(files[1].read_text())]
     return cost | {"exact_match": score(task, test, predictions, analyse=False).headline}
 
@@ -57,9 +62,13 @@ def main() -> None:
         else:
             raise SystemExit(f"No run reached {GOAL}: {tries}")
         theirs = peer(run, Path(scratch))
-        whole = ours(RunFolder(f"{scratch}/whole"), steps, restricted=False)
+        others = {"transformers": {steps: theirs}}
+        for name, root in harness.checkouts().items():
+            for layer in ("whole", "restricted")[: 1 if name == "compgen" else 2]:
+                run = RunFolder(f"{scratch}/{name}-{layer}")
+                cost = ours(run, steps, restricted=layer == "restricted", root=root)
+                others[f"{name}, {layer} output layer"] = {steps: cost}
     ratio = round(theirs["seconds"] / tries[steps]["seconds"], 2)
-    others = {"whole output layer": {steps: whole}, "transformers": {steps: theirs}}
     print(found := {"compgen": tries, **others, "ratio": ratio})
     harness.save("time_to_score", found)
 

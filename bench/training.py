@@ -6,10 +6,10 @@ length can do. Every system then trains on the same evenly spaced batches' examp
 
 import argparse
 import os
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from bench import harness
@@ -18,7 +18,9 @@ from compgen.experiments import fitting, placed, sources
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
 from compgen.models.huggingface import hub, reading
-from compgen.training.feed import Corpus
+from compgen.models.huggingface.writing import family_of
+from compgen.models.source import Source
+from compgen.training.corpus import Corpus
 
 MODEL = "google-t5/t5-small"
 _T5S_RECIPE = ["methods/paper/finetune_geoquery.gin"]
@@ -31,21 +33,35 @@ CASES = {
     "prompt tuning": ("geoquery_standard", [], ["Run.method=prompt"], 64),
     "LoRA": ("geoquery_standard", [], ["Run.method=lora"], 128),
 }
+# Settings that the first case is also timed with.
+VARIANTS = ["Train.restrict_outputs=True", "Mesh.scan=True", "Mesh.fused_attention=True"]
 
 
-def make_job(task: str, gin_files: list[str], bindings: list[str], count: int) -> dict[str, Any]:
+def make_job(
+    task: str,
+    gin_files: list[str],
+    bindings: list[str],
+    count: int,
+    model: str = MODEL,
+    *,
+    pretrained: bool = True,
+) -> dict[str, Any]:
+    """Unless it is `pretrained`, `model` only lends its tokenizer to the settings' shape."""
     config = configure.resolve(gin_files, bindings)
-    tokenizer, examples = reading.open_tokenizer(MODEL), registry.find(task).sample("train", 10_000)
+    tokenizer, examples = reading.open_tokenizer(model), registry.find(task).sample("train", 10_000)
     inputs = tokenizer.encode_inputs(example.input for example in examples)
     targets = tokenizer.encode_targets(example.target for example in examples)
     pairs = [(x.tolist(), y.tolist()) for x, y in zip(inputs, targets, strict=True)]
     pairs.sort(key=lambda pair: (-len(pair[1]), -len(pair[0])))
     size, wanted = config.train.batch_size, count // config.train.batch_size
     chosen = [int((n + 0.5) * (len(pairs) // size) / wanted) for n in range(wanted)]
+    shape = config.architecture
+    assert shape
     return {
         "gin_files": gin_files,
         "bindings": bindings,
-        "model": str(hub.fetch(MODEL)),
+        "model": str(hub.fetch(model)),
+        **({} if pretrained else {"shape": family_of(shape).write_config(shape)}),
         "device": "cpu",
         "dtype": "float32",
         "batches": [pairs[n * size : (n + 1) * size] for n in chosen],
@@ -69,41 +85,45 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
     """compgen's side: the step and the packing of `cgen run`."""
     placed.start_devices()
     config = configure.resolve(job["gin_files"], job["bindings"])
-    source = sources.open_model(config)
+    source = sources.open_named(job["model"])
+    if "shape" in job and config.architecture:
+        source = Source(config.architecture, source.tokenizer, None, "random")
     pairs = [pair for batch in job["batches"] for pair in batch]
     inputs, targets = ([np.int32(pair[side]) for pair in pairs] for side in (0, 1))
     corpus = Corpus(inputs, targets, [len(pairs)], [1.0])  # type: ignore[arg-type]
     model = placed.place_to_train(config, source.architecture, corpus)
     feed, step = fitting.make_step(config, model, corpus, steps=1000)
-    step.compile()
     state = fitting.initial_state(config, source, model, step)
 
     def train(steps: int) -> dict[str, float]:
-        report = None
-        for number in range(steps):  # As the loop does, a step ahead of the devices.
-            last, report = report, step(state, feed(number), 0, 0)
-            if last:
-                last.loss.block_until_ready()
-        assert report
-        flops = model.passes * sum(map(feed.forward_flops, range(steps)))
-        return {"loss": float(report.loss), "flops": flops}
+        size, flops = feed.steps_per_dispatch, 0.0
+        for work in feed.ahead(range(steps)[n : n + size] for n in range(0, steps, size)):
+            report = jax.device_get(step(state, work.batches, len(work.steps), 0))
+            flops += model.passes * sum(work.forward_flops)
+        return {"loss": float(report.loss[len(work.steps) - 1]), "flops": flops}
 
     train(1)
     return lambda: train(len(job["batches"]))
 
 
-def race(job: Mapping[str, Any], rounds: int, *, compiled: bool) -> dict[str, Any]:
-    peer = "PEFT" if job["prompt_length"] or job["lora"] else "transformers"
-    torch = (harness.peer_python(), "bench.peers.torch_training")
-    workers = {"compgen": (sys.executable, "bench.training"), peer: torch}
-    options: dict[str, Any] = {f"{peer}, compiled": {"compile": True}} if compiled else {}
-    workers |= dict.fromkeys(options, torch)
+def race(
+    job: Mapping[str, Any], rounds: int, variants: Sequence[str], peers: Sequence[str]
+) -> dict[str, Any]:
+    """compgen runs once more with each gin binding of `variants`. `peers` are PyTorch's modes."""
+    library = "PEFT" if job["prompt_length"] or job["lora"] else "transformers"
+    options: dict[str, Any] = {
+        f"{library}, {mode}": {"compile": mode == "compiled"} for mode in peers
+    }
+    theirs = dict.fromkeys(options, harness.peer("torch_training"))
+    workers = harness.ours("training") | theirs
     if (t5x := os.environ.get("BENCH_T5X_PYTHON")) and job["optimizer"] == "adafactor":
-        workers["T5X"] = (t5x, "bench.peers.t5x_training")
-    if job.get("restricted"):
-        options["restricted"] = {"bindings": [*job["bindings"], "Train.restrict_outputs=True"]}
-        workers["restricted"] = workers["compgen"]
-    workers["limit"] = (sys.executable, "bench.peers.matrix_product")
+        workers["T5X"] = harness.Worker("bench.peers.t5x_training", t5x)
+    for binding in variants:
+        for name, worker in harness.ours("training").items():
+            if name == "compgen" or binding.startswith("Train."):
+                workers[f"{name}, {binding}"] = worker
+                options[f"{name}, {binding}"] = {"bindings": [*job["bindings"], binding]}
+    workers["limit"] = harness.Worker("bench.peers.matrix_product")
     rows = harness.race(workers, job, rounds, options)
     limit, ours = (
         rows[name]["output"]["flops"] / rows[name]["seconds"] for name in ("limit", "compgen")
@@ -111,7 +131,12 @@ def race(job: Mapping[str, Any], rounds: int, *, compiled: bool) -> dict[str, An
     del rows["limit"]
     harness.report(rows, sum(map(len, job["batches"])))
     print(f"  {ours / 1e9:.0f} useful GFLOP/s, {ours / limit:.0%} of a large matrix product's")
-    return {"systems": rows, "gflops": round(ours / 1e9), "utilisation": round(ours / limit, 3)}
+    return {
+        "ratio": min((rows[name]["ratio"] for name in theirs), default=None),
+        "gflops": round(ours / 1e9),
+        "utilisation": round(ours / limit, 3),
+        "systems": rows,
+    }
 
 
 def main() -> None:
@@ -121,10 +146,11 @@ def main() -> None:
     parser.add_argument("--only", choices=CASES, nargs="+", help="the other saved results stay")
     args = parser.parse_args()
     results: dict[str, Any] = harness.saved("training") if args.only else {}
+    peers = ["eager", *["compiled"] * args.compile]
     for case in args.only or CASES:
         print(case)
-        job = make_job(*CASES[case]) | {"restricted": case == "fine-tuning"}
-        results[case] = race(job, args.rounds, compiled=args.compile)
+        variants = VARIANTS if case == "fine-tuning" else []
+        results[case] = race(make_job(*CASES[case]), args.rounds, variants, peers)
         harness.save("training", results)
 
 

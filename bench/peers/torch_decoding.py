@@ -22,6 +22,8 @@ def decode(model: Any, inputs: list[list[int]], size: int, **options: Any) -> li
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], list[list[int]]]:
     model = load(job).to(getattr(torch, job["dtype"])).eval()
-    options = {"max_new_tokens": job["limit"], "min_new_tokens": job.get("least", 0)}
+    options = {"max_new_tokens": job["limit"]}
+    if job.get("beam", 1) > 1:
+        options |= {"num_beams": job["beam"], "length_penalty": 0.0}
     decode(model, job["ids"][: job["batch_size"]], job["batch_size"], **options)
     return lambda: decode(model, job["ids"], job["batch_size"], **options)

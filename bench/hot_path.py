@@ -1,0 +1,69 @@
+"""What the host does for an accelerator: building batches, and compiling.
+
+All of it is measured on a CPU, with the settings that an accelerator gets. No model is trained.
+"""
+
+import argparse
+import time
+from typing import Any
+
+import jax
+
+from bench import harness
+from compgen.experiments import fitting, placed, sources
+from compgen.experiments.config import configure
+from compgen.experiments.encoding import Encoder
+from compgen.training.corpus import Corpus
+
+ACCELERATOR = ["Run.task=cogs", "Mesh.tuned_for=accelerator", "Mesh.steps_per_dispatch=16"]
+MEMORY = 80 * 2**30
+
+
+def laid_out(corpus: Corpus, *bindings: str) -> Any:
+    config = configure.resolve(bindings=[*ACCELERATOR, *bindings])
+    assert config.architecture
+    model = placed.place_to_train(config, config.architecture, corpus, memory=MEMORY)
+    return fitting.make_step(config, model, corpus, steps=1000)
+
+
+def batch_milliseconds(corpus: Corpus, batch_size: int, steps: int = 320) -> float:
+    """Of a step: drawing its examples, packing them, and placing them on the device."""
+    feed, _ = laid_out(corpus, f"Train.batch_size={batch_size}")
+    started = time.perf_counter()
+    for first in range(0, steps, 16):
+        jax.block_until_ready(feed(range(first, first + 16)).batches)
+    return round(1000 * (time.perf_counter() - started) / steps, 2)
+
+
+def compile_seconds(corpus: Corpus, *bindings: str) -> float:
+    """Tracing included, with no cache."""
+    jax.clear_caches()
+    feed, step = laid_out(corpus, "Train.batch_size=128", "Mesh.remat=False", *bindings)
+    started = time.perf_counter()
+    step.compiled(feed.layout())
+    return round(time.perf_counter() - started, 1)
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    jax.config.update("jax_enable_compilation_cache", False)
+    config = configure.resolve(bindings=ACCELERATOR)
+    source, data, _ = sources.open_with_data(config)
+    corpus = Encoder(source.tokenizer, config.lengths).corpus(data)
+    compile_seconds(corpus, "T5.encoder_layers=1", "T5.decoder_layers=1")  # Warms XLA up.
+    found = {
+        "batch_ms": {size: batch_milliseconds(corpus, size) for size in (128, 1024)},
+        "compile_seconds": {
+            f"{model}, scan={scan}": compile_seconds(
+                corpus, f"Run.model={model}", f"Mesh.scan={scan}"
+            )
+            for scan in (True, False)
+            for model in ("t5-small", "t5-3b")
+        },
+    }
+    print(found)
+    harness.save("hot_path", found)
+
+
+if __name__ == "__main__":
+    main()
