@@ -1,7 +1,7 @@
 """Wall time from the command to 85 exact match on geoquery_standard, beside transformers.
 
 Runs get more steps until compgen's reaches the score. The peer then gets as many, and is charged
-for no more even if it falls short. So does compgen with its whole output layer.
+for no more even if it falls short. So does a baseline.
 """
 
 import argparse
@@ -19,10 +19,8 @@ from compgen.records.folder import RunFolder
 TASK, GOAL = "geoquery_standard", 85
 
 
-def ours(
-    run: RunFolder, steps: int, *, restricted: bool, root: Path = harness.ROOT
-) -> dict[str, Any]:
-    flags = ("--steps", steps, f"--gin.Train.restrict_outputs={restricted}", "--out", run.path)
+def ours(run: RunFolder, steps: int, root: Path = harness.ROOT) -> dict[str, Any]:
+    flags = ("--steps", steps, "--out", run.path)
     cost = harness.cgen(
         "run", TASK, *flags, root=root, JAX_COMPILATION_CACHE_DIR=f"{run.path}-cache"
     )
@@ -56,18 +54,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for steps in parser.parse_args().steps:
             run = RunFolder(f"{scratch}/{steps}")
-            tries[steps] = ours(run, steps, restricted=True)
+            tries[steps] = ours(run, steps)
             if tries[steps]["exact_match"] >= GOAL:
                 break
         else:
             raise SystemExit(f"No run reached {GOAL}: {tries}")
         theirs = peer(run, Path(scratch))
         others = {"transformers": {steps: theirs}}
-        for name, root in harness.checkouts().items():
-            for layer in ("whole", "restricted")[: 1 if name == "compgen" else 2]:
-                run = RunFolder(f"{scratch}/{name}-{layer}")
-                cost = ours(run, steps, restricted=layer == "restricted", root=root)
-                others[f"{name}, {layer} output layer"] = {steps: cost}
+        if root := harness.checkouts().get("baseline"):
+            others["baseline"] = {steps: ours(RunFolder(f"{scratch}/baseline"), steps, root)}
     ratio = round(theirs["seconds"] / tries[steps]["seconds"], 2)
     print(found := {"compgen": tries, **others, "ratio": ratio})
     harness.save("time_to_score", found)
