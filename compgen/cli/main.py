@@ -6,6 +6,7 @@ inside `main`. One that sets `GIN_FLAGS = True` gets its `--gin.NAME=VALUE` flag
 """
 
 import argparse
+import atexit
 import contextlib
 import importlib
 import io
@@ -90,6 +91,12 @@ def _log_to_stderr() -> None:
     logger.propagate = False
 
 
+def _exit_at_once(status: int) -> NoReturn:
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `cgen` and returns its exit status."""
     _log_to_stderr()
@@ -115,4 +122,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.status
     except KeyboardInterrupt:
         print("cgen: interrupted.", file=sys.stderr)
+        if argv is None:  # As it shuts down, JAX would wait for the devices to end their dispatch.
+            atexit.register(_exit_at_once, 130)
         return 130
