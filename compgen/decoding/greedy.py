@@ -21,6 +21,8 @@ from compgen.decoding.pool import PoolShape, State
 from compgen.models.network import LanguageModel
 from compgen.models.slots import Slots
 
+_MASKED_AT_ONCE = 8
+
 
 class Outputs(NamedTuple):
     tokens: Any  # [shards, seats, 1 + cache_length]: the model's opening token, and the output.
@@ -71,7 +73,9 @@ class Greedy:
         starts = jnp.where(live, lengths - 1, 0).ravel()
         if shape.window == 1:
             cache, logits = model.step(state.cache, fed.reshape(-1, 1), starts)
-            best, firsts = likeliest(logits).reshape(fed.shape), None
+            logits = logits.reshape(*live.shape, -1)
+            best = likeliest(logits)[..., None]
+            firsts = jnp.broadcast_to(jnp.arange(shape.seats), live.shape)
         else:
             slots = Slots.of_lengths(counts, shape.window, shape.budget)
             packed = slots.pack(fed.reshape(-1, shape.window, 1))[..., 0]
@@ -115,17 +119,24 @@ def _feed(
 
 
 def _within_masks(
-    logits: Float[Array, "rows length vocab"],
-    firsts: Int[Array, "shards seats"] | None,
+    logits: Float[Array, "shards length vocab"],
+    firsts: Int[Array, "shards seats"],
     guidance: Guidance,
     best: Int[Array, "shards seats"],
 ) -> Int[Array, "shards seats"]:
-    """Each output's next token. `firsts` are its logits' places, unless each has a row."""
+    """Each output's next token, whose logits are at `firsts`. Only those with a mask pay."""
+    size = min(_MASKED_AT_ONCE, best.shape[1])
+    masked_first = jnp.argsort(~guidance.masked, axis=1, stable=True)
 
-    def choose() -> jax.Array:
-        own = logits if firsts is None else jax.vmap(lambda x, at: x[at])(logits, firsts)
-        allowed = allow(own.reshape(best.size, -1), guidance.masks.reshape(best.size, -1))
+    def choose(
+        seats: jax.Array, logits: jax.Array, firsts: jax.Array, own: Guidance, best: jax.Array
+    ) -> jax.Array:
+        allowed = allow(logits[firsts[seats]], own.masks[seats])
         chosen = jnp.where(jnp.isfinite(allowed.max(axis=-1)), likeliest(allowed), FAILED)
-        return jnp.where(guidance.masked, chosen.reshape(best.shape), best)
+        return best.at[seats].set(jnp.where(own.masked[seats], chosen, best[seats]))
 
-    return jax.lax.cond(guidance.masked.any(), choose, lambda: best)
+    def choose_some(number: jax.Array, best: jax.Array) -> jax.Array:
+        seats = jax.lax.dynamic_slice_in_dim(masked_first, number * size, size, axis=1)
+        return jax.vmap(choose)(seats, logits, firsts, guidance, best)
+
+    return jax.lax.fori_loop(0, -(-guidance.masked.sum(axis=1).max() // size), choose_some, best)

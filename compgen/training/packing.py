@@ -43,16 +43,18 @@ def assign(sizes: np.ndarray, shape: Shape) -> tuple[np.ndarray, int]:
     if (sizes > limits).any():
         raise ValueError(f"An example is longer than a row of {shape}.")
     count = math.ceil((sizes.sum(axis=0) / (limits * shape.rows)).max())
+    shares = sizes / limits
     while True:
-        rows = _spread(sizes / limits, count * shape.rows)
-        if _relieve(sizes, rows, count * shape.rows, limits):
-            return rows, count
+        # One more micro-batch costs far more than another try, by another measure of size.
+        for weights in (shares.sum(axis=1), shares.max(axis=1), shares[:, -1]):
+            rows = _spread(weights, count * shape.rows)
+            if _relieve(sizes, rows, count * shape.rows, limits):
+                return rows, count
         count += 1
 
 
-def _spread(shares: np.ndarray, rows: int) -> np.ndarray:
+def _spread(weights: np.ndarray, rows: int) -> np.ndarray:
     """Puts each example, largest first, in the emptiest row."""
-    weights = shares.sum(axis=1)
     order = np.argsort(-weights, kind="stable")
     heap, chosen = [(0.0, row) for row in range(rows)], []
     for weight in weights[order].tolist():
