@@ -17,7 +17,7 @@ from compgen.experiments.parser import open_decoder
 from compgen.forms.grammars.inference import infer
 from compgen.records.folder import RunFolder
 
-MODES = {"": {}, ", constrained": {"constrain": True}, ", beam 4": {"beam": 4}}
+MODES = {"": {}, ", constrained": {"constrain": True}}
 # The fastest of the settings that docs/speed.md lists.
 PEERS = {
     "transformers": ("torch_decoding", {"batch_size": 140, "device": "cpu", "dtype": "float32"}),

@@ -34,7 +34,7 @@ CASES = {
     "LoRA": ("geoquery_standard", [], ["Run.method=lora"], 128),
 }
 # Settings that the first case is also timed with.
-VARIANTS = ["Train.restrict_outputs=True", "Mesh.scan=True", "Mesh.fused_attention=True"]
+VARIANTS = ["Train.restrict_outputs=True", "Mesh.scan=True"]
 
 
 def make_job(
