@@ -10,7 +10,7 @@ run: .venv/.package
 	$(BIN)/cgen run demo --out "$(OUT)"
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import decoding, harness, training
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 
 TESTS = (
     "models/test_numerics.py", "models/test_decoder.py", "decoding/test_search.py",
@@ -53,7 +53,7 @@ def tests_and_a_run(args: argparse.Namespace) -> dict[str, Any]:
     short = ["--steps", 20, "--limit", 4, "--gin.Evaluation.max_output_tokens=16"] * args.rehearse
     flags = ["--model", args.model, *short, *(f"--gin.{binding}" for binding in ACCELERATOR)]
     harness.cgen("run", "geoquery_standard", *flags, "--out", args.scratch / "run")
-    results = RunFolder(args.scratch / "run").read_results()
+    results = SavedRun(args.scratch / "run").read_results()
     return {
         "failed_tests": [name for name, process in running.items() if process.wait()],
         "exact_match": results["splits"]["test"]["exact_match"],
@@ -64,7 +64,7 @@ def tests_and_a_run(args: argparse.Namespace) -> dict[str, Any]:
 
 def decode(beam: int, args: argparse.Namespace) -> dict[str, Any]:
     """That run's test set."""
-    folder = RunFolder(args.scratch / "run")
+    folder = SavedRun(args.scratch / "run")
     job = decoding.make_job(
         folder, str(args.scratch / f"export{beam}"), 4 if args.rehearse else None
     )

@@ -17,7 +17,7 @@ from pathlib import Path
 from compgen.benchmarks import registry
 from compgen.benchmarks.scoring import score
 from compgen.data.examples import Example
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import Record, SavedRun
 
 SIZES = {"t5-small": 6e7, "t5-base": 2.2e8, "t5-large": 7.7e8, "t5-3b": 3e9, "t5-11b": 1.1e10}
 GEOQUERY = ("standard", "template1", "template2", "template3", "tmcd1", "tmcd2", "tmcd3", "length")
@@ -53,8 +53,8 @@ def write_runs(root: Path) -> int:
             for method, wrong in (("finetune", 0.3), ("prompt", 0.7 - 0.13 * rank)):
                 for seed in (0, 1):
                     count += 1
-                    folder, summaries = RunFolder(root / str(count)), {}
-                    folder.write_config({"settings": {"Run": {"model": model, "seed": seed}}}, "")
+                    folder, summaries = SavedRun(root / str(count)), {}
+                    folder.write_config(Record({"Run": {"model": model, "seed": seed}}), "")
                     for split, examples in samples.items():
                         scores = score(benchmark, examples, spoil(examples, wrong, count))
                         folder.write_predictions(split, scores.rows)

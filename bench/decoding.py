@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import compgen
 from bench import harness
 from compgen.benchmarks import registry
 from compgen.experiments import sources
-from compgen.experiments.parser import open_decoder
 from compgen.forms.grammars.inference import infer
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 
 MODES = {"": {}, ", constrained": {"constrain": True}}
 # The fastest of the settings that docs/speed.md lists.
@@ -29,12 +29,12 @@ PEERS = {
 
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], list[dict[str, Any]]]:
-    decode = open_decoder(job["run"], constrain=job["constrain"], beam=job.get("beam"))
-    decode(job["inputs"])
-    return lambda: decode(job["inputs"])
+    parser = compgen.load(job["run"], constrain=job["constrain"], beam=job.get("beam"))
+    parser.predict(job["inputs"])
+    return lambda: [{"prediction": text} for text in parser.predict(job["inputs"])]
 
 
-def make_job(folder: RunFolder, export: str, most: int | None = None) -> dict[str, Any]:
+def make_job(folder: SavedRun, export: str, most: int | None = None) -> dict[str, Any]:
     harness.cgen("export", folder.path, export)
     examples = registry.find(folder.read_results()["task"]).examples("test")
     inputs = list(dict.fromkeys(example.input for example in examples))[:most]
@@ -43,11 +43,11 @@ def make_job(folder: RunFolder, export: str, most: int | None = None) -> dict[st
         "model": export,
         "inputs": inputs,
         "ids": [ids.tolist() for ids in sources.run_tokenizer(folder).encode_inputs(inputs)],
-        "limit": folder.read_config()["output_lengths"]["limit"],
+        "limit": folder.read_config().output_lengths["limit"],
     }
 
 
-def count_same(folder: RunFolder, ours: list[dict[str, Any]], peer: dict[str, Any]) -> None:
+def count_same(folder: SavedRun, ours: list[dict[str, Any]], peer: dict[str, Any]) -> None:
     """In place of a peer's outputs, puts how many of them are compgen's."""
     texts = map(sources.run_tokenizer(folder).decode, peer.pop("output"))
     peer["same_outputs"] = sum(a == b["prediction"] for a, b in zip(texts, ours, strict=True))
@@ -60,9 +60,7 @@ def grammar_effect(name: str, free: list[dict], held: list[dict]) -> dict[str, i
     return {
         "outside_the_grammar": valid.count(False),
         "valid_and_changed": sum(ok and a != b for ok, a, b in zip(valid, free, held, strict=True)),
-        "finished_and_outside": sum(
-            not grammar.accepts(row["prediction"]) for row in held if "hit_length_limit" not in row
-        ),
+        "constrained_and_outside": sum(not grammar.accepts(row["prediction"]) for row in held),
     }
 
 
@@ -72,8 +70,10 @@ def main() -> None:
     run = parser.parse_args().run
     with tempfile.TemporaryDirectory() as scratch:
         if run is None:
-            harness.cgen("run", "geoquery_tmcd1", "--steps", 750, "--out", run := f"{scratch}/run")
-        folder = RunFolder(run)
+            run, oldest = f"{scratch}/run", list(harness.checkouts().values())[-1]
+            # A baseline may not read what a later version has stored.
+            harness.cgen("run", "geoquery_tmcd1", "--steps", 500, "--out", run, root=oldest)
+        folder = SavedRun(run)
         job = make_job(folder, f"{scratch}/export")
         task = folder.read_results()["task"]
         workers = {name: harness.peer(module) for name, (module, _) in PEERS.items()}
@@ -88,7 +88,7 @@ def main() -> None:
             count_same(folder, free, rows[name])
     for name, found_rows in outputs.items():
         pairs = zip(found_rows, outputs[name.replace("baseline", "compgen")], strict=True)
-        rows[name]["same_outputs"] = sum(a == b for a, b in pairs)
+        rows[name]["same_outputs"] = sum(a["prediction"] == b["prediction"] for a, b in pairs)
     harness.report(rows, len(free))
     found = {"task": task, "inputs": len(free), **grammar_effect(task, free, held)}
     print(found)

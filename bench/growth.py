@@ -10,7 +10,7 @@ from typing import Any
 from bench import harness
 from compgen.benchmarks import registry
 from compgen.models.huggingface import hub
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 
 TASK = "geoquery_standard"
 SHORT = (
@@ -33,7 +33,7 @@ def measure(task: object, model: str, cache: Path, root: Path) -> dict[str, Any]
             out,
         )
         cost = harness.cgen("run", task, *flags, root=root, JAX_COMPILATION_CACHE_DIR=str(cache))
-        first, *later = RunFolder(out).read_metrics()
+        first, *later = SavedRun(out).read_metrics()
     return {
         "first_step_seconds": round(first["time"] - started, 1),
         "examples_per_second": round(sorted(row["examples_per_second"] for row in later)[1], 2),

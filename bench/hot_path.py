@@ -4,41 +4,42 @@ All of it is measured on a CPU, with the settings that an accelerator gets. No m
 """
 
 import argparse
+import dataclasses
 import time
 from typing import Any
 
 import jax
 
 from bench import harness
-from compgen.experiments import fitting, placed, sources
+from compgen.experiments import planning
 from compgen.experiments.config import configure
-from compgen.experiments.encoding import Encoder
-from compgen.training.corpus import Corpus
 
 ACCELERATOR = ["Run.task=cogs", "Mesh.tuned_for=accelerator", "Mesh.steps_per_dispatch=16"]
 MEMORY = 80 * 2**30
 
 
-def laid_out(corpus: Corpus, *bindings: str) -> Any:
+def laid_out(work: planning.Workload, *bindings: str) -> Any:
     config = configure.resolve(bindings=[*ACCELERATOR, *bindings])
     assert config.architecture
-    model = placed.place_to_train(config, config.architecture, corpus, memory=MEMORY)
-    return fitting.make_step(config, model, corpus, steps=1000)
+    source = dataclasses.replace(work.source, architecture=config.architecture)
+    return planning.lay_out(planning.Workload(config, source, work.corpus), jax.devices(), MEMORY)[
+        2:
+    ]
 
 
-def batch_milliseconds(corpus: Corpus, batch_size: int, steps: int = 320) -> float:
+def batch_milliseconds(work: planning.Workload, batch_size: int, steps: int = 320) -> float:
     """Of a step: drawing its examples, packing them, and placing them on the device."""
-    feed, _ = laid_out(corpus, f"Train.batch_size={batch_size}")
+    feed, _ = laid_out(work, f"Train.batch_size={batch_size}")
     started = time.perf_counter()
     for first in range(0, steps, 16):
         jax.block_until_ready(feed(range(first, first + 16)).batches)
     return round(1000 * (time.perf_counter() - started) / steps, 2)
 
 
-def compile_seconds(corpus: Corpus, *bindings: str) -> float:
+def compile_seconds(work: planning.Workload, *bindings: str) -> float:
     """Tracing included, with no cache."""
     jax.clear_caches()
-    feed, step = laid_out(corpus, "Train.batch_size=128", "Mesh.remat=False", *bindings)
+    feed, step = laid_out(work, "Train.batch_size=128", "Mesh.remat=False", *bindings)
     started = time.perf_counter()
     step.compiled(feed.layout())
     return round(time.perf_counter() - started, 1)
@@ -47,15 +48,13 @@ def compile_seconds(corpus: Corpus, *bindings: str) -> float:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     jax.config.update("jax_enable_compilation_cache", False)
-    config = configure.resolve(bindings=ACCELERATOR)
-    source, data, _ = sources.open_with_data(config)
-    corpus = Encoder(source.tokenizer, config.lengths).corpus(data)
-    compile_seconds(corpus, "T5.encoder_layers=1", "T5.decoder_layers=1")  # Warms XLA up.
+    work = planning.workload(configure.resolve(bindings=ACCELERATOR), (0, 0))
+    compile_seconds(work, "T5.encoder_layers=1", "T5.decoder_layers=1")  # Warms XLA up.
     found = {
-        "batch_ms": {size: batch_milliseconds(corpus, size) for size in (128, 1024)},
+        "batch_ms": {size: batch_milliseconds(work, size) for size in (128, 1024)},
         "compile_seconds": {
             f"{model}, scan={scan}": compile_seconds(
-                corpus, f"Run.model={model}", f"Mesh.scan={scan}"
+                work, f"Run.model={model}", f"Mesh.scan={scan}"
             )
             for scan in (True, False)
             for model in ("t5-small", "t5-3b")

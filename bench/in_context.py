@@ -9,20 +9,28 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bench import harness
-from compgen.experiments import placed
+from compgen.experiments import loading
 from compgen.experiments.config import configure
-from compgen.experiments.prompting.completers import Local
-from compgen.experiments.prompting.in_context import InContext
+from compgen.experiments.experiment import Experiment, start_devices
 from compgen.models.huggingface import hub
+from compgen.predictors.in_context import LocalCompleter
+
+
+def opened(settings: Mapping[str, Any]) -> Any:
+    values = {"Run.task": "geoquery_tmcd1", "Run.method": "icl", **settings}
+    return Experiment(configure.resolve(bindings=configure.to_bindings(values)), loading.load)
 
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], list[str]]:
-    placed.start_devices()
-    model = Local(configure.resolve(bindings=["Run.method=icl", f"Run.model={job['model']}"]))
+    start_devices()
+    model = opened({"Run.model": job["model"]}).place(())
+    completer = LocalCompleter(model, model.sharded.load())
 
     def complete(start: int, limit: int) -> list[str]:
-        outputs = model.complete(job["prompts"][start : start + model.piece], limit, lambda _: None)
-        return [text.partition("\n")[0].strip() for text, _ in outputs]
+        found = completer.complete(
+            job["prompts"][start : start + model.piece], limit, lambda _: None
+        )
+        return [best.text.partition("\n")[0].strip() for best, *_ in found]
 
     complete(0, job["limit"])
     starts = range(0, len(job["prompts"]), model.piece)
@@ -36,22 +44,20 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=1920)
     args = parser.parse_args()
     settings = {
-        "Run.task": "geoquery_tmcd1",
-        "Run.method": "icl",
         "Run.model": args.model,
         "Icl.tokens": args.tokens,
         "Evaluation.splits": ["validation"],
         "Evaluation.limit": args.prompts,
     }
-    run = InContext(configure.resolve(bindings=configure.to_bindings(settings)))
+    run = opened(settings)
     (split,) = run.data.scored
-    prompts = list(run.retrievals[split.part].prompts(split.split, split.examples))
-    assert run.model.tokenizer
+    retrieval = run.method.retrieval(run.request(split.part))
+    prompts = list(retrieval.prompts(split.split, split.examples))
     job = {
         "model": str(hub.fetch(args.model)),
         "prompts": [prompt.text for prompt in prompts],
-        "limit": run.room.output_tokens,
-        "line_ends": run.model.tokenizer.line_ends,
+        "limit": run.method.shares.output,
+        "line_ends": run.source.tokenizer.line_ends,
     }
     workers = harness.ours("in_context") | {"transformers": harness.peer("torch_in_context")}
     if "BENCH_LLAMA_SERVER" in os.environ:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import harness
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.report.comparison import compare
 
 TASKS = ("geoquery_tmcd1", "geoquery_length", "geoquery_template1")
@@ -18,7 +18,7 @@ CONSTRAINED = {"constrained": "plain", "csl_constrained": "csl"}
 
 
 def _row(run: Path) -> dict[str, Any]:
-    results = RunFolder(run).read_results()
+    results = SavedRun(run).read_results()
     test = results["splits"]["test"]
     row = {key: test[key] for key in ("n", "exact_match", "exact_match_ci", "unbalanced")}
     row["hit_length_limit"] = test["hit_length_limit"]
@@ -27,7 +27,7 @@ def _row(run: Path) -> dict[str, Any]:
         row["selected_step"] = results["train"]["selected_step"]
     for name in {"plain", CONSTRAINED.get(run.name, "plain")} - {run.name}:
         paired = compare(run.with_name(name), run)["splits"]["test"]
-        other = RunFolder(run.with_name(name)).read_results()["splits"]["test"]
+        other = SavedRun(run.with_name(name)).read_results()["splits"]["test"]
         row[f"against {name}"] = {
             "exact_match": other["exact_match"],
             **{key: paired[key] for key in ("difference", "difference_ci", "p_value")},

@@ -14,12 +14,12 @@ from bench import harness, training
 from compgen.benchmarks import registry
 from compgen.benchmarks.scoring import score
 from compgen.experiments import sources
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 
 TASK, GOAL = "geoquery_standard", 85
 
 
-def ours(run: RunFolder, steps: int, root: Path = harness.ROOT) -> dict[str, Any]:
+def ours(run: SavedRun, steps: int, root: Path = harness.ROOT) -> dict[str, Any]:
     flags = ("--steps", steps, "--out", run.path)
     cost = harness.cgen(
         "run", TASK, *flags, root=root, JAX_COMPILATION_CACHE_DIR=f"{run.path}-cache"
@@ -27,7 +27,7 @@ def ours(run: RunFolder, steps: int, root: Path = harness.ROOT) -> dict[str, Any
     return cost | {"exact_match": run.read_results()["splits"]["test"]["exact_match"]}
 
 
-def peer(run: RunFolder, scratch: Path) -> dict[str, Any]:
+def peer(run: SavedRun, scratch: Path) -> dict[str, Any]:
     task, tokenizer, record = registry.find(TASK), sources.run_tokenizer(run), run.read_config()
     train, test = task.examples("train"), task.examples("test")
     inputs = tokenizer.encode_inputs(example.input for example in train)
@@ -35,9 +35,9 @@ def peer(run: RunFolder, scratch: Path) -> dict[str, Any]:
     job = training.make_job(*training.CASES["fine-tuning"]) | {
         "pairs": [(x.tolist(), y.tolist()) for x, y in zip(inputs, targets, strict=True)],
         "ids": [ids.tolist() for ids in tokenizer.encode_inputs(e.input for e in test)],
-        "steps": record["steps"],
-        "batch_size": record["settings"]["Train"]["batch_size"],
-        "limit": record["output_lengths"]["limit"],
+        "steps": record.steps,
+        "batch_size": record.settings["Train"]["batch_size"],
+        "limit": record.output_lengths["limit"],
     }
     (scratch / "job.json").write_text(json.dumps(job))
     files = scratch / "job.json", scratch / "outputs.json"
@@ -53,7 +53,7 @@ def main() -> None:
     tries = {}
     with tempfile.TemporaryDirectory() as scratch:
         for steps in parser.parse_args().steps:
-            run = RunFolder(f"{scratch}/{steps}")
+            run = SavedRun(f"{scratch}/{steps}")
             tries[steps] = ours(run, steps)
             if tries[steps]["exact_match"] >= GOAL:
                 break
@@ -62,7 +62,7 @@ def main() -> None:
         theirs = peer(run, Path(scratch))
         others = {"transformers": {steps: theirs}}
         if root := harness.checkouts().get("baseline"):
-            others["baseline"] = {steps: ours(RunFolder(f"{scratch}/baseline"), steps, root)}
+            others["baseline"] = {steps: ours(SavedRun(f"{scratch}/baseline"), steps, root)}
     ratio = round(theirs["seconds"] / tries[steps]["seconds"], 2)
     print(found := {"compgen": tries, **others, "ratio": ratio})
     harness.save("time_to_score", found)

@@ -14,13 +14,15 @@ import numpy as np
 
 from bench import harness
 from compgen.benchmarks import registry
-from compgen.experiments import fitting, placed, sources
+from compgen.experiments import sources
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
+from compgen.experiments.experiment import shard_run, start_devices
 from compgen.models.huggingface import hub, reading
 from compgen.models.huggingface.writing import family_of
 from compgen.models.source import Source
 from compgen.training.corpus import Corpus
+from compgen.training.trainer import Trainer
 
 MODEL = "google-t5/t5-small"
 _T5S_RECIPE = ["methods/paper/finetune_geoquery.gin"]
@@ -76,14 +78,14 @@ def settings_of(config: Config) -> dict[str, Any]:
         "learning_rate": config.optimizer.learning_rate,
         "clip_norm": config.optimizer.clip_norm,
         "dropout": config.train.dropout,
-        "prompt_length": placed.prompt_length(config, 0),
+        "prompt_length": config.prompt.length if config.run.method == "prompt" else 0,
         "lora": vars(config.lora) if config.run.method == "lora" else None,
     }
 
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
     """compgen's side: the step and the packing of `cgen run`."""
-    placed.start_devices()
+    start_devices()
     config = configure.resolve(job["gin_files"], job["bindings"])
     source = sources.open_named(job["model"])
     if "shape" in job and config.architecture:
@@ -91,9 +93,10 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
     pairs = [pair for batch in job["batches"] for pair in batch]
     inputs, targets = ([np.int32(pair[side]) for pair in pairs] for side in (0, 1))
     corpus = Corpus(inputs, targets, [len(pairs)], [1.0])  # type: ignore[arg-type]
-    model = placed.place_to_train(config, source.architecture, corpus)
-    feed, step = fitting.make_step(config, model, corpus, steps=1000)
-    state = fitting.initial_state(config, source, model, step)
+    model = shard_run(config, source, config.method(), corpus)
+    trainer = Trainer(model, config.optimizer, config.train.batch_size, config.run.seed)
+    feed, step = trainer.make_step(corpus, range(1000))
+    state = trainer.initial_state(step)
 
     def train(steps: int) -> dict[str, float]:
         size, flops = feed.steps_per_dispatch, 0.0

@@ -3,7 +3,26 @@
 docs/python.md lists the public names. Each imports what it needs only when it is called.
 """
 
-from compgen.api import benchmark, export, load, run, score
+from typing import TYPE_CHECKING, Any
+
+from compgen.api import benchmark, every, export, load, run, score, split
 from compgen.errors import RunFailed, UserError
 
-__all__ = ["RunFailed", "UserError", "benchmark", "export", "load", "run", "score"]
+if TYPE_CHECKING:
+    from compgen.benchmarks.in_memory import Task
+    from compgen.predictors import Candidate
+
+__all__ = [
+    "Candidate", "RunFailed", "Task", "UserError", "benchmark", "every", "export", "load", "run",
+    "score", "split",
+]  # fmt: skip
+
+_CLASSES = {"Task": "compgen.benchmarks.in_memory", "Candidate": "compgen.predictors"}
+
+
+def __getattr__(name: str) -> Any:
+    import importlib
+
+    if name not in _CLASSES:
+        raise AttributeError(f"module 'compgen' has no attribute {name!r}")
+    return getattr(importlib.import_module(_CLASSES[name]), name)

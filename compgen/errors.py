@@ -12,6 +12,10 @@ class UserError(ValueError):
     """
 
 
+class NoProbabilities(UserError):
+    """A predictor was asked for probabilities that it can't give."""
+
+
 class RunFailed(RuntimeError):
     """A run could not go on, though nothing was wrong with its command. Exit status 1."""
 

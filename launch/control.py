@@ -18,7 +18,7 @@ from compgen.launch.logs import Logs
 from compgen.launch.provision import Condition, Tpu
 from compgen.launch.remote import Workers
 from compgen.launch.shipment import absolute
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 
 log = logging.getLogger(__name__)
 
@@ -152,6 +152,6 @@ def print_results(job: Job) -> None:
     """A finished run's scores, as `cgen run` would print them."""
     from compgen.report.terminal import print_scores
 
-    folder = RunFolder(job.results)
+    folder = SavedRun(job.results)
     if job.state == "finished" and folder.complete:
         print_scores(folder.read_results()["splits"])

@@ -7,8 +7,8 @@ Absolute ones, in the command and in gin files, are made relative.
 import ast
 import codecs
 import contextlib
+import dataclasses
 import itertools
-import json
 import logging
 import os
 import re
@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from compgen.errors import UserError
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import OWN_TASK, SavedRun, to_json
 
 log = logging.getLogger(__name__)
 
@@ -148,15 +148,19 @@ class Shipment:
 
     def _run_folder(self, path: Path) -> None:
         """A run that is used as a model leads on to its task, and to the model under its prompt."""
-        record = RunFolder(path).read_config()
-        for module in record["imports"]:
+        record = SavedRun(path).read_config()
+        for module in record.imports:
             self._module(module)
-        places = [(record, "task")]
-        if record["settings"]["Run"]["method"] != "finetune":
-            places += [(record["model"], "base"), (record["settings"]["Model"], "tokenizer")]
-        for holder, key in places:
-            holder[key] = holder[key] and self._value(holder[key], path)
-        self.rewritten[path / "config.json"] = json.dumps(record).encode()
+        task = record.task if record.task == OWN_TASK else self._value(record.task, path)
+        model, settings = record.model, {name: dict(x) for name, x in record.settings.items()}
+        if settings["Run"]["method"] != "finetune":
+            model = dataclasses.replace(model, base=self._value(model.base, path))
+            tokenizer = settings["Model"]["tokenizer"]
+            settings["Model"]["tokenizer"] = tokenizer and self._value(tokenizer, path)
+        paths = {name: self._value(value, path) for name, value in model.paths.items()}
+        model = dataclasses.replace(model, paths=paths)
+        moved = dataclasses.replace(record, task=task, model=model, settings=settings)
+        self.rewritten[path / "config.json"] = to_json(moved).encode()
 
     def _gin_text(self, text: str, beside: Path) -> str:
         def replace(token: re.Match[str]) -> str:

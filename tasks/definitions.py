@@ -21,6 +21,8 @@ class BenchmarkSource(seqio.DataSource):
     def __init__(self, benchmark: Benchmark) -> None:
         super().__init__(benchmark.splits, caching_permitted=False)
         self.benchmark = benchmark
+        # The task that we made of it. Any other task on this source is the user's.
+        self.own_task: seqio.Task | None = None
 
     @property
     def supports_arbitrary_sharding(self) -> bool:
@@ -81,6 +83,9 @@ def _postprocess(text: str, example: Mapping[str, bytes], is_target: bool = Fals
     return gold
 
 
+PREPROCESSORS = (seqio.preprocessors.tokenize, seqio.preprocessors.append_eos_after_trim)
+
+
 def make_task(benchmark: Benchmark) -> seqio.Task:
     def scores(targets: Sequence[str], predictions: Sequence[str]) -> dict[str, float]:
         examples = [getattr(t, "example", None) or Example("", "", t) for t in targets]
@@ -88,11 +93,13 @@ def make_task(benchmark: Benchmark) -> seqio.Task:
         whole = all(isinstance(target, _Gold) for target in targets)
         return score(benchmark, examples, list(predictions), analyse=whole).scalars
 
-    return seqio.Task(
+    task = seqio.Task(
         re.sub(r"[^\w.:#]", "_", benchmark.name),  # A folder's name is its path.
         source=BenchmarkSource(benchmark),
         output_features={name: seqio.Feature(vocabulary()) for name in ("inputs", "targets")},
-        preprocessors=[seqio.preprocessors.tokenize, seqio.preprocessors.append_eos_after_trim],
+        preprocessors=list(PREPROCESSORS),
         postprocess_fn=_postprocess,
         metric_fns=[scores],
     )
+    task.source.own_task = task
+    return task

@@ -1,8 +1,10 @@
 """Reading any SeqIO task or mixture as text: once, unshuffled and untrimmed."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,79 +12,104 @@ from compgen.tasks.quiet_tensorflow import tf  # isort: skip
 
 import seqio
 
-from compgen.benchmarks.benchmark import Benchmark
+from compgen.benchmarks.benchmark import Benchmark, LogProbability
 from compgen.data.examples import Example
-from compgen.errors import UserError
+from compgen.errors import NoProbabilities, UserError
 from compgen.forms.catalog import detect
-from compgen.models.tokenizer import Tokenizer
-from compgen.tasks.definitions import BenchmarkSource, make_task
+from compgen.tasks.definitions import PREPROCESSORS, BenchmarkSource
+
+if TYPE_CHECKING:
+    from compgen.models.tokenizer import Tokenizer
+
+logger = logging.getLogger(__name__)
 
 
-def names() -> list[str]:
-    return [*seqio.TaskRegistry.names(), *seqio.MixtureRegistry.names()]
+def users_names() -> list[str]:
+    """The tasks and mixtures that compgen did not register."""
+    tasks = [n for n in seqio.TaskRegistry.names() if not _is_ours(seqio.TaskRegistry.get(n))]
+    return [*tasks, *seqio.MixtureRegistry.names()]
 
 
-def is_replaced(benchmark: Benchmark) -> bool:
-    """Whether the user's own SeqIO task or mixture has taken a benchmark's name."""
-    if benchmark.name not in names():
-        return False
-    source = getattr(seqio.get_mixture_or_task(benchmark.name), "source", None)
-    return not (isinstance(source, BenchmarkSource) and source.benchmark is benchmark)
+def _is_ours(task: seqio.Task) -> bool:
+    return isinstance(task.source, BenchmarkSource) and task.source.own_task is task
 
 
-def parts(name: str, tokenizer: Tokenizer) -> list[tuple["Benchmark | ForeignTask", float]]:
+def parts(name: str, tokenizer: "Tokenizer | None") -> list[tuple[Benchmark, float]]:
     """A task, or each task of a mixture, with its rate."""
     provider = seqio.get_mixture_or_task(name)
-    found = []
-    for task in sorted(seqio.get_subtasks(provider), key=lambda task: task.name):
-        rate = float(provider.get_rate(task)) if isinstance(provider, seqio.Mixture) else 1.0
-        # A task that adds steps of its own to one of our sources is foreign too.
-        ours = isinstance(task.source, BenchmarkSource) and (
-            task.preprocessors == make_task(task.source.benchmark).preprocessors
+    return [
+        (
+            task.source.benchmark if _is_ours(task) else UsersTask(task, tokenizer).benchmark,
+            float(provider.get_rate(task)) if isinstance(provider, seqio.Mixture) else 1.0,
         )
-        found.append((task.source.benchmark if ours else ForeignTask(task, tokenizer), rate))
-    return found
+        for task in sorted(seqio.get_subtasks(provider), key=lambda task: task.name)
+    ]
 
 
-class ForeignTask:
-    """A task from the user's own module."""
-
-    def __init__(self, task: seqio.Task, tokenizer: Tokenizer) -> None:
+class UsersTask:
+    def __init__(self, task: seqio.Task, tokenizer: "Tokenizer | None") -> None:
         if missing := {"inputs", "targets"} - task.output_features.keys():
             raise UserError(f"The SeqIO task {task.name} has no {missing.pop()!r} feature.")
         self._task = task
         self._tokenizer = tokenizer
         self._rows = functools.cache(self._read_rows)
-        self.benchmark = Benchmark(
-            task.name,
-            "A SeqIO task",
-            dict.fromkeys(task.splits),
-            self._examples,
-            lambda: detect([e.target for e in self.benchmark.examples(next(iter(task.splits)))]),
-            scored_splits=tuple(s for s in task.splits if s not in ("train", "validation")),
+        try:
+            metrics = self._metrics if task.metric_objs else None
+        except ValueError as error:
+            raise UserError(f"In the SeqIO task {task.name}: {error}") from None
+        # Our own rows, unchanged, keep their categories and their formalism.
+        if isinstance(task.source, BenchmarkSource) and tuple(task.preprocessors) == PREPROCESSORS:
+            benchmark = task.source.benchmark
+        else:
+            benchmark = Benchmark(
+                task.name,
+                "A SeqIO task",
+                dict.fromkeys(task.splits),
+                self._examples,
+                lambda: detect(e.target for e in self.benchmark.examples(self.benchmark.splits[0])),
+                scored_splits=tuple(s for s in task.splits if s not in ("train", "validation")),
+            )
+        self.benchmark: Benchmark = dataclasses.replace(
+            benchmark, name=task.name, location="", task_metrics=metrics
         )
 
-    def metrics(
-        self, split: str, examples: Sequence[Example], predictions: Sequence[str]
+    def _metrics(
+        self,
+        split: str,
+        examples: Sequence[Example],
+        predictions: Sequence[str],
+        log_probability: LogProbability | None,
     ) -> dict[str, float]:
-        """The numbers that the task's own metric functions give."""
-        rows = [self._rows(split)[int(example.id)] for example in examples]
-        postprocess = self._task.postprocess_fn
-        targets = [
-            postprocess(example.target, example=row, is_target=True)
-            for example, row in zip(examples, rows, strict=True)
-        ]
-        outputs = [
-            postprocess(prediction, example=row, is_target=False)
-            for prediction, row in zip(predictions, rows, strict=True)
-        ]
-        values = {}
-        for metric in self._task.predict_metric_fns:
-            for name, value in metric(targets=targets, predictions=outputs).items():
-                value = value.value if isinstance(value, seqio.metrics.Scalar) else value
-                if isinstance(value, int | float | np.number) and np.isfinite(value):
-                    values[name] = float(value)
-        return values
+        """Calls the task's metric functions as SeqIO's evaluator would."""
+        task = self._task
+        ids = (example.id for example in self.benchmark.examples(split))
+        by_id = dict(zip(ids, self._rows(self.benchmark.split_name(split)), strict=True))
+
+        def processed(texts: Iterable[str], is_target: bool) -> list[Any]:
+            return [
+                task.postprocess_fn(text, example=by_id[example.id], is_target=is_target)
+                for text, example in zip(texts, examples, strict=True)
+            ]
+
+        targets = processed((example.target for example in examples), True)
+        outputs = processed(predictions, False)
+        found = [fn(targets=targets, predictions=outputs) for fn in task.predict_metric_fns]
+        try:
+            if task.score_metric_fns or task.predict_with_aux_metric_fns:
+                if log_probability is None:
+                    raise NoProbabilities("Predictions alone have no probabilities.")
+                scores = list(log_probability(examples)) if task.score_metric_fns else []
+                found += [fn(targets=targets, scores=scores) for fn in task.score_metric_fns]
+                for fn in task.predict_with_aux_metric_fns:
+                    pairs = zip(examples, predictions, strict=True)
+                    own = log_probability([dataclasses.replace(e, target=p) for e, p in pairs])
+                    aux = {"scores": list(own)}
+                    found.append(fn(targets=targets, predictions=outputs, aux_values=aux))
+        except NoProbabilities as error:
+            logger.warning("%s's metrics that take scores are left out. %s", task.name, error)
+        if len(task.metric_objs) > len(task.metric_fns):
+            logger.warning("%s's metric_objs are left out. Give them as metric_fns.", task.name)
+        return _numbers(task.name, {name: x for values in found for name, x in values.items()})
 
     def _read_rows(self, split: str) -> list[Mapping[str, Any]]:
         dataset = self._task.get_dataset(
@@ -102,9 +129,13 @@ class ForeignTask:
         text = row.get(f"{feature}_pretokenized", row[feature])
         if isinstance(text, bytes):
             return text.decode()
+        vocabulary = self._task.output_features[feature].vocabulary
+        if self._tokenizer is None:
+            if not isinstance(text := vocabulary.decode(text.tolist()), str):
+                raise UserError(f"The vocabulary of {self._task.name} gives its ids no text.")
+            return text
         ids = [token for token in row[feature].tolist() if token != self._tokenizer.eos]
-        text = self._tokenizer.decode(ids)
-        theirs = self._task.output_features[feature].vocabulary.decode(ids)
+        text, theirs = self._tokenizer.decode(ids), vocabulary.decode(ids)
         encoded = self._tokenizer.encode_targets([text])[0][:-1].tolist()
         if encoded != ids or (isinstance(theirs, str) and theirs.split() != text.split()):
             raise UserError(
@@ -112,3 +143,14 @@ class ForeignTask:
                 f"the model's. Keep {feature}_pretokenized, as seqio.preprocessors.tokenize does."
             )
         return text
+
+
+def _numbers(task: str, values: Mapping[str, Any]) -> dict[str, float]:
+    found = {}
+    for name, value in values.items():
+        value = value.value if isinstance(value, seqio.metrics.Scalar) else value
+        if np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf" and np.isfinite(value):
+            found[name] = float(value)
+        else:
+            logger.warning("%s's metric %s is left out: it is not a finite number.", task, name)
+    return found

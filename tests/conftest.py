@@ -1,6 +1,9 @@
 """What every test shares: no stray connections, the reference material, and `cgen` in process."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +24,9 @@ os.environ.update(
 )
 if os.environ["JAX_PLATFORMS"] == "cpu":  # Tiny models spend longer compiling than running.
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+if "PYTEST_XDIST_WORKER" not in os.environ:  # The workers inherit it, and compile a program once.
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 
 settings.register_profile("quick", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.register_profile("long", max_examples=5000, deadline=None, database=None)
@@ -100,3 +106,31 @@ def hub_model():
             pytest.skip(f"needs {name}: {error}")
 
     return fetch
+
+
+@pytest.fixture(scope="session")
+def run_tiny(tiny_t5, tiny_task):
+    """`compgen.run` on the tiny model. Runs that keep these defaults share compiled programs."""
+
+    import compgen
+
+    def run(out, *, task=tiny_task, gin=(), **options):
+        options = {
+            "model": tiny_t5,
+            "steps": 300,
+            "batch_size": 8,
+            "learning_rate": 0.01,
+            **options,
+        }
+        gin = {"Evaluation.max_output_tokens": 24, **dict(gin)}
+        return compgen.run(task, out=out, gin=gin, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_run(run_tiny, tmp_path_factory):
+    """A finished run. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    run_tiny(folder)
+    return folder

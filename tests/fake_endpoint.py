@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import json
+import re
 import threading
 import time
 
@@ -15,6 +16,8 @@ class FakeEndpoint(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.models = [{"id": "big-model", "max_model_len": 4096}]
         self.tokenizes = True
+        # What it gives log-probabilities of: "outputs", "echoes". A token's is -0.01 a character.
+        self.scores = set()
         self.answers = dict(tiny.PAIRS)
         # What the next completions get: (status, headers, body), "hang up", or None for an answer.
         self.faults = []
@@ -24,6 +27,11 @@ class FakeEndpoint(http.server.ThreadingHTTPServer):
 
     def prompts(self):
         return [body["prompt"] for _, body in self.completions]
+
+
+def _logprobs(text):
+    tokens = re.findall(r"\n| ?\S+", text)
+    return {"tokens": tokens, "token_logprobs": [-0.01 * len(token) for token in tokens]}
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -47,6 +55,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         query = body["prompt"].rpartition("In: ")[2].removesuffix("\nOut:")
         reason = "stop" if query in server.answers else "length"
         choice = {"text": f" {server.answers.get(query, 'on and on')}", "finish_reason": reason}
+        if body["temperature"]:
+            choice["text"] += " !" * (body["seed"] % 3)
+        if "echo" in body and "echoes" in server.scores:
+            choice["logprobs"] = _logprobs(f"{body['prompt']}In")
+        elif "logprobs" in body and "outputs" in server.scores:
+            choice["logprobs"] = _logprobs(f"{choice['text']}\n")
         return self._send(200, {}, {"choices": [choice]})
 
     def _send(self, status, headers, body):

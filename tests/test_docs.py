@@ -1,7 +1,6 @@
 """The docs' examples: all are checked, and those that need no download are run as they stand."""
 
 import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -12,9 +11,8 @@ from compgen.cli import gin_flags
 from compgen.cli.main import parse
 from compgen.experiments import identity
 from tests import tiny
+from tests.pages import PAGES, blocks, commands, write_named_files
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 # Found before the packaged files, so that the examples train for a moment.
 QUICK = """
 Train.steps = 2
@@ -25,23 +23,10 @@ Evaluation.max_output_tokens = 4
 """
 
 
-def blocks(page):
-    return re.findall(r"^```\w*\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
-
-
-def commands(page):
-    lines = "".join(blocks(page)).replace("\\\n", " ").splitlines()
-    words = (shlex.split(line, comments=True) for line in lines if line.startswith("cgen "))
-    return [each[1 : each.index(">") if ">" in each else None] for each in words]
-
-
 @pytest.fixture
 def readers_folder(tmp_path, monkeypatch):
     """The current folder, with each file that a page shows under its name."""
-    for block in (block for page in PAGES for block in blocks(page)):
-        if named := re.match(r"# ([\w/-]+\.(?:py|gin))\b", block):
-            (tmp_path / named[1]).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / named[1]).write_text(block)
+    write_named_files(tmp_path)
     (tmp_path / "my_tasks.py").touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -53,7 +38,7 @@ def readers_folder(tmp_path, monkeypatch):
 def test_every_command_has_real_flags_and_settings(page, readers_folder):
     for words in commands(page):
         args = parse(words)
-        if hasattr(args, "gin_file"):
+        if hasattr(args, "gin_file") and not any("runs/mine/" in word for word in words):
             model = getattr(args, "model", None)
             gin_flags.configure(args, {"Run.model": model if words[0] == "run" else None})
 

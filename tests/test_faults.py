@@ -16,7 +16,7 @@ import pytest
 
 import compgen
 from compgen.data.sources import Source
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.training.checkpoints import Checkpoints
 from tests import tiny
 from tests.data_folders import use_data_folder
@@ -80,7 +80,7 @@ def test_a_disk_that_fills_during_a_save(cgen, command, run, monkeypatch):
         assert "disk is full" in refusal(cgen(*command, "--steps", 8, "--out", run), 1)
     assert "Resuming after step 4" in cgen(*command, "--steps", 8, "--out", run).err
     assert [path.name for path in (run / "checkpoints").iterdir()] == ["step_8"]
-    assert RunFolder(run).complete
+    assert SavedRun(run).complete
 
 
 @pytest.mark.parametrize("item", ["weights", "optimizer"])
@@ -109,7 +109,7 @@ def test_results_are_made_again_as_the_message_says(cgen, command, run, finished
     assert "Delete it" in refusal(cgen("report", run, "--out", run / "page.html"))
     (run / "results.json").unlink()
     assert "Training" not in cgen(*command, "--steps", 4, "--out", run).err
-    assert RunFolder(run).read_results() == RunFolder(finished).read_results()
+    assert SavedRun(run).read_results() == SavedRun(finished).read_results()
 
 
 def test_a_damaged_tokenizer(cgen, run, tmp_path):

@@ -13,9 +13,8 @@ from compgen.benchmarks import registry
 from compgen.cli.main import parsers
 from compgen.experiments import identity
 from compgen.experiments.config import configure, gin_edge
-from compgen.experiments.config.settings import Stage
-from compgen.experiments.sweeps.grid import Sweep
-from compgen.records.folder import RunFolder
+from compgen.experiments.config.settings import Stage, Sweep
+from compgen.records.saved_run import SavedRun
 from tests.report.made_runs import read_csv
 
 STORED = Path(__file__).parent / "stored"
@@ -31,7 +30,14 @@ def flags(parser, command):
 
 
 def public_names():
-    for module in ("compgen", "compgen.forms", "compgen.icl", "compgen.tasks"):
+    for module in (
+        "compgen",
+        "compgen.forms",
+        "compgen.icl",
+        "compgen.methods",
+        "compgen.predictors",
+        "compgen.tasks",
+    ):
         for name in (imported := importlib.import_module(module)).__all__:
             yield f"{module}.{name}"
             if inspect.isfunction(function := getattr(imported, name)):
@@ -62,7 +68,7 @@ def run(request, tmp_path):
 
 
 def test_a_stored_run_loads(run):
-    rows = [row for row in RunFolder(run).read_predictions("validation") if row["correct"]]
+    rows = [row for row in SavedRun(run).read_predictions("validation") if row["correct"]]
     assert len(rows) >= 10
     found = compgen.load(run).predict(row["input"] for row in rows)
     assert found == [row["prediction"] for row in rows]
@@ -71,13 +77,13 @@ def test_a_stored_run_loads(run):
 def test_a_stored_run_is_reported(run, cgen, tmp_path):
     assert cgen("report", run, "--out", tmp_path / "page.html", "--export", tmp_path).status == 0
     (row,) = read_csv(tmp_path / "scores.csv")
-    stored = RunFolder(run).read_results()["splits"]["validation"]["exact_match"]
+    stored = SavedRun(run).read_results()["splits"]["validation"]["exact_match"]
     assert float(row["exact match"]) == pytest.approx(stored)
 
 
 def test_a_stored_run_is_complete_and_goes_on(run, cgen):
-    folder, command = RunFolder(run), ("run", "--gin_file", run / "config.gin", "--out", run)
-    steps, before = folder.read_config()["steps"], folder.read_metrics()
+    folder, command = SavedRun(run), ("run", "--gin_file", run / "config.gin", "--out", run)
+    steps, before = folder.read_config().steps, folder.read_metrics()
     assert "is complete" in cgen(*command).err
     assert f"Resuming after step {steps}" in cgen(*command, "--steps", steps + 10).err
     *kept, new = folder.read_metrics()

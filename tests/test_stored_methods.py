@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import compgen
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests.report.made_runs import read_csv
 
 STORED = Path(__file__).parent / "stored" / "methods_format_1"
@@ -29,7 +29,7 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("run", RUNS)
 def test_it_predicts_the_same(run):
-    rows = RunFolder(run).read_predictions("test")
+    rows = SavedRun(run).read_predictions("test")
     found = compgen.load(run).predict(row["input"] for row in rows)
     assert found == [row["prediction"] for row in rows]
 
@@ -40,7 +40,7 @@ def test_all_are_reported(cgen, tmp_path):
         assert cgen("report", run, "--out", export / "page.html", "--export", export).status == 0
         rows = read_csv(export / "scores.csv")
         found = {row["test set"].split()[-1]: float(row["exact match"]) for row in rows}
-        stored = RunFolder(run).read_results()["splits"]
+        stored = SavedRun(run).read_results()["splits"]
         expected = {name: scores["exact_match"] for name, scores in stored.items()}
         assert found == pytest.approx(expected, abs=1e-4)  # The table has six digits.
 
@@ -51,20 +51,20 @@ def test_it_trains_on_as_it_would_have(run, cgen):
     assert "is complete" in cgen(*command).err
     assert "Resuming after step 60" in cgen(*command, "--steps", 70).err
     expected = json.loads(Path("loss_at_step_70.json").read_text())[run]
-    assert RunFolder(run).read_metrics()[-1]["loss"] == pytest.approx(expected, rel=1e-3)
+    assert SavedRun(run).read_metrics()[-1]["loss"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_an_in_context_run_is_complete_and_scores_again(cgen):
     command = ("run", "--gin_file", "icl/config.gin", "--out", "icl")
-    before = RunFolder("icl").read_predictions("test")
+    before = SavedRun("icl").read_predictions("test")
     assert "is complete" in cgen(*command).err
     Path("icl/results.json").unlink()
     assert cgen(*command).status == 0
-    assert RunFolder("icl").read_predictions("test") == before
+    assert SavedRun("icl").read_predictions("test") == before
 
 
 def test_a_sweep_keeps_its_search_and_its_cells_and_does_what_is_left(cgen):
-    cell = RunFolder("sweep/task/t5/prompt/seed1")
+    cell = SavedRun("sweep/task/t5/prompt/seed1")
     before = cell.read_predictions("test")
     (cell.path / "results.json").unlink()
     outcome = cgen("sweep", "study.gin", "--out", "sweep")

@@ -14,6 +14,13 @@ from compgen.forms.formalism import Formalism
 
 SPLIT_ALIASES = {"dev": "validation", "valid": "validation", "val": "validation"}
 
+# A model's log-probability of each example's target.
+LogProbability = Callable[[Sequence[Example]], Sequence[float]]
+# A SeqIO task's own metrics, from a split's name, examples of it, and their predictions.
+TaskMetrics = Callable[
+    [str, Sequence[Example], Sequence[str], LogProbability | None], Mapping[str, float]
+]
+
 
 @dataclass(frozen=True)
 class Original:
@@ -41,6 +48,12 @@ class Benchmark:
     original: Original | None = None
     # For a split, another that is cut from it and that its samples should keep clear of.
     held_out: Mapping[str, str] = field(default_factory=dict)
+    task_metrics: TaskMetrics | None = None
+    # What finds the task, and its formalism, from any folder, if their names do not.
+    location: str = ""
+    formalism_location: str = ""
+    # Checksums of data that is in no file.
+    digests: Mapping[str, str] = field(default_factory=dict)
     _read: dict[tuple[object, ...], tuple[Example, ...]] = field(default_factory=dict, init=False)
 
     @property
@@ -80,7 +93,7 @@ class Benchmark:
 
     def checksums(self) -> dict[str, str]:
         """The SHA-256 of each source file on this machine. Downloads nothing."""
-        return {name: sha256(path) for name, path in self.files().items()}
+        return {name: sha256(path) for name, path in self.files().items()} | dict(self.digests)
 
     def __repr__(self) -> str:
         return f"<Benchmark {self.name}>"

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from compgen.data.reader import read_examples
 from compgen.data.text import read_text
 from compgen.data.tfds import Tfds
 from compgen.errors import UserError, unknown
+from compgen.forms import plugins
 from compgen.forms.catalog import detect, named
 from compgen.forms.sparql import Sparql
 
@@ -25,7 +26,7 @@ TASK_FILE = "task.json"
 
 _SUFFIXES = {".tsv", ".tab", ".csv", ".txt", ".json", ".jsonl", ".ndjson"}
 _FIRST = ("train", "validation", "test")
-_NO_SPLITS = {"task", "readme", "license", "licence", "notes", "citation", "dataset_info"}
+NO_SPLITS = {"task", "readme", "license", "licence", "notes", "citation", "dataset_info"}
 _METRICS = (
     "parsing",
     "conjuncts",
@@ -41,6 +42,7 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "input": (str, int), "target": (str, int), "category": (str, int),
     "header": (bool,), "delimiter": (str,), "quoted": (bool,), "encoding": (str,),
     "tfds": (str,), "module": (str,), "splits": (list, tuple), "made_by": (dict,),
+    "name": (str,),
 }  # fmt: skip
 
 
@@ -50,12 +52,13 @@ def from_folder(folder: Path, name: str | None = None, **overrides: Any) -> Benc
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}.")
     settings = read_settings(folder) | checked(overrides, "The task's settings")
-    name = name or str(folder)
+    location = name or str(folder)
+    name = name or settings.get("name") or location
     if "tfds" in settings:
-        return from_tfds(name, settings, folder)
+        return replace(from_tfds(name, settings, folder), location=location)
     files = _split_files(folder)
     layout = layout_of(settings)
-    return _benchmark(
+    found = make_benchmark(
         name,
         {"description": f"The files in {folder}"} | settings,
         folder,
@@ -63,6 +66,7 @@ def from_folder(folder: Path, name: str | None = None, **overrides: Any) -> Benc
         lambda split: read_examples(files[split], layout),
         lambda: {path.name: path for path in files.values()},
     )
+    return replace(found, location=location)
 
 
 def from_tfds(name: str, settings: Mapping[str, Any], folder: Path = Path()) -> Benchmark:
@@ -83,7 +87,7 @@ def from_tfds(name: str, settings: Mapping[str, Any], folder: Path = Path()) -> 
         return examples
 
     settings = {"description": f"TFDS's {source.name}", **settings}
-    return _benchmark(name, settings, folder, list(splits), read, source.files)
+    return make_benchmark(name, settings, folder, list(splits), read, source.files)
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
@@ -132,7 +136,7 @@ def _split_files(folder: Path) -> dict[str, Path]:
         plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
         word = plain.stem.lower()
         split = SPLIT_ALIASES.get(word, word if word in _FIRST else plain.stem)
-        if path.is_dir() or path.name[0] in ".~" or word in _NO_SPLITS:
+        if path.is_dir() or path.name[0] in ".~" or word in NO_SPLITS:
             continue
         if plain.suffix.lower() not in _SUFFIXES and (plain.suffix or split not in _FIRST):
             if split in _FIRST:
@@ -147,13 +151,13 @@ def _split_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _benchmark(
+def make_benchmark(
     name: str,
     settings: Mapping[str, Any],
     folder: Path,
     splits: list[str],
     read: Callable[[str], Sequence[Example]],
-    files: Callable[[], Mapping[str, Path]],
+    files: Callable[[], Mapping[str, Path]] = dict,
 ) -> Benchmark:
     splits = [s for s in _FIRST if s in splits] + [s for s in splits if s not in _FIRST]
     read = cache(read)
@@ -170,4 +174,5 @@ def _benchmark(
         files,
         scored_splits=tuple(split for split in splits if split not in _FIRST[:2]),
         metrics=tuple(settings.get("metrics") or ["parsing", *implied]),
+        formalism_location=plugins.absolute(settings.get("formalism", ""), folder),
     )

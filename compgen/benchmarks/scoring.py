@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from compgen.benchmarks.benchmark import Benchmark
+from compgen.benchmarks.benchmark import Benchmark, LogProbability
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.forms.formalism import Formalism
@@ -144,6 +144,8 @@ def score(
     analyse: bool = True,
     metrics: Sequence[str | custom.Metric] = (),
     train: Sequence[Example] | None = None,
+    split: str | None = None,
+    log_probability: LogProbability | None = None,
 ) -> Scores:
     """Scores one prediction for each example, in percent.
 
@@ -151,6 +153,8 @@ def score(
       analyse: False leaves out what needs parsing or the training set, for use during training.
       metrics: more metrics, each a function `(example, prediction) -> score` or the name of one.
       train: what the model was trained on, if not the benchmark's whole training split.
+      split: the one that the examples are from. With it, a SeqIO task's own metrics are computed.
+      log_probability: the model's, for those of the task's own metrics that take scores.
     """
     if isinstance(predictions, str) or not all(isinstance(text, str) for text in predictions):
         raise UserError("Predictions must be a list of strings.")
@@ -195,4 +199,7 @@ def score(
     summary |= _breakdowns(benchmark, examples, headline, columns[headline])
     if attempts:
         summary |= _analyse(benchmark, attempts, rows, train)
+    if split and benchmark.task_metrics:
+        own = benchmark.task_metrics(split, examples, predictions, log_probability)
+        summary["seqio_metrics"] = dict(own)
     return Scores(summary, rows)

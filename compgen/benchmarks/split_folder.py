@@ -3,16 +3,18 @@
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from compgen.benchmarks import own, registry
 from compgen.benchmarks.benchmark import Benchmark
-from compgen.data.examples import Example
+from compgen.data import splitting
+from compgen.data.examples import Example, fingerprint
 from compgen.data.folders import drafting
 from compgen.data.reader import read_examples
+from compgen.data.rows import read_rows
 from compgen.data.sources import sha256
 from compgen.errors import UserError
 from compgen.forms.catalog import FORMALISMS, detect, named
@@ -31,50 +33,75 @@ class Pool:
     formalism: Formalism
     settings: dict[str, Any]  # for its task.json
     checksums: dict[str, str]
-    folder: Path  # where the path of a plug-in formalism starts
 
 
-def read_pool(source: str, choices: Mapping[str, Any]) -> Pool:
-    """A file's rows, or a task's train, validation and test rows together."""
-    choices = own.checked(choices, "cgen split")
+def pool_of(task: Benchmark) -> Pool:
+    """What a copy of a task should remember of it. The pool has no examples."""
+    name = task.formalism_location or task.formalism.name
+    settings = {"formalism": name, "metrics": list(task.metrics)}
+    return Pool((), task.formalism, settings, task.checksums())
+
+
+def read_pool(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]) -> Pool:
+    """A file's rows, rows in memory, or the train, validation and test rows of a task."""
+    choices = own.checked(choices, "The split's settings")
+    if isinstance(source, Benchmark):
+        return _pool_task(source, choices)
+    if not isinstance(source, str | os.PathLike):
+        examples = read_rows(source, "The data", own.layout_of(choices))
+        return _pool_rows(examples, choices, {"rows": fingerprint(examples)})
     path = Path(os.path.expanduser(source))  # noqa: PTH111, as Path's raises for `~nobody`
-    form = named(choices["formalism"]) if "formalism" in choices else None
-    if source not in registry.names() and not path.is_dir() and (path.exists() or path.suffix):
-        if path.exists() and not path.is_file():
-            raise UserError(f"{source} is a pipe or a device. Save its rows to a file first.")
-        examples = read_examples(path, own.layout_of(choices))
-        form = form or detect(example.target for example in examples)
-        settings = {"formalism": form.name} | {
-            key: value for key, value in choices.items() if key in ("formalism", *_ROLES)
-        }
-        return Pool(examples, form, settings, {path.name: sha256(path)}, Path())
+    if source in registry.names() or path.is_dir():
+        return _pool_task(find(source), choices)
+    if not path.exists():
+        try:
+            return _pool_task(find(source), choices)
+        except UserError:
+            if not path.suffix or ":" in path.suffix:  # Otherwise a file was meant.
+                raise
+    elif not path.is_file():
+        raise UserError(f"{source} is a pipe or a device. Save its rows to a file first.")
+    examples = read_examples(path, own.layout_of(choices))
+    return _pool_rows(examples, choices, {path.name: sha256(path)})
 
-    reading = {key: value for key, value in choices.items() if key != "formalism"}
-    task = registry.find(source)
-    if source in registry.names() and reading:
-        raise UserError(f"--{next(iter(reading))} describes a file, and {source} is a task.")
-    remembered = {} if source in registry.names() else own.read_settings(path)
-    task = own.from_folder(path, **reading) if reading else task
+
+def _pool_rows(rows: list[Example], choices: Mapping[str, Any], checksums: dict[str, str]) -> Pool:
+    form = named(choices["formalism"]) if "formalism" in choices else detect(e.target for e in rows)
+    kept = {key: value for key, value in choices.items() if key in ("formalism", *_ROLES)}
+    return Pool(rows, form, {"formalism": form.name} | kept, checksums)
+
+
+def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
+    if reading := {key: value for key, value in choices.items() if key != "formalism"}:
+        if not Path(task.location).is_absolute() or not Path(task.location).is_dir():
+            raise UserError(f"--{next(iter(reading))} describes a file, and {task.name} is a task.")
+        task = own.from_folder(Path(task.location), **reading)
     splits = [split for split in task.splits if split in ("train", "validation", "test")]
     logger.info("Pooling the splits %s of %s.", ", ".join(splits), task.name)
     examples = [example for split in splits for example in task.examples(split)]
     if len({example.id for example in examples}) < len(examples):
         examples = [replace(e, id=f"{s}-{e.id}") for s in splits for e in task.examples(s)]
-    name = choices.get("formalism") or remembered.get("formalism") or task.formalism.name
-    settings = {"formalism": name} | ({} if form else {"metrics": list(task.metrics)})
-    return Pool(
-        examples, form or task.formalism, settings, task.checksums(), Path() if form else path
-    )
+    if name := choices.get("formalism"):
+        return Pool(examples, named(name), {"formalism": name}, task.checksums())
+    return replace(pool_of(task), examples=examples)
 
 
-def whole_task(source: str) -> tuple[Benchmark, Pool]:
-    """A task, and what a copy of it should remember. The pool has no examples."""
-    task = registry.find(source)
-    folder = Path() if source in registry.names() else Path(source).expanduser()
-    remembered = {} if source in registry.names() else own.read_settings(folder)
-    name = remembered.get("formalism") or task.formalism.name
-    settings = {"formalism": name, "metrics": list(task.metrics)}
-    return task, Pool((), task.formalism, settings, task.checksums(), folder)
+def divide(
+    pool: Pool, by: str, sizes: Sequence[str], seed: int, **options: Any
+) -> tuple[dict[str, list[Example]], dict[str, Any]]:
+    """Returns the splits, and how they were made. `options` are those of one kind of split."""
+    options = {option: value for option, value in options.items() if value is not None}
+    for option, kind in (("length_of", "length"), ("divergence", "tmcd")):
+        if option in options and by != kind:
+            raise UserError(f"--{option.replace('_', '-')} goes with --by {kind}.")
+    if not 0 < options.get("divergence", 1) <= 1:
+        raise UserError(f"--divergence lies above 0 and up to 1, unlike {options['divergence']}.")
+    if (length_of := options.get("length_of", "input")) not in ("input", "target"):
+        raise UserError(f"--length-of is input or target, unlike {length_of!r}.")
+    logger.info("%s rows, with targets read as %s.", f"{len(pool.examples):,}", pool.formalism.name)
+    counts = splitting.resolve_sizes(sizes, len(pool.examples))
+    splits = splitting.split(pool.examples, by, counts, pool.formalism, seed=seed, **options)
+    return splits, {"by": by, "sizes": counts, "seed": seed, **options}
 
 
 def write_task(
@@ -98,7 +125,7 @@ def write_task(
     if settings["formalism"] not in FORMALISMS:
         where, _, attribute = settings["formalism"].rpartition(":")
         if where.endswith(".py"):  # A copy, so that the folder can move to another machine.
-            files["formalism.py"] = (pool.folder / where).read_bytes()
+            files["formalism.py"] = Path(where).read_bytes()
             settings["formalism"] = f"formalism.py:{attribute}"
     record = {"format": own.FORMAT, **settings, **columns}
     record["made_by"] = {**made_by, "source": pool.checksums}

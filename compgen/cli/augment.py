@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     import dataclasses
 
+    from compgen import lookup
     from compgen.experiments.augmentation import RULES, write_task
     from compgen.report.terminal import print_table
 
@@ -47,7 +48,8 @@ def main(args: argparse.Namespace) -> None:
     }
     config = gin_flags.configure(args, flags)
     csl = dataclasses.replace(config.csl, samples=config.csl.samples or 100_000)
-    report = write_task(dataclasses.replace(config, csl=csl), out)
+    source = lookup.find(config.run.task)
+    report = write_task(source, csl, config.evaluation, config.train.examples, out)
     if args.json:
         print(json.dumps(report))
     else:

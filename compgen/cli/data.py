@@ -3,6 +3,8 @@
 import argparse
 import logging
 
+from compgen.cli import gin_flags
+
 logger = logging.getLogger(__name__)
 
 _BREAKS = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
@@ -15,21 +17,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-category", action="store_true", help="N rows of each category")
     parser.add_argument("--sample-seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument("--json", action="store_true", help="JSON Lines, with ids")
+    gin_flags.add_module_import(parser)
 
 
 def main(args: argparse.Namespace) -> None:
     import io
     import sys
 
-    from compgen.benchmarks import registry
+    from compgen import lookup
     from compgen.data.examples import to_json
     from compgen.errors import UserError
 
     if args.per_category and args.limit is None:
         raise UserError("--per-category needs --limit, the number of rows of each category.")
-    benchmark = registry.find(args.task)
+    benchmark, split = lookup.find_split(args.task, args.split)
     examples = benchmark.sample(
-        args.split or benchmark.splits[0],
+        split or benchmark.splits[0],
         args.limit,
         seed=args.sample_seed,
         per_category=args.per_category,

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from compgen.experiments.config.settings import Config
@@ -17,7 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--gin_bindings", action="append", default=[], metavar="NAME=VALUE", help="as --gin.NAME"
     )
-    group.add_argument(
+    add_module_import(group)
+
+
+def add_module_import(parser: Any) -> None:
+    """Gin imports the modules for a command that has its flags, and `main` for any other."""
+    parser.add_argument(
         "--module_import",
         action="append",
         default=[],

@@ -72,7 +72,7 @@ def _joined(words: Sequence[str], parser: argparse.ArgumentParser) -> Iterator[s
 
 def _check_run(args: argparse.Namespace) -> str:
     """Reads the settings as the VM will, but no weights and no data. Returns the output folder."""
-    from compgen.benchmarks import registry
+    from compgen import lookup
     from compgen.cli import gin_flags
     from compgen.experiments import sources
     from compgen.models.huggingface import hub
@@ -80,7 +80,7 @@ def _check_run(args: argparse.Namespace) -> str:
     flags = {f"Run.{name}": vars(args).get(name) for name in ("task", "model", "method", "out")}
     config = gin_flags.configure(args, flags)
     if config.run.task and not config.imports:  # A module may register any SeqIO task.
-        registry.find(config.run.task)
+        lookup.parts(config.run.task)
     model = config.model.weights or config.run.model
     could_be = "://" in model or hub.is_hub_id(model) or Path(model).expanduser().exists()
     if config.model.pretrained and not could_be:

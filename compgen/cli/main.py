@@ -91,6 +91,15 @@ def _log_to_stderr() -> None:
     logger.propagate = False
 
 
+def _run(args: argparse.Namespace) -> int | None:
+    if not getattr(args.module, "GIN_FLAGS", False):
+        for module in getattr(args, "module_import", ()):
+            from compgen.forms import plugins
+
+            plugins.import_module(module)
+    return args.module.main(args)
+
+
 def _exit_at_once(status: int) -> NoReturn:
     with contextlib.suppress(OSError):
         sys.stdout.flush()
@@ -104,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         args = parse(list(sys.argv[1:] if argv is None else argv))
-        status = args.module.main(args) if args else 0
+        status = _run(args) if args else 0
         sys.stdout.flush()
         return status or 0
     except UserError as error:

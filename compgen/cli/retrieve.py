@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from compgen.experiments.prompting.preview import Preview
+    from compgen.experiments.preview import Preview
     from compgen.icl.measures import summarize
 
     flags = {

@@ -24,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a short name (t5-small by default), hub id, folder, run or T5X checkpoint; for icl "
         "also the address of an OpenAI-compatible server",
     )
-    add("--method", help="finetune (the default), prompt, lora or icl")
+    add("--method", help="finetune (the default), prompt, lora, icl, or your own as file.py:Class")
+    add("--form", help="how the model writes its targets: your own form, as file.py:Class")
     add("--retriever", help="for icl: bm25 (the default) or another; see `cgen retrieve --help`")
     add("--out", metavar="DIR", help="the run folder")
     add("--steps", type=int, metavar="N", help="in all, pre-training not counted")
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--profile", metavar="DIR", help="write a trace of a few steps, for TensorBoard or Perfetto"
     )
     add("--limit", type=int, metavar="N", help="score a sample of each split, whatever the seed")
+    add("--track", action="append", metavar="NAME", help="also log to wandb or mlflow")
     add_decoding_arguments(parser)
     gin_flags.add_arguments(parser)
 
@@ -54,7 +56,9 @@ def main(args: argparse.Namespace) -> None:
         "Run.task": args.task,
         "Run.model": args.model,
         "Run.method": args.method,
+        "Run.form": args.form,
         "Run.out": args.out,
+        "Tracking.trackers": args.track,
         "Run.seed": args.seed,
         "Train.steps": args.steps,
         "Train.batch_size": args.batch_size,
@@ -68,9 +72,10 @@ def main(args: argparse.Namespace) -> None:
     }
     config = gin_flags.configure(args, flags)
     training = (args.steps, args.batch_size, args.learning_rate, args.save_every)
-    if config.run.method == "icl" and any(value is not None for value in training):
+    prompts = config.method().prompts
+    if prompts and any(value is not None for value in training):
         logging.getLogger(__name__).warning("--method icl trains nothing, whatever the flags say.")
-    if config.run.method != "icl" and args.retriever:
+    if args.retriever and not prompts:
         raise UserError("--retriever is for --method icl.")
     run_and_print(config)
 

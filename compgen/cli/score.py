@@ -7,6 +7,8 @@ import re
 import sys
 from pathlib import Path
 
+from compgen.cli import gin_flags
+
 
 def parameter_count(text: str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?)([kmbt]?)", text.lower())
@@ -29,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="one more metric: rouge, squad, file.py:function or module:function",
     )
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
+    gin_flags.add_module_import(parser)
     saving = parser.add_argument_group("to keep them as a run, for `cgen report` and `compare`")
     saving.add_argument("--out", metavar="DIR")
     saving.add_argument("--model", metavar="NAME", help="default: the file's name")
@@ -38,15 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from compgen.benchmarks import registry
+    from compgen import lookup
     from compgen.benchmarks.predictions import read_predictions
     from compgen.benchmarks.scoring import score
     from compgen.data.examples import fingerprint
     from compgen.records import files
     from compgen.report.terminal import print_scores
 
-    benchmark = registry.find(args.task)
-    split = benchmark.split_name(args.split or (*benchmark.scored_splits, "test")[0])
+    benchmark, split = lookup.find_split(args.task, args.split)
+    split = benchmark.split_name(split or (*benchmark.scored_splits, "test")[0])
     examples = benchmark.sample(split, args.limit, per_category=args.per_category)
     origin = name = args.predictions
     if name == "-":
@@ -54,7 +57,7 @@ def main(args: argparse.Namespace) -> None:
     elif files.is_remote(name):
         origin = io.BytesIO(files.locate(name).read_bytes())
     predictions = read_predictions(origin, name, examples)
-    scores = score(benchmark, examples, predictions, metrics=args.metric)
+    scores = score(benchmark, examples, predictions, metrics=args.metric, split=split)
     scores.summary.update(data=fingerprint(examples), of=len(benchmark.examples(split)))
     if args.out:
         from compgen.report.outside import save_scores

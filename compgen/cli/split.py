@@ -6,6 +6,8 @@ The folder that it writes is a TASK for every other command.
 import argparse
 import logging
 
+from compgen.cli import gin_flags
+
 logger = logging.getLogger(__name__)
 
 _CHOICES = ("formalism", "input", "target", "category", "header", "delimiter", "quoted", "encoding")
@@ -31,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--length-of", choices=("input", "target"), help="for --by length (default: input)")
     add("--divergence", type=float, metavar="D", help="for --by tmcd: stop once it is reached")
 
+    gin_flags.add_module_import(parser)
+
     add = parser.add_argument_group("what is otherwise worked out from the file").add_argument
     add("--formalism", metavar="NAME", help="such as funql, sexpr, calls, tokens or file.py:Class")
     for role in ("input", "target", "category"):
@@ -45,30 +49,19 @@ def main(args: argparse.Namespace) -> None:
     import shlex
     from pathlib import Path
 
-    from compgen.benchmarks.split_folder import read_pool, write_task
+    from compgen import lookup
+    from compgen.benchmarks.split_folder import divide, read_pool, write_task
     from compgen.data.audit import audit, table
-    from compgen.data.splitting import resolve_sizes, split
     from compgen.errors import UserError
 
-    options = {}
-    for option, by in (("length_of", "length"), ("divergence", "tmcd")):
-        if (value := getattr(args, option)) is not None:
-            if args.by != by:
-                raise UserError(f"--{option.replace('_', '-')} goes with --by {by}.")
-            options[option] = value
-    if not 0 < options.get("divergence", 1) <= 1:
-        raise UserError(f"--divergence lies above 0 and up to 1, unlike {args.divergence}.")
     if "://" in args.out:
         raise UserError("--out must be a local folder.")
-
     choices = {key: value for key in _CHOICES if (value := getattr(args, key)) is not None}
-    pool = read_pool(args.file, choices)
-    logger.info("%s rows, with targets read as %s.", f"{len(pool.examples):,}", pool.formalism.name)
-    sizes = resolve_sizes(args.sizes, len(pool.examples))
-    splits = split(pool.examples, args.by, sizes, pool.formalism, seed=args.seed, **options)
+    pool = read_pool(args.file, choices, lookup.find)
+    options = {"length_of": args.length_of, "divergence": args.divergence}
+    splits, made_by = divide(pool, args.by, args.sizes, args.seed, **options)
     out = Path(args.out).expanduser()
-    made_by = {"by": args.by, "sizes": sizes, "seed": args.seed, **options, **choices}
-    write_task(out, splits, pool, made_by)
+    write_task(out, splits, pool, made_by | choices)
 
     report = audit(splits, pool.formalism)
     print(table(report))

@@ -48,7 +48,7 @@ def _states(sweeper: "Sweeper", cells: Sequence["Cell"]) -> dict["Cell", str | U
 
 
 def _print_cells(sweeper: "Sweeper", states: dict["Cell", str | UserError]) -> None:
-    from compgen.records.folder import RunFolder
+    from compgen.records.saved_run import SavedRun
     from compgen.report import names
 
     width = max((len(cell.name) for cell in states), default=0)
@@ -57,7 +57,7 @@ def _print_cells(sweeper: "Sweeper", states: dict["Cell", str | UserError]) -> N
         if isinstance(state, UserError):
             state, note = "failed", " ".join(str(state).split())
         elif state == "finished":
-            splits = RunFolder(sweeper.out / cell.name).read_results()["splits"]
+            splits = SavedRun(sweeper.out / cell.name).read_results()["splits"]
             note = ", ".join(f"{name} {s[names.headline(s)]:.1f}" for name, s in splits.items())
         elif source := sweeper.grid.searched_by(cell):
             note = f"learning rate from {len(sweeper.trials(source))} trials on {source.group}"

@@ -2,17 +2,21 @@
 
 import argparse
 
+from compgen.cli import gin_flags
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    gin_flags.add_module_import(parser)
 
 
 def main(args: argparse.Namespace) -> None:
     import json
 
+    from compgen import lookup
     from compgen.benchmarks import registry
 
-    benchmarks = [registry.find(name) for name in registry.names()]
+    benchmarks = list(map(lookup.find, dict.fromkeys([*registry.names(), *lookup.seqio_names()])))
     if args.json:
         listing = {b.name: {"description": b.description, "splits": b.sizes} for b in benchmarks}
         print(json.dumps(listing, indent=2))

@@ -10,7 +10,6 @@ from rich import progress
 from rich.console import Console
 
 from compgen.data.folders import drafting
-from compgen.data.sources import sha256
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +63,8 @@ def download(url: str, path: Path, checksum: str) -> None:
             raise DownloadError(f"the server answered {status}") from None
         except requests.RequestException as error:
             raise DownloadError(f"the connection failed ({type(error).__name__})") from None
-        found = f"git:{_blob_id(draft)}" if checksum[:4] == "git:" else f"sha256:{sha256(draft)}"
+        is_blob = checksum.startswith("git:")
+        found = f"git:{_blob_id(draft)}" if is_blob else f"sha256:{pooch.file_hash(draft)}"
         if found != checksum:
             raise DownloadError(f"its checksum is {found}, not {checksum}")
 

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from compgen.errors import UserError, unknown
 
@@ -24,7 +23,7 @@ class Layout:
     encoding: str | None = None
 
 
-HOW_TO_SAY = "in the folder's task.json, or as a flag of `cgen split`"
+HOW_TO_SAY = "in the folder's task.json, as a flag of `cgen split`, or as an argument in Python"
 
 # For each role, the names that surely mean it, and then those that do if no other column does.
 _USUAL = {
@@ -112,7 +111,7 @@ def assign_by_position(width: int, layout: Layout, where: str) -> dict[str, int]
     return _distinct(places, where)
 
 
-def note_unused(path: Path, names: list[str], places: dict[str, int]) -> None:
+def note_unused(path: object, names: list[str], places: dict[str, int]) -> None:
     if unused := [name for i, name in enumerate(names) if name and i not in places.values()]:
         used = " and ".join(
             f"{names[places[role]]!r} as the {role}" for role in ("input", "target")

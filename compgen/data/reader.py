@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, chain
 from pathlib import Path
@@ -37,33 +37,40 @@ def read_examples(path: Path, layout: Layout | None = None) -> list[Example]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     is_json = suffix in _JSON_SUFFIXES or _JSON_START.match(start)
     rows = _from_json(path, layout) if is_json else records(path, read_rows(path, layout), layout)
-    examples = [_example(path, row, *record) for row, record in enumerate(rows)]
+    return to_examples(path, rows)
+
+
+def to_examples(origin: object, rows: Iterable[Record], unit: str = "line") -> list[Example]:
+    """Checks each record. An error names its `origin`, and its number in `unit`s."""
+    examples = [
+        _example(f"{origin}, {unit} {line}", row, values) for row, (line, values) in enumerate(rows)
+    ]
     if not examples:
-        raise UserError(f"{path} holds no examples.")
+        raise UserError(f"{origin} holds no examples.")
     if len({example.id for example in examples}) < len(examples):
-        logger.warning("%s repeats some ids, so its rows are numbered instead.", path)
+        logger.warning("%s repeats some ids, so its rows are numbered instead.", origin)
         return [replace(example, id=str(row)) for row, example in enumerate(examples)]
     return examples
 
 
-def _example(path: Path, row: int, line: int, values: dict[str, Any]) -> Example:
+def _example(where: str, row: int, values: dict[str, Any]) -> Example:
     others = values.pop("alternatives", None) or []
     if not isinstance(others, list) or not all(isinstance(other, str) for other in others):
-        raise UserError(f"{path}, line {line}: `alternatives` must be a list of texts.")
+        raise UserError(f"{where}: `alternatives` must be a list of texts.")
     text = {}
     for role, value in values.items():
-        if isinstance(value, list | dict | float):
-            raise UserError(f"{path}, line {line}: the {role} must be text, not {value!r:.60}.")
+        if not isinstance(value, str | bool | None):
+            raise UserError(f"{where}: the {role} must be text, not {value!r:.60}.")
         text[role] = str(value).lower() if isinstance(value, bool) else (value or "").strip()
         if not text[role] and role in ("input", "target"):
-            raise UserError(f"{path}, line {line}: the {role} is missing or empty.")
+            raise UserError(f"{where}: the {role} is missing or empty.")
         if "\0" in text[role] or not (text[role].isascii() or is_unicode(text[role])):
-            raise UserError(f"{path}, line {line}: the {role} has a NUL or half a surrogate pair.")
+            raise UserError(f"{where}: the {role} has a NUL or half a surrogate pair.")
         # Pasting leaves these, and no model can write one.
         text[role] = text[role].replace("\N{NO-BREAK SPACE}", " ")
     target = text["target"]
     if len(target) > DEEPEST and max(accumulate(_STEP.get(char, 0) for char in target)) > DEEPEST:
-        raise UserError(f"{path}, line {line}: brackets may nest {DEEPEST:,} deep at most.")
+        raise UserError(f"{where}: brackets may nest {DEEPEST:,} deep at most.")
     name, category = text.get("id") or str(row), text.get("category") or None
     return Example(name, text["input"], target, category, tuple(others))
 
@@ -79,17 +86,25 @@ def _from_json(path: Path, layout: Layout) -> Iterator[Record]:
             if not isinstance(cells, list) or not all(isinstance(cell, str) for cell in cells):
                 raise UserError(f"{path}, line {line}: expected an array of texts.")
         yield from records(path, table, layout)
-        return
+    else:
+        yield from from_objects(path, chain([first], rows), layout)
+
+
+def from_objects(
+    origin: object, rows: Iterable[tuple[int, Any]], layout: Layout, unit: str = "line"
+) -> Iterator[Record]:
+    """Reads numbered dicts, whose keys the first one gives."""
     keys: dict[str, str] = {}
     # The first row need not have a category for later ones to have one.
     awaited = layout.category if isinstance(layout.category, str) else None
-    for line, row in chain([first], rows):
+    for line, row in rows:
+        where = f"{origin}, {unit} {line}"
         if not isinstance(row, dict):
-            raise UserError(f"{path}, line {line}: expected an object with an input and a target.")
+            raise UserError(f"{where}: expected an object with an input and a target.")
         if not keys:
             names = [key for key in dict.fromkeys([*row, awaited]) if key and key != "alternatives"]
-            places = assign(names, layout, f"{path}, line {line}")
-            note_unused(path, names, places)
+            places = assign(names, layout, where)
+            note_unused(origin, names, places)
             keys = {role: names[place] for role, place in places.items()}
             keys = {
                 key: key for key in ("category", "alternatives") if key not in keys.values()
@@ -97,4 +112,4 @@ def _from_json(path: Path, layout: Layout) -> Iterator[Record]:
         awaited = None if awaited in row else awaited
         yield line, {role: row.get(key) for role, key in keys.items()}
     if awaited:
-        raise UserError(f"{path}: no row has the key {awaited!r}.")
+        raise UserError(f"{origin}: no row has the key {awaited!r}.")

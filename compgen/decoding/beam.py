@@ -144,5 +144,10 @@ class Beam:
             return Found(finished, bool(output.settled))
         if output.settled:  # With nothing live either, the logits were not finite.
             return Found([Output(np.zeros(0, np.int32), False)], True)
-        cut = np.array(output.tokens[0, 1 : output.length])
-        return Found([Output(cut, False, float(output.scores[0]))], False)
+        live = zip(output.tokens[: self.best], output.scores[: self.best], strict=True)
+        cut = [
+            Output(np.array(tokens[1 : output.length]), False, float(score))
+            for tokens, score in live
+            if score > -np.inf
+        ]
+        return Found(cut, False)

@@ -35,17 +35,21 @@ class Search:
         platform: Platform | None = None,
         beam: int = 1,
         best: int = 1,
+        scored: bool = False,
         constraint: Constraint | None = None,
         drafts: bool = True,
     ) -> None:
-        """`max_tokens` bounds the inputs and outputs that one device holds at once."""
+        """`max_tokens` bounds the inputs and outputs that one device holds at once.
+
+        Greedy search computes no log-probability. If one is `scored`, a beam of one stands in.
+        """
         self._model, self._mesh, self._constraint = model, mesh, constraint
         self._platform = platform or platform_of(mesh.devices.flat[0])
         self._usual_length, self._beam = usual_length, beam
         self._max_tokens = min(max_tokens, self._platform.cached_tokens)
         is_stop = np.isin(np.arange(model.vocab_size), stop_ids)
         # A recurrent model can't go back, whether on a wrong draft or on a refused token.
-        is_greedy = beam == 1 and not (model.recurrent and constraint)
+        is_greedy = beam == 1 and not scored and not (model.recurrent and constraint)
         self._drafts = drafts and is_greedy and not model.recurrent
         self._guide = GreedyGuide if is_greedy else BeamGuide
         self._pool = Pool(model, mesh, Greedy(is_stop) if is_greedy else Beam(is_stop, beam, best))

@@ -17,11 +17,11 @@ from compgen.data.sampling import sample
 from compgen.data.text import read_text
 from compgen.errors import UserError
 from compgen.experiments import grammars
-from compgen.experiments.config.settings import Config
+from compgen.experiments.config.settings import Evaluation
 from compgen.experiments.task_data import TaskData
 from compgen.forms.grammars import notation
 from compgen.records import files
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.training import hosts
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ RULES = "rules.qcfg"
 
 
 def fingerprint(settings: Csl) -> list[str | None]:
-    """Of the user's files."""
+    """Returns the SHA-256 of the user's grammar and seed rules."""
     names = (settings.grammar, settings.seeds)
     return [name and hashlib.sha256(_read(name).encode()).hexdigest() for name in names]
 
@@ -57,7 +57,7 @@ def _grammar_files(learner: Learner) -> dict[str, str]:
     return {RULES: learner.rules_text(), grammars.FILE: notation.write(learner.tight)}
 
 
-def of_run(settings: Csl, data: TaskData, folder: RunFolder, within: str) -> list[Example]:
+def of_run(settings: Csl, data: TaskData, folder: SavedRun, within: str) -> list[Example]:
     """Drawn once and kept, so that every host and every restart trains on the same."""
     if len(data.parts) > 1:
         raise UserError(
@@ -77,11 +77,11 @@ def of_run(settings: Csl, data: TaskData, folder: RunFolder, within: str) -> lis
     return [Example(f"csl-{number}", **row) for number, row in enumerate(files.read_jsonl(path))]
 
 
-def write_task(config: Config, out: Path) -> dict[str, Any]:
-    """Returns what CSL found, and how well it parses each other split by itself."""
-    settings, options = config.csl, config.evaluation
-    task, pool = split_folder.whole_task(config.run.task)
-    train = sample(task.examples("train"), config.train.examples, seed=options.sample_seed)
+def write_task(
+    task: Benchmark, settings: Csl, options: Evaluation, examples: int | None, out: Path
+) -> dict[str, Any]:
+    """Returns what CSL found in `examples` training rows, and how it parses the other splits."""
+    train = sample(task.examples("train"), examples, seed=options.sample_seed)
     others = {split: task.examples(split) for split in task.splits if split != "train"}
     learner = _learn(settings, task, train)
     samples = learner.sample(settings.samples)
@@ -103,5 +103,7 @@ def write_task(config: Config, out: Path) -> dict[str, Any]:
     made_by = {"by": "csl", **dataclasses.asdict(settings.recipe(task.formalism)), "found": report}
     del made_by["minutes"]
     beside = {name: text.encode() for name, text in _grammar_files(learner).items()}
-    split_folder.write_task(out, {"train": mixed, **others}, pool, made_by, beside)
+    split_folder.write_task(
+        out, {"train": mixed, **others}, split_folder.pool_of(task), made_by, beside
+    )
     return report

@@ -1,10 +1,12 @@
-"""Progress on stderr: a bar in a terminal, and a line now and then in a log."""
+"""Progress: a bar in a terminal or a notebook, and a line now and then in a log."""
 
+import contextlib
 import datetime
+import html
 import logging
 import time
-from types import TracebackType
-from typing import Self
+from collections.abc import Iterator
+from typing import Any
 
 from rich import progress
 from rich.console import Console
@@ -17,11 +19,12 @@ _LINE_SECONDS = 30
 
 
 class Bar:
-    def __init__(self, title: str, total: int, done: int = 0) -> None:
+    """A run has one, which each of its phases takes over."""
+
+    def __init__(self) -> None:
         console = Console(stderr=True)
-        self._title, self._total, self.done = title, total, done
-        self._start = (time.monotonic(), done)
-        self._said_at = time.monotonic()
+        self._in_notebook = console.is_jupyter
+        self._cell: Any = None
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -31,17 +34,18 @@ class Bar:
             transient=True,
             redirect_stdout=False,
             refresh_per_second=2,
-            disable=not (console.is_terminal and hosts.is_leader()),
+            disable=self._in_notebook or not (console.is_terminal and hosts.is_leader()),
         )
-        self._task = self._bar.add_task(title, total=total, completed=done, note="")
+        self._task = self._bar.add_task("", note="")
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, kind: type | None, error: object, trace: TracebackType | None) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+    @contextlib.contextmanager
+    def phase(self, title: str, total: int, done: int = 0) -> Iterator[None]:
+        self._title, self._total, self.done = title, total, done
+        self._start, self._said_at = (time.monotonic(), done), time.monotonic()
+        self._bar.reset(self._task, description=title, total=total, completed=done, note="")
+        self._draw_in_notebook("")
+        with contextlib.nullcontext() if self._bar.disable else self._bar:
+            yield
 
     def show(self, done: int, *notes: str) -> None:
         self.done = done
@@ -49,6 +53,23 @@ class Bar:
         left = (now - started_at) / max(done - first, 1) * (self._total - done)
         note = ", ".join([*notes, f"{datetime.timedelta(seconds=round(left))} left"])
         self._bar.update(self._task, completed=done, note=note)
-        if self._bar.disable and hosts.is_leader() and now - self._said_at > _LINE_SECONDS:
+        if self._in_notebook:
+            if now - self._said_at > 0.5 or done == self._total:
+                self._draw_in_notebook(note)
+                self._said_at = now
+        elif self._bar.disable and hosts.is_leader() and now - self._said_at > _LINE_SECONDS:
             logger.info("%s %d/%d: %s", self._title, done, self._total, note)
             self._said_at = now
+
+    def _draw_in_notebook(self, note: str) -> None:
+        """Rich's own bar would need ipywidgets there."""
+        if self._in_notebook:
+            from IPython.display import display
+
+            text = f"{self._title} {self.done}/{self._total} {note}"
+            bar = f'<progress value="{self.done}" max="{self._total}"></progress>'
+            forms = {"text/plain": text, "text/html": f"{bar} {html.escape(text)}"}
+            if self._cell is None:
+                self._cell = display(forms, raw=True, display_id=True)
+            else:
+                self._cell.update(forms, raw=True)

@@ -1,21 +1,20 @@
 """A run's model as a Hugging Face folder."""
 
-import dataclasses
+import logging
 import os
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from compgen.errors import UserError
-from compgen.experiments import placed, sources
-from compgen.experiments.config.settings import Model
-from compgen.experiments.parser import stored_config
-from compgen.models.huggingface.adapters import write_lora
+from compgen.experiments import sources
+from compgen.methods.none import EvaluationOnly
 from compgen.models.huggingface.writing import family_of, write_model
 from compgen.records import files
-from compgen.records.folder import RunFolder
-from compgen.tuning import lora
+from compgen.records.saved_run import SavedRun
+from compgen.training.mesh import Mesh
+from compgen.training.sharded import shard
+
+logger = logging.getLogger(__name__)
 
 
 def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
@@ -25,37 +24,30 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     target = Path(out).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{out} already exists and is not empty. Choose another folder.")
-    folder = RunFolder(run)
-    record = folder.read_config()
-    config = dataclasses.replace(stored_config(folder), model=Model(dtype="float32"))
-    source = sources.open_run(folder)
+    saved = SavedRun(run)
+    record, (method, tuned) = saved.read_config(), sources.open_tuned(saved)
+    source = method.restore(tuned) if record.steps else tuned
     family_of(source.architecture)  # Refuses before the weights are read.
     if source.compression.windows:
         raise UserError("transformers can't compress inputs, so this model can't be exported.")
-    model = placed.place_to_use(config, source)
+    if source.adapters:
+        raise UserError("This run's method changed the network, so transformers can't load it.")
+    if own := [
+        x for name in ("Run.form", "Decoding.predictor") if (x := record.flat_settings.get(name))
+    ]:
+        logger.warning("The export holds the model alone, without %s.", " and ".join(own))
+    plain, learned = (shard(each, EvaluationOnly(), Mesh(), "float32") for each in (source, tuned))
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
         draft = Path(scratch) / "model"
         write_model(
             draft,
             source.architecture,
-            model.load(config, source),
+            plain.load(),
             source.tokenizer,
-            characters=record["characters"],
-            max_new_tokens=record["output_lengths"]["limit"],
+            characters=record.characters,
+            max_new_tokens=record.output_lengths["limit"],
             output_tokens=source.output_tokens,
         )
-        if record["settings"]["Run"]["method"] == "lora":
-            settings, thin = sources.read_lora(folder, model.placement.mesh)
-            factors = {
-                f"{layer}/kernel": (
-                    np.asarray(thin[f"{layer}/{lora.DOWN}"]),
-                    np.asarray(thin[f"{layer}/{lora.UP}"]),
-                )
-                for layer in lora.layers(thin)
-            }
-            base = record["model"]["base"]
-            write_lora(
-                draft / "lora", source.architecture, factors, scale=settings.scale, base=base
-            )
+        method.export(saved, learned, draft)
         draft.replace(target)

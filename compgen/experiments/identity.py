@@ -8,19 +8,20 @@ from typing import Any
 
 from compgen.errors import UserError
 from compgen.experiments import augmentation, grammars
-from compgen.experiments.config.settings import ARCHITECTURES, SECTIONS, Config
+from compgen.experiments.config.configure import PLUG_INS
+from compgen.experiments.config.settings import ARCHITECTURES, SECTIONS
 from compgen.experiments.config.values import as_json
-from compgen.experiments.placed import TRAINABLE
-from compgen.experiments.stages import Stages
-from compgen.experiments.task_data import TaskData
+from compgen.experiments.experiment import Experiment
 from compgen.forms.grammars import notation
+from compgen.methods.table import METHODS
 from compgen.models.source import Source
-from compgen.records.folder import RunFolder
+from compgen.predictors.endpoint import RemoteModel
+from compgen.records.saved_run import Record, SavedRun, flatten
 
 # How a run executes: these change nothing that it finds.
 _EXECUTION = (
     "Run.out", "Mesh", "Saving", "Endpoint.concurrency", "Endpoint.retries", "Endpoint.timeout",
-    "Endpoint.key_variable", "Endpoint.cache",
+    "Endpoint.key_variable", "Endpoint.cache", "Run.callbacks", "Tracking",
 )  # fmt: skip
 # Names and paths, for which the fingerprints of what they lead to stand.
 _LOCATIONS = {
@@ -40,10 +41,6 @@ _LOCATIONS = {
 _TRAINING = ("Train", "Optimizer", "Validation")
 
 
-def flatten(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return {f"{name}.{key}": v for name, fields in settings.items() for key, v in fields.items()}
-
-
 @functools.cache
 def defaults() -> dict[str, Any]:
     """What each setting meant before a version had it."""
@@ -51,53 +48,52 @@ def defaults() -> dict[str, Any]:
     return as_json(flatten(sections))
 
 
-def execution_settings(config: Config) -> list[str]:
-    return [name for name in flatten(config.settings()) if name.startswith(_EXECUTION)]
+def execution_settings(settings: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return [name for name in flatten(settings) if name.startswith(_EXECUTION)]
 
 
-def of_source(source: Source) -> dict[str, Any]:
-    """A model's part of a run's identity."""
-    shape = {type(source.architecture).__name__: dataclasses.asdict(source.architecture)}
-    found = {"weights": source.fingerprint, "tokenizer": source.tokenizer.fingerprint()}
-    return found | flatten(shape)
-
-
-def identity(
-    config: Config, model: Mapping[str, Any], data: TaskData, stages: Stages | None
-) -> dict[str, Any]:
+def of(experiment: Experiment) -> dict[str, Any]:
     """The steps are no part of it, but through the schedule. Nor is what is scored at the end."""
-    method, steps = config.run.method, len(stages.spans[-1]) if stages else 0
-    samples = bool(stages and stages.samples)
-    unused = [
+    config, data, stages = experiment.config, experiment.data, experiment.stages
+    others = {cls for method in METHODS.values() for cls in method.sections}
+    unused = (
         *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", *ARCHITECTURES,
-        *["Prompt"] * (method != "prompt"), *_TRAINING * (method not in TRAINABLE),
-        *["Icl"] * (method != "icl"), *["Lora"] * (method != "lora"),
-        *["Csl"] * (not samples),
-    ]  # fmt: skip
-    settings = dataclasses.replace(config, optimizer=config.optimizer.for_steps(steps)).settings()
-    found = {k: v for k, v in flatten(settings).items() if not k.startswith(tuple(unused))}
+        *(cls.__name__ for cls in others - set(experiment.method.sections)),
+        *_TRAINING * (not experiment.trains), *["Csl"] * (not stages.samples),
+    )  # fmt: skip
+    optimizer = config.optimizer.for_steps(len(stages.spans[-1]) if stages.spans else 0)
+    settings = flatten(dataclasses.replace(config, optimizer=optimizer).settings())
+    found = {name: value for name, value in settings.items() if not name.startswith(unused)}
     if not config.lengths.truncate_inputs:  # Then the lengths only guard.
         del found["Lengths.inputs"]
     del found["Lengths.targets"]
-    found |= data.fingerprints() if data.trains else {"task": data.name}
-    if data.grammar:
-        found["grammar"] = hashlib.sha256(notation.write(data.grammar).encode()).hexdigest()
-    found["Csl.samples"] = config.csl.samples
-    found["stages"] = stages and stages.fingerprint()
-    if samples:
+    for name in PLUG_INS:
+        if isinstance(found.get(name), str):
+            found[name] = found[name].rpartition("/")[2]  # Its file may move.
+    found |= data.fingerprints() if data.reads_train else {"task": data.name}
+    if experiment.grammar:
+        found["grammar"] = hashlib.sha256(notation.write(experiment.grammar).encode()).hexdigest()
+    found |= {"Csl.samples": config.csl.samples, "stages": stages.fingerprint()}
+    if stages.samples:
         found["augmentation"] = augmentation.fingerprint(config.csl)
-    if method == "icl" and isinstance(config.icl.retriever, str):
-        found["Icl.retriever"] = config.icl.retriever.rpartition("/")[2]  # Its file may move.
-    return as_json({**found, **model})
+    return as_json(found | _of_model(experiment.source) | dict(experiment.prepared.identity))
 
 
-def changed(stored: Mapping[str, Any], record: Mapping[str, Any]) -> list[str]:
-    """The parts of the identity in which two records differ."""
-    old, new = defaults() | stored["identity"], record["identity"]
+def _of_model(model: Source | RemoteModel) -> dict[str, Any]:
+    tokenizer = model.tokenizer.fingerprint() if model.tokenizer else None
+    if isinstance(model, RemoteModel):
+        return {"weights": model.name, "tokenizer": tokenizer}
+    shape = {type(model.architecture).__name__: dataclasses.asdict(model.architecture)}
+    return {"weights": model.fingerprint, "tokenizer": tokenizer} | flatten(shape)
+
+
+def changed(stored: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Returns the parts in which two identities differ."""
+    old = defaults() | dict(stored)
     return [name for name in new if old.get(name) != new[name]]
 
 
-def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
+def check(folder: SavedRun, record: Record) -> None:
     """Refuses a folder that holds anything but this run, naming the differences."""
     if not folder.started:
         names = {path.name for path in folder.path.iterdir()} if folder.path.is_dir() else set()
@@ -109,10 +105,10 @@ def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
             )
         return
     stored = folder.read_config()
-    if not (differing := changed(stored, record)):
+    if not (differing := changed(stored.identity, record.identity)):
         return
-    old, new = defaults() | stored["identity"], record["identity"]
-    before, after = flatten(stored["settings"]), flatten(record["settings"])
+    old, new = defaults() | dict(stored.identity), record.identity
+    before, after = stored.flat_settings, record.flat_settings
     differences = [
         f"{name} was {before.get(name)!r} and is now {after[name]!r}"
         for name, content in _LOCATIONS.items()
@@ -122,7 +118,7 @@ def check(folder: RunFolder, record: Mapping[str, Any]) -> None:
         said = f"{name} was {old.get(name)!r} and is now {new[name]!r}"
         differences.append(said if "." in name else f"the {name} changed")
     cure = "Choose another --out, or delete it."
-    if "Optimizer.decay_steps" in differing and stored["steps"] != record["steps"]:
+    if "Optimizer.decay_steps" in differing and stored.steps != record.steps:
         cure = "Its learning rate decays over its own steps, so they can't change. " + cure
     raise UserError(f"{folder.path} holds another run: {'; '.join(differences)}.\n{cure}")
 

@@ -10,14 +10,20 @@ import jax
 import numpy as np
 
 from compgen.errors import UserError
-from compgen.experiments import fitting, placed, scratch, sources
+from compgen.experiments import loading, scratch, sources
 from compgen.experiments.config.settings import Config
-from compgen.experiments.encoding import Encoder
+from compgen.experiments.experiment import Experiment, shard_run
+from compgen.methods.finetune import FineTuning
 from compgen.models.axes import batch_shards
-from compgen.models.source import Architecture
+from compgen.models.compressing import compressed
+from compgen.models.source import Source
+from compgen.models.words import WordTokenizer
+from compgen.records.saved_run import SavedRun
 from compgen.training.corpus import Corpus
 from compgen.training.feed import Feed
+from compgen.training.sharded import ShardedModel
 from compgen.training.step import Step
+from compgen.training.trainer import Trainer
 
 # An array this large should not be whole on every chip of a sharded model.
 _LARGE_BYTES = 16 << 20
@@ -26,29 +32,37 @@ _LARGE_BYTES = 16 << 20
 @dataclasses.dataclass(frozen=True)
 class Workload:
     config: Config
-    architecture: Architecture
+    source: Source
     corpus: Corpus
 
 
 def workload(config: Config, lengths: tuple[int, int]) -> Workload:
     """The task's own examples, or with no task, examples of these input and target lengths."""
-    if config.run.method not in placed.TRAINABLE:
-        raise UserError(f"--method {config.run.method} has no training step to plan.")
     # A short name's gin file gives the shape, so no weights are fetched.
     shaped = dataclasses.replace(
         config,
-        run=dataclasses.replace(config.run, method="finetune"),
+        run=dataclasses.replace(config.run, method="finetune", method_options={}),
         model=dataclasses.replace(config.model, pretrained=config.architecture is None),
+        train=dataclasses.replace(config.train, stages=()),
+        csl=dataclasses.replace(config.csl, samples=0),
     )
-    if not config.run.task:
+    if config.run.task:
+        experiment = Experiment(shaped, loading.load)
+        source, (corpus,) = experiment.source, experiment.corpora(SavedRun(config.run.out))
+    elif scratch.depends_on_data(config.model_choice):
+        raise UserError(f"The shape of {config.run.model} depends on the data. Give a --task.")
+    else:
         inputs, targets = ([np.ones(length, np.int32)] for length in lengths)
-        if scratch.depends_on_data(config):
-            raise UserError(f"The shape of {config.run.model} depends on the data. Give a --task.")
-        architecture = config.architecture or sources.open_model(shaped).architecture
-        return Workload(config, architecture, Corpus(inputs, targets, [1], [1.0]))
-    source, data, _ = sources.open_with_data(shaped)
-    corpus = Encoder(source.tokenizer, config.lengths).corpus(data)
-    return Workload(config, source.architecture, corpus)
+        corpus = Corpus(inputs, targets, [1], [1.0])
+        if shape := config.architecture:  # No text is read, so any tokenizer will do.
+            source = compressed(Source(shape, WordTokenizer.of([]), None, ""), config.compression)
+        else:
+            source = sources.open_model(shaped.model_choice, FineTuning())
+    assert isinstance(source, Source)
+    method = config.method()
+    if not method.trainable(method.adapt(source.build())):
+        raise UserError(f"--method {config.run.method} has no training step to plan.")
+    return Workload(config, source, corpus)
 
 
 def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
@@ -77,11 +91,12 @@ def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
 
 def lay_out(
     work: Workload, devices: Sequence[Any], memory: int
-) -> tuple[dict[str, Any], placed.Placed, Feed, Step]:
+) -> tuple[dict[str, Any], ShardedModel, Feed, Step]:
     """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
     config, corpus = work.config, work.corpus
-    model = placed.place_to_train(config, work.architecture, corpus, devices=devices, memory=memory)
-    feed, step = fitting.make_step(config, model, corpus, config.train.steps or 1000)
+    model = shard_run(config, work.source, config.method(), corpus, devices=devices, memory=memory)
+    trainer = Trainer(model, config.optimizer, config.train.batch_size, config.run.seed)
+    feed, step = trainer.make_step(corpus, range(config.train.steps or 1000))
     mesh, usual = model.placement.mesh, feed.shapes[0]
     passes = model.passes + (model.placement.remat is True)
     forward_flops = sum(
@@ -137,7 +152,7 @@ def _working_bytes(step: Step, feed: Feed) -> int:
     return fresh + used.temp_size_in_bytes + used.generated_code_size_in_bytes + 2 * _bytes(batches)
 
 
-def _large_replicated(model: placed.Placed) -> list[str]:
+def _large_replicated(model: ShardedModel) -> list[str]:
     return [
         name
         for name, array in model.layout.items()

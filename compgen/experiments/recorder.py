@@ -1,20 +1,29 @@
 """A run's dealings with its folder: what is there already, and what is written first and last."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping
+import os
+from pathlib import Path
 from typing import Any, Literal
 
 from compgen.data.examples import fingerprint
 from compgen.errors import UserError
-from compgen.experiments import grammars, identity
+from compgen.experiments import grammars, identity, sources
 from compgen.experiments.config import configure
-from compgen.experiments.config.settings import Config
 from compgen.experiments.config.values import as_json
-from compgen.experiments.task_data import TaskData
+from compgen.experiments.experiment import Experiment
 from compgen.forms.grammars import notation
-from compgen.records import files
-from compgen.records.folder import RunFolder
+from compgen.metrics import custom
+from compgen.models.huggingface.reading import OWN_TOKENIZER
+from compgen.predictors.endpoint import RemoteModel
+from compgen.predictors.local import LocalModel
+from compgen.predictors.predictor import in_form
+from compgen.records import files, lock
+from compgen.records.saved_run import OWN_TASK, ModelRecord, Record, Results, SavedRun, flatten
+from compgen.records.trackers import Trackers, tracking
+from compgen.report import names
+from compgen.training import hosts
 from compgen.training.checkpoints import Checkpoints
 
 logger = logging.getLogger(__name__)
@@ -22,90 +31,165 @@ logger = logging.getLogger(__name__)
 Status = Literal["new", "unfinished", "complete"]
 
 
-@dataclasses.dataclass(frozen=True)
 class Recorder:
-    config: Config
-    data: TaskData
-    folder: RunFolder
-    record: Mapping[str, Any]  # config.json, as far as it is known before any work
+    """Only the first host writes. The folder's lock and the trackers last as long as `stack`."""
 
-    @classmethod
-    def of(
-        cls,
-        config: Config,
-        data: TaskData,
-        *,
-        steps: int,
-        essence: Mapping[str, Any],
-        model: Mapping[str, Any],
-    ) -> "Recorder":
-        """`essence` is the run's identity, and `model` says how to find its model again."""
-        settings = as_json(config.settings())
-        record = {
-            "settings": settings,
-            "at_default": [
-                name
-                for name, value in identity.flatten(settings).items()
-                if value == identity.defaults()[name]
-            ],
-            "imports": list(config.imports),
-            "task": data.name,
-            "execution": identity.execution_settings(config),
-            "steps": steps,
-            "identity": essence,
-            "scored": {split.name: fingerprint(split.examples) for split in data.scored},
-            "model": model,
-        }
-        return cls(config, data, RunFolder(config.run.out), record)
+    def __init__(self, experiment: Experiment, stack: contextlib.ExitStack) -> None:
+        self._experiment, self._stack = experiment, stack
+        config, data = experiment.config, experiment.data
+        self.folder, self.trackers = SavedRun(config.run.out), Trackers()
+        settings, defaults = as_json(config.settings()), identity.defaults()
+        own_task = os.path.realpath(self.folder.own_task)
+        self.record = Record(
+            settings,
+            at_default=[name for name, x in flatten(settings).items() if x == defaults[name]],
+            imports=list(config.imports),
+            task=OWN_TASK if experiment.given.task or data.location == own_task else data.location,
+            execution=identity.execution_settings(settings),
+            steps=experiment.stages.steps,
+            identity=identity.of(experiment),
+            scored={split.name: fingerprint(split.examples) for split in data.scored},
+            model=self._model_record(),
+            python_metrics=list(custom.resolve(experiment.given.metrics)),
+            **experiment.prepared.record,
+        )
 
-    def status(self) -> Status:
-        identity.check(self.folder, self.record)
-        if not self.folder.started:
+    def claim(self) -> Status:
+        """Locks the folder, and refuses one that holds another run."""
+        self._stack.callback(hosts.finished)
+        hosts.on_leader(self._status)  # Before the lock, which makes the folder.
+        hosts.on_leader(lambda: self._stack.enter_context(lock.exclusive(self.folder.path)))
+        return "unfinished" if hosts.highest(self._status() != "complete") else "complete"
+
+    def revisit(self) -> Results:
+        """Returns a complete run's results. It notes where the base model has moved, if it has."""
+        logger.info("The run in %s is complete.", self.folder.path)
+        if self._experiment.config.saving.profile:
+            logger.warning("No step is left to profile. For a new trace, choose another --out.")
+        results = self.folder.read_results()
+
+        def update() -> None:
+            stored, new = self.folder.read_config(), self.record
+            if stored.model != new.model:
+                keys = ("model", "settings", "at_default", "execution", "imports", "task")
+                self._write(dataclasses.replace(stored, **{key: getattr(new, key) for key in keys}))
+            self._track(only_new=True)
+            self.trackers.scores = _scores(results)
+
+        hosts.on_leader(update)
+        return results
+
+    def begin(self, model: LocalModel | RemoteModel) -> None:
+        hosts.on_leader(lambda: self._begin(model))
+
+    def finish(self, results: Results) -> Results:
+        from compgen.report.page import write_report
+
+        def finish() -> None:
+            folder = self.folder
+            write_report([folder.path], folder.path / "report.html", results=results)
+            folder.write_results(results)
+            folder.partial.rmtree(missing_ok=True)
+            self.trackers.scores = _scores(results)
+
+        hosts.on_leader(finish)
+        return self.folder.read_results()
+
+    def _model_record(self) -> ModelRecord:
+        experiment, source = self._experiment, self._experiment.source
+        paths = configure.absolute_paths(flatten(experiment.config.settings()))
+        if isinstance(source, RemoteModel):
+            return ModelRecord("Endpoint", source.server.url, paths=paths)
+        prompt_length = experiment.method.adapt(source.build()).prompt_length
+        return sources.describe(experiment.config.model_choice.name, source, prompt_length, paths)
+
+    def _status(self) -> Status:
+        folder, new = self.folder, self.record
+        identity.check(folder, new)
+        if not folder.started:
             return "new"
-        stored, steps = self.folder.read_config(), self.record["steps"]
-        progress = Checkpoints(self.folder.checkpoints).last()
-        if progress and progress.step > steps:
+        stored, progress = folder.read_config(), Checkpoints(folder.checkpoints).last()
+        if progress and progress.step > new.steps:
             raise UserError(
-                f"The run in {self.folder.path} is already at step {progress.step}, past "
-                f"{steps}. Ask for at least that many, or choose another --out."
+                f"The run in {folder.path} is already at step {progress.step}, past "
+                f"{new.steps}. Ask for at least that many, or choose another --out."
             )
-        if not self.folder.complete:
+        if not folder.complete:
             return "unfinished"
-        old = identity.defaults() | identity.flatten(stored["settings"])
-        if all(stored[key] == self.record[key] for key in ("steps", "scored")) and all(
-            old[f"Evaluation.{key}"] == new
-            for key, new in self.record["settings"]["Evaluation"].items()
+        old = identity.defaults() | stored.flat_settings
+        if (
+            (stored.steps, stored.scored) == (new.steps, new.scored)
+            and all(old[f"Evaluation.{key}"] == x for key, x in new.settings["Evaluation"].items())
+            and self._python_metrics_hold()
         ):
             return "complete"
-        if steps and not progress:
+        if new.steps and not progress:
             raise UserError(
-                f"The weights of {self.folder.path} were deleted, so it can't be trained or "
+                f"The weights of {folder.path} were deleted, so it can't be trained or "
                 "scored further. Choose another --out."
             )
         return "unfinished"
 
-    def note_new_places(self) -> None:
-        """A run that keeps only what it tuned must know where its base model has moved."""
-        stored = self.folder.read_config()
-        if stored["model"] != self.record["model"]:
-            self.folder.write_config({**stored, **self.record}, configure.to_gin(self.config))
+    def _python_metrics_hold(self) -> bool:
+        """A function may have been edited under its name, so its scores are computed again."""
+        scorers = custom.resolve(self._experiment.given.metrics)
+        for split in self._experiment.data.scored if scorers else ():
+            rows = self.folder.read_predictions(split.name)
+            for example, row in zip(split.examples, rows, strict=False):
+                for name, scorer in scorers.items():
+                    if scorer(example, row["prediction"]).get(name) != row.get("scores", {}).get(
+                        name
+                    ):
+                        return False
+        return True
 
-    def begin(self, more: Mapping[str, Any]) -> None:
-        """`more` is the rest of config.json."""
-        folder = self.folder
+    def _begin(self, model: LocalModel | RemoteModel) -> None:
+        experiment, folder, record = self._experiment, self.folder, self.record
+        stored = folder.read_config() if folder.started else Record({})
         if folder.complete:
             logger.info("%s is complete with other steps or splits, and goes on.", folder.path)
+        if lost := set(stored.python_metrics) - custom.resolve(experiment.metrics).keys():
+            logger.warning(
+                "%s came from Python, and will not be scored now. Evaluation.metrics takes a "
+                "metric as file.py:function.",
+                ", ".join(sorted(lost)),
+            )
         for name in ("results.json", "report.html"):
             (folder.path / name).unlink(missing_ok=True)
-        if grammar := self.data.grammar:
-            grammars.warn_if_narrow(grammar, self.data.parts[0].benchmark)
-            files.write_text(folder.path / grammars.FILE, notation.write(grammar))
-        folder.write_config({**self.record, **more}, configure.to_gin(self.config))
+        if experiment.grammar:
+            grammars.warn_if_narrow(experiment.grammar, experiment.data, experiment.form)
+            files.write_text(folder.path / grammars.FILE, notation.write(experiment.grammar))
+        if isinstance(model, LocalModel) and not experiment.method.prompts:
+            files.write_json(folder.path / OWN_TOKENIZER, model.encoder.tokenizer.to_record())
+            examples = in_form(experiment.form, experiment.data.everything)
+            record = dataclasses.replace(
+                record,
+                output_lengths=dataclasses.asdict(model.lengths),
+                output_tokens=list(model.network.output_tokens),
+                characters="".join(sorted({c for e in examples for c in e.input + e.target})),
+            )
+        self._write(record)
+        if task := experiment.given.task:
+            if stored.task == OWN_TASK:  # Its test rows may be other ones now.
+                folder.own_task.rmtree(missing_ok=True)
+            task.save(Path(folder.own_task))
+        self._track(only_new=False)
 
-    def finish(self, found: Mapping[str, Any]) -> None:
-        from compgen.report.page import write_report
+    def _write(self, record: Record) -> None:
+        self.folder.write_config(record, configure.to_gin(self._experiment.config))
 
-        folder = self.folder
-        write_report([folder.path], folder.path / "report.html", results={"format": 1, **found})
-        folder.write_results(found)
-        folder.partial.rmtree(missing_ok=True)
+    def _track(self, *, only_new: bool) -> None:
+        opening = tracking(self._experiment.config.tracking, self.folder, only_new=only_new)
+        self.trackers = self._stack.enter_context(opening)
+
+
+def _scores(results: Results) -> dict[str, Any]:
+    """Named apart from the log's validation scores, which are of other steps and rows."""
+    return {
+        f"final/{split}/{key}": value
+        for split, summary in results["splits"].items()
+        for key, value in (
+            {key: summary[key] for key in (*names.score_keys(summary), "loss") if key in summary}
+            | summary.get("seqio_metrics", {})
+        ).items()
+    }

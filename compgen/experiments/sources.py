@@ -1,39 +1,34 @@
 """What `--model` names: a short name, a hub id, a model folder, a T5X checkpoint or a run."""
 
 import dataclasses
-import hashlib
-import json
 import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-from jax.sharding import Mesh
 
 from compgen.errors import UserError, unknown
 from compgen.experiments import scratch
-from compgen.experiments.compressing import compressed
+from compgen.experiments.config import configure
 from compgen.experiments.config.configure import short_names
-from compgen.experiments.config.settings import ARCHITECTURES, Config
+from compgen.experiments.config.settings import ARCHITECTURES, ModelChoice
 from compgen.experiments.config.values import as_json, convert
-from compgen.experiments.stages import Stages
-from compgen.experiments.task_data import TaskData
 from compgen.gscan.tokenizer import GridTokenizer
 from compgen.icl.endpoint import is_endpoint
+from compgen.methods.method import Method
 from compgen.models import t5x
+from compgen.models.compressing import compressed
 from compgen.models.compression import Compression
 from compgen.models.decoder import Decoder
 from compgen.models.huggingface import hub, reading
-from compgen.models.network import PROMPT, Numerics, Weights
-from compgen.models.source import Architecture, Source
+from compgen.models.network import Weights
+from compgen.models.source import Source
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer, read_own
-from compgen.models.weights import Layout, cast, in_float32, layout
+from compgen.models.weights import Layout, layout, mesh_of
 from compgen.models.words import WordTokenizer
 from compgen.records import files
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import ModelRecord, SavedRun
 from compgen.training.checkpoints import Checkpoints
-from compgen.tuning import lora
+from compgen.training.sharded import starting_weights
 
 logger = logging.getLogger(__name__)
 
@@ -43,62 +38,55 @@ _T5_TOKENIZER = "google-t5/t5-small"
 CAUSAL_TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
 
 
-def open_with_data(config: Config) -> tuple[Source, TaskData, Stages | None]:
-    """Most tasks are read with the model's tokenizer at hand. Some tokenizers need the task."""
-    if not scratch.depends_on_data(config):
-        source = open_model(config)
-        data = TaskData(config, source.tokenizer)
-        return source, data, None if config.run.method == "none" else Stages(config, data)
-    scratch.check(config)
-    data = TaskData(config, None)
-    stages = Stages(config, data)
-    source = scratch.open_model(config, stages.tasks)
-    return compressed(source, config.compression, config.run.method), data, stages
-
-
-def open_model(config: Config) -> Source:
-    """The model that a run starts from."""
-    if scratch.depends_on_data(config):
-        return open_with_data(config)[0]
-    source = compressed(_open_model(config), config.compression, config.run.method)
-    if scratch.reads_grids(source.architecture) and config.run.method not in ("finetune", "none"):
+def open_model(choice: ModelChoice, method: Method) -> Source:
+    """Returns the model that a run starts from, if the method suits it."""
+    if method.freezes and not choice.settings.pretrained:
+        raise UserError("With Model.pretrained=False, only --method finetune makes sense.")
+    found = _open_model(choice)
+    source = compressed(found, choice.compression)
+    if method.freezes and source.compression.level_embedding > found.compression.level_embedding:
+        raise UserError("Only --method finetune trains Compression.level_embedding.")
+    if method.freezes and method.reads_train and scratch.reads_grids(source.architecture):
         raise UserError("A grid model can only be fine-tuned. Use --method finetune.")
+    if method.reads_train and source.adapters:
+        raise UserError(
+            f"The method of {choice.label} changed its network, so it can be scored and loaded, "
+            "but can't start another run."
+        )
     is_causal = isinstance(source.tokenizer, CausalTokenizer)
     if is_causal != isinstance(source.architecture, Decoder):
         kind = "a decoder-only model's" if is_causal else "T5's"
         raise UserError(
-            f"The tokenizer is {kind}, and {config.run.model} is not of that kind. Name another "
+            f"The tokenizer is {kind}, and {choice.label} is not of that kind. Name another "
             "in Model.tokenizer."
         )
     return source
 
 
-def _open_model(config: Config) -> Source:
-    name = config.model.weights or config.run.model
-    if not config.model.pretrained:
-        if config.run.method != "finetune":
-            raise UserError("With Model.pretrained=False, only --method finetune makes sense.")
-        if config.architecture is None:
-            found = open_named(name, config.model.tokenizer)
+def _open_model(choice: ModelChoice) -> Source:
+    name, shape, tokenizer = choice.name, choice.architecture, choice.settings.tokenizer
+    if not choice.settings.pretrained:
+        if shape is None:
+            found = open_named(name, tokenizer)
             return Source(found.architecture, found.tokenizer, None, "random")
         on_hub = hub.is_hub_id(name) or Path(name).is_dir()
-        usual = CAUSAL_TOKENIZER if isinstance(config.architecture, Decoder) else _T5_TOKENIZER
-        tokenizer = config.model.tokenizer or (name if on_hub else usual)
-        return Source(config.architecture, reading.open_tokenizer(tokenizer), None, "random")
+        usual = CAUSAL_TOKENIZER if isinstance(shape, Decoder) else _T5_TOKENIZER
+        tokenizer = tokenizer or (name if on_hub else usual)
+        return Source(shape, reading.open_tokenizer(tokenizer), None, "random")
     if name in short_names() and not Path(name).exists():
         raise UserError(
             f"{name} is a shape with no public weights. Use an open model, such as "
             f"{CAUSAL_TOKENIZER}, or train the shape from scratch with Model.pretrained=False."
         )
-    source = open_named(name, config.model.tokenizer)
-    if config.architecture and type(config.architecture) is not type(source.architecture):
-        kinds = [type(shape).__name__ for shape in (config.architecture, source.architecture)]
+    source = open_named(name, tokenizer)
+    if shape and type(shape) is not type(source.architecture):
+        kinds = [type(each).__name__ for each in (shape, source.architecture)]
         raise UserError(f"Settings are given for a {kinds[0]}, and {name} is a {kinds[1]}.")
-    if config.architecture and config.architecture != source.architecture:
-        ours, theirs = vars(config.architecture), vars(source.architecture)
+    if shape and shape != source.architecture:
+        ours, theirs = vars(shape), vars(source.architecture)
         field = next(key for key in ours if ours[key] != theirs.get(key))
         raise UserError(
-            f"{type(config.architecture).__name__}.{field} is {ours[field]!r}, but the weights of "
+            f"{type(shape).__name__}.{field} is {ours[field]!r}, but the weights of "
             f"{name} have {theirs.get(field)!r}. Set Model.pretrained=False to train a new shape."
         )
     return source
@@ -109,7 +97,7 @@ def open_named(name: str, tokenizer_name: str | None = None) -> Source:
         raise UserError("An endpoint can only be prompted. Use it with `cgen run --method icl`.")
     tokenizer = reading.open_tokenizer(tokenizer_name) if tokenizer_name else None
     if is_run(name):
-        return open_run(RunFolder(name))
+        return open_run(SavedRun(name))
     if checkpoint := t5x.find(name):
         return t5x.open_model(checkpoint, tokenizer or reading.open_tokenizer(_T5_TOKENIZER))
     if files.is_remote(name):
@@ -128,102 +116,92 @@ def open_named(name: str, tokenizer_name: str | None = None) -> Source:
 
 
 def is_run(name: str) -> bool:
-    return (files.locate(name) / "config.gin").exists() and RunFolder(name).started
-
-
-def describe(config: Config, source: Source, prompt_length: int) -> dict[str, Any]:
-    """What a run must record for `open_run` to rebuild its model."""
-    name = config.model.weights or config.run.model
-    return {
-        "kind": type(source.architecture).__name__,
-        "architecture": dataclasses.asdict(source.architecture),
-        "prompt_length": prompt_length,
-        "compression": as_json(source.compression),
-        "base": os.fspath(files.locate(name)) if Path(name).expanduser().exists() else name,
-        "base_fingerprint": source.fingerprint,
-    }
-
-
-def open_run(folder: RunFolder) -> Source:
-    """A run's selected checkpoint, over the frozen weights that it was trained on.
-
-    LoRA's products are added to those, so whatever uses the run sees a plain model.
-    """
-    record = folder.read_config()
-    model, method = record["model"], record["settings"]["Run"]["method"]
-    if method == "icl":
-        raise UserError(
-            f"{folder.path} is an in-context run, with no weights of its own: it prompts "
-            f"{model['base']}. `cgen predict` takes it, and `cgen run` scores its other splits."
-        )
-    tokenizer = run_tokenizer(folder)
-    base = None if method == "finetune" else _open_base(folder, model, record)
-    compression = convert("Compression", model.get("compression", {}), Compression)
-    base = base and compressed(base, compression, method)
-    if method == "none" and base:
-        return dataclasses.replace(base, tokenizer=tokenizer)
-
-    checkpoints = Checkpoints(folder.checkpoints)
-    progress = checkpoints.last()
-    if progress is None:
-        cause = "They were deleted" if folder.complete else "It has not saved any yet"
-        raise UserError(f"The run in {folder.path} has no weights. {cause}.")
-    step = progress.selected_step
-    if not folder.complete:
-        logger.warning("The run in %s is unfinished. Using its step %d.", folder.path, step)
-
-    def load(wanted: Layout) -> Weights:
-        if base is None or base.load is None:
-            return checkpoints.read_weights(step, wanted)
-        if method == "lora":
-            merged = base.load(in_float32(wanted))  # The sum is rounded, and not its terms.
-            settings, adapters = read_lora(folder, next(iter(wanted.values())).sharding.mesh)
-            settings.merge(merged, adapters)
-            return cast(merged, wanted)
-        frozen = base.load({name: array for name, array in wanted.items() if name != PROMPT})
-        return frozen | checkpoints.read_weights(step, {PROMPT: wanted[PROMPT]})
-
-    digest = hashlib.sha256(json.dumps([record["identity"], step], sort_keys=True).encode())
-    return Source(
-        _architecture(model),
-        tokenizer,
-        load,
-        digest.hexdigest(),
-        model["prompt_length"],
-        tuple(record.get("output_tokens", ())),
-        compression,
+    return (
+        not is_endpoint(name)
+        and (files.locate(name) / "config.gin").exists()
+        and SavedRun(name).started
     )
 
 
-def run_tokenizer(folder: RunFolder) -> Tokenizer:
+def describe(
+    name: str, source: Source, prompt_length: int, paths: Mapping[str, str]
+) -> ModelRecord:
+    """Returns what a run must record for `open_run` to rebuild its model."""
+    return ModelRecord(
+        type(source.architecture).__name__,
+        os.fspath(files.locate(name)) if Path(name).expanduser().exists() else name,
+        source.fingerprint,
+        dataclasses.asdict(source.architecture),
+        prompt_length,
+        as_json(source.compression),
+        paths,
+    )
+
+
+def open_run(run: SavedRun) -> Source:
+    """Returns a run's model, as whatever scores, exports or trains on it sees it."""
+    method, tuned = open_tuned(run)
+    return method.restore(tuned) if run.read_config().steps else tuned
+
+
+def open_tuned(run: SavedRun) -> tuple[Method, Source]:
+    """Returns a run's method, and its selected checkpoint over the weights that stayed frozen."""
+    record, config = run.read_config(), configure.stored(run)
+    method, model = config.method(), record.model
+    if method.prompts:
+        raise UserError(
+            f"{run.path} is an in-context run, with no weights of its own: it prompts "
+            f"{model.base}. `cgen predict` takes it, and `cgen run` scores its other splits."
+        )
+    compression = convert("Compression", dict(model.compression), Compression)
+    if method.freezes:
+        base = compressed(_open_base(run, config.model.tokenizer), compression)
+        base = dataclasses.replace(base, tokenizer=run_tokenizer(run))
+    else:
+        shape = ARCHITECTURES[str(model.kind)](**model.architecture)
+        base = Source(shape, run_tokenizer(run), None, "", model.prompt_length, (), compression)
+    if not record.steps:
+        return method, base
+
+    checkpoints = Checkpoints(run.checkpoints)
+    if (progress := checkpoints.last()) is None:
+        cause = "They were deleted" if run.complete else "It has not saved any yet"
+        raise UserError(f"The run in {run.path} has no weights. {cause}.")
+    step = progress.selected_step
+    if not run.complete:
+        logger.warning("The run in %s is unfinished. Using its step %d.", run.path, step)
+
+    def load(wanted: Layout) -> Weights:
+        network = method.adapt(base.build())
+        whole = layout(network, mesh_of(wanted)) | dict(wanted)
+        found = checkpoints.read_weights(step, {n: whole[n] for n in method.trainable(network)})
+        frozen = {name: array for name, array in wanted.items() if name not in found}
+        found |= starting_weights(base, method, network, frozen, config.run.seed)
+        return {name: found[name] for name in wanted}
+
+    return method, dataclasses.replace(
+        base,
+        load=load,
+        fingerprint=record.fingerprint(step),
+        output_tokens=tuple(record.output_tokens),
+        adapters=(method.adapt,),
+    )
+
+
+def run_tokenizer(run: SavedRun) -> Tokenizer:
     kinds = {"words": WordTokenizer, "grid": GridTokenizer}
-    return read_own(folder.path / reading.OWN_TOKENIZER, kinds)
+    return read_own(run.path / reading.OWN_TOKENIZER, kinds)
 
 
-def _architecture(model: Mapping[str, Any]) -> Architecture:
-    return ARCHITECTURES[model["kind"]](**model["architecture"])
-
-
-def read_lora(folder: RunFolder, mesh: Mesh) -> tuple[lora.Lora, Weights]:
-    """The settings and the selected matrices of a LoRA run that `open_run` has opened."""
-    record, checkpoints = folder.read_config(), Checkpoints(folder.checkpoints)
-    settings = lora.Lora(**record["settings"]["Lora"])
-    model = _architecture(record["model"]).build(Numerics())
-    settings.adapt(model)
-    whole, progress = layout(model, mesh), checkpoints.last()
-    assert progress
-    wanted = {name: whole[name] for name in lora.trainable(model)}
-    return settings, checkpoints.read_weights(progress.selected_step, wanted)
-
-
-def _open_base(folder: RunFolder, model: Mapping[str, Any], record: Mapping[str, Any]) -> Source:
+def _open_base(run: SavedRun, tokenizer: str | None) -> Source:
+    model = run.read_config().model
     cure = "If it has moved, repeat the run's command with the new --model: that trains nothing."
     try:
-        base = open_named(model["base"], record["settings"]["Model"]["tokenizer"])
+        base = open_named(model.base, tokenizer)
     except UserError as error:
-        raise UserError(f"The run in {folder.path} needs its base model. {error}\n{cure}") from None
-    if base.fingerprint != model["base_fingerprint"]:
-        raise UserError(f"{model['base']} has changed since {folder.path} was run on it. {cure}")
+        raise UserError(f"The run in {run.path} needs its base model. {error}\n{cure}") from None
+    if base.fingerprint != model.base_fingerprint:
+        raise UserError(f"{model.base} has changed since {run.path} was run on it. {cure}")
     return base
 
 
@@ -231,9 +209,10 @@ def inherited_bindings(name: str) -> list[str]:
     """If `name` is a run, what scoring its model takes over from it: the task and its lengths."""
     if not is_run(name):
         return []
-    record = RunFolder(name).read_config()
+    run = SavedRun(name)
+    record = run.read_config()
     return [
-        *(f"import {module}" for module in record["imports"]),
-        f"Run.task={record['task']!r}",
-        *(f"Lengths.{key}={value!r}" for key, value in record["settings"]["Lengths"].items()),
+        *(f"import {module}" for module in record.imports),
+        f"Run.task={run.task!r}",
+        *(f"Lengths.{key}={value!r}" for key, value in record.settings["Lengths"].items()),
     ]

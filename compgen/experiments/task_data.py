@@ -2,33 +2,22 @@
 
 import dataclasses
 import functools
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from compgen.benchmarks import registry
+from compgen import lookup
+from compgen.benchmarks import mixture
 from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
 from compgen.data.examples import Example, fingerprint
 from compgen.data.sampling import sample
-from compgen.errors import UserError, unknown
-from compgen.experiments import grammars
-from compgen.experiments.config.settings import Config
-from compgen.forms.grammars.grammar import Grammar
-from compgen.metrics import custom
+from compgen.errors import UserError
+from compgen.experiments.config.settings import Evaluation
+from compgen.forms.targets import TargetForm
+from compgen.gscan.variants import Gscan
+from compgen.lookup import Part
 from compgen.models.tokenizer import Tokenizer
-
-# (the split, its examples, their predictions) -> the scores of a SeqIO task's own metrics
-OwnMetrics = Callable[[str, Sequence[Example], Sequence[str]], Mapping[str, float]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Part:
-    """A task, alone or in a mixture."""
-
-    benchmark: Benchmark
-    rate: float = 1.0
-    own_metrics: OwnMetrics | None = None
+from compgen.training.callbacks import Validation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,37 +27,43 @@ class Split:
     split: str
     examples: Sequence[Example]
 
-
-def _is_replaced(benchmark: Benchmark) -> bool:
-    """Only a program that has imported SeqIO can have registered a task, and that is slow."""
-    if not sys.modules.get("seqio"):
-        return False
-    from compgen.tasks import reading
-
-    return reading.is_replaced(benchmark)
+    def written(self, form: TargetForm) -> list[str]:
+        return [form.write(example.target) for example in self.examples]
 
 
 class TaskData:
     """Everything is read and checked when this is made, before any training."""
 
-    def __init__(self, config: Config, tokenizer: Tokenizer | None) -> None:
-        custom.resolve(config.evaluation.metrics)
-        self._config = config
-        self.tokenizer = tokenizer
-        self.parts = self._find(config.run.task)
-        self.trains = config.run.method != "none"
+    def __init__(
+        self,
+        task: lookup.TaskLike,
+        tokenizer: Tokenizer | None,
+        evaluation: Evaluation,
+        validation: Validation | None = None,
+        *,
+        examples: int | None = None,
+        gscan: Gscan | None = None,
+        reads_train: bool = True,
+    ) -> None:
+        """`examples` is how many to train on, if not all."""
+        self.tokenizer, self.reads_train = tokenizer, reads_train
+        self._evaluation, self._examples, self._gscan = evaluation, examples, gscan or Gscan()
+        self.parts = lookup.parts(task, tokenizer)
+        first = self.parts[0].benchmark
+        self.name = str(task).removeprefix(lookup.REPLACED) if self.parts[1:] else first.name
+        # What finds the task again.
+        self.location = str(task) if self.parts[1:] else first.location or first.name
         self.scored = self._scored()
-        self.validation = self._validation()
-        if self.trains:
+        self.validation = self._validation(validation) if validation else []
+        if reads_train:
             self.fingerprints()
-
-    @property
-    def name(self) -> str:
-        return self.parts[0].benchmark.name if len(self.parts) == 1 else self._config.run.task
 
     @functools.cache  # noqa: B019  One lives as long as its run.
     def training(self, part: Part) -> Sequence[Example]:
-        return self._subset(self._read(part, "train"))
+        subset = sample(
+            self._read(part, "train"), self._examples, seed=self._evaluation.sample_seed
+        )
+        return self._gscan.training(subset)
 
     @functools.cache  # noqa: B019
     def fingerprints(self) -> dict[str, Any]:
@@ -78,44 +73,22 @@ class TaskData:
         }
 
     @functools.cached_property
-    def grammar(self) -> Grammar | None:
-        """What decoding is held to, if anything."""
-        settings, first = self._config.decoding, self.parts[0].benchmark
-        if settings.grammar:
-            return grammars.from_file(settings.grammar, first)
-        if not settings.constrain:
-            return None
-        if not all("train" in part.benchmark.splits for part in self.parts):
-            raise UserError(
-                f"{self.name} has no training targets to infer a grammar from. Name a file in "
-                "Decoding.grammar."
-            )
-        return grammars.from_training([(p.benchmark, self.training(p)) for p in self.parts])
+    def pooled(self) -> tuple[Benchmark, Sequence[Example]]:
+        """The task and its training examples. For a mixture, its tasks' are joined."""
+        benchmark = mixture.pooled(self.name, [part.benchmark for part in self.parts])
+        return benchmark, [example for part in self.parts for example in self.training(part)]
+
+    @property
+    def everything(self) -> list[Example]:
+        """The examples that are scored or trained on."""
+        scored = [example for split in self.scored for example in split.examples]
+        return [*scored, *self.pooled[1]] if self.reads_train else scored
+
+    def scored_in(self, part: Part) -> list[Example]:
+        return [example for s in self.scored if s.part == part for example in s.examples]
 
     def checksums(self) -> dict[str, str]:
         return {name: sha for p in self.parts for name, sha in p.benchmark.checksums().items()}
-
-    def _find(self, task: str) -> list[Part]:
-        if not task:
-            raise UserError("No task is named. Give one, such as `demo`; `cgen tasks` lists them.")
-        if task in registry.names() or "/" in task or Path(task).expanduser().exists():
-            benchmark = registry.find(task)
-            if not _is_replaced(benchmark):
-                return [Part(benchmark)]
-        from compgen.tasks import reading
-
-        if task not in reading.names():
-            hint = "See `cgen tasks`; --module_import loads SeqIO tasks of your own."
-            raise unknown("task", task, reading.names(), hint)
-        if self.tokenizer is None:
-            raise UserError(f"Reading the SeqIO task {task} needs a Model.tokenizer.")
-        return [
-            Part(found, rate)
-            if isinstance(found, Benchmark)
-            else Part(found.benchmark, rate, found.metrics)
-            for found, rate in reading.parts(task, self.tokenizer)
-            if rate > 0
-        ]
 
     def _read(self, part: Part, split: str) -> Sequence[Example]:
         examples = part.benchmark.examples(split)
@@ -123,16 +96,11 @@ class TaskData:
             raise UserError(f"The {split} split of {part.benchmark.name} is empty.")
         return examples
 
-    def _subset(self, examples: Sequence[Example]) -> Sequence[Example]:
-        config = self._config
-        subset = sample(examples, config.train.examples, seed=config.evaluation.sample_seed)
-        return config.gscan.training(subset)
-
     def _split(self, part: Part, split: str, limit: int | None, **options: Any) -> Split:
         self._read(part, split)
         name = split if len(self.parts) == 1 else f"{Path(part.benchmark.name).name}.{split}"
         examples = part.benchmark.sample(split, limit, **options)
-        return Split(name, part, split, self._config.gscan.scored(examples))
+        return Split(name, part, split, self._gscan.scored(examples))
 
     def _having(self, split: str) -> list[tuple[Part, str]]:
         """The parts that have a split. That none does is an error."""
@@ -141,13 +109,13 @@ class TaskData:
         return [(part, part.benchmark.split_name(split)) for part in parts or self.parts]
 
     def _scored(self) -> list[Split]:
-        settings = self._config.evaluation
+        settings = self._evaluation
         if settings.splits is None:
             wanted = [
                 (part, split)
                 for part in self.parts
                 for split in dict.fromkeys(
-                    ["validation"] * self.trains + [*part.benchmark.scored_splits]
+                    ["validation"] * self.reads_train + [*part.benchmark.scored_splits]
                 )
                 if split in part.benchmark.splits
             ]
@@ -155,7 +123,7 @@ class TaskData:
             wanted = [
                 pair for split in dict.fromkeys(settings.splits) for pair in self._having(split)
             ]
-        if not wanted and not self.trains:
+        if not wanted and not self.reads_train:
             raise UserError(f"{self.name} has no test split. Name another with --split.")
         options = {"seed": settings.sample_seed, "per_category": settings.per_category}
         if isinstance(settings.limit, Mapping):
@@ -163,9 +131,8 @@ class TaskData:
             return [self._split(part, s, limits.get(s), **options) for part, s in wanted]
         return [self._split(part, split, settings.limit, **options) for part, split in wanted]
 
-    def _validation(self) -> list[Split]:
-        settings = self._config.validation
-        if self._config.run.method in ("icl", "none") or settings.every == 0:
+    def _validation(self, settings: Validation) -> list[Split]:
+        if settings.every == 0:
             return []
         if settings.split == "validation":
             wanted = [(p, "validation") for p in self.parts if "validation" in p.benchmark.splits]
@@ -175,9 +142,9 @@ class TaskData:
             tested = split.startswith("test") or split in part.benchmark.scored_splits
             if tested and split != "validation":
                 raise UserError(f"Validation.split is {split}, and a test set may select nothing.")
-        if not wanted and (settings.every or settings.patience):
+        if not wanted and (settings.every or settings.patience or settings.metric):
             raise UserError(
-                f"{self.name} has no validation split, so Validation.every and Validation.patience "
-                "can't be followed. Leave them out."
+                f"{self.name} has no validation split, so Validation.every, Validation.patience "
+                "and Validation.metric can't be followed. Leave them out."
             )
         return [self._split(part, split, settings.limit) for part, split in wanted]

@@ -1,19 +1,53 @@
 """Loads something of the user's own, named as `module:name` or `file.py:name`."""
 
+import dataclasses
 import functools
 import importlib
+import inspect
 import runpy
+import sys
 import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from compgen.errors import UserError, unknown
+
+
+@dataclasses.dataclass(frozen=True)
+class Plugin:
+    """A user's gin configurable, `@name`, with its bindings: text that a run can record."""
+
+    module: str
+    name: str
+    arguments: Mapping[str, Any]
+
+    def load(self) -> Callable[..., Any]:
+        found = functools.reduce(
+            getattr, self.name.split("."), importlib.import_module(self.module)
+        )
+        return functools.partial(cast(Callable[..., Any], found), **self.arguments)
 
 
 @functools.cache
 def _run(path: Path, content: bytes) -> dict[str, Any]:
     """Once, and under a name of its own: gin refuses a function that is registered twice."""
     return runpy.run_path(str(path), run_name=f"plugin_{zlib.crc32(bytes(path) + content)}")
+
+
+def _import(module: str) -> object:
+    if "" not in sys.path:
+        sys.path.append("")  # A console script does not look in the current folder.
+    return importlib.import_module(module)
+
+
+def import_module(module: str) -> None:
+    """Imports a module of the user's for what it registers."""
+    try:
+        _import(module)
+    except (ImportError, ValueError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise UserError(f"{reason}. {module} must be in this folder or on PYTHONPATH.") from error
 
 
 def load(kind: str, reference: str, folder: Path = Path()) -> object:
@@ -23,10 +57,37 @@ def load(kind: str, reference: str, folder: Path = Path()) -> object:
         if source.endswith(".py"):
             members = _run(path := (folder / source).resolve(), path.read_bytes())
         else:
-            members = vars(importlib.import_module(source))
+            members = vars(_import(source))
     except Exception as error:  # The user's code may raise anything.
         cause = f"{type(error).__name__}: {error}"
         raise UserError(f"Cannot load the {kind} {reference}: {cause}.") from error
     if name not in members:
         raise unknown(kind, name, members, f"{source} does not define it.")
     return members[name]
+
+
+def choose(kind: str, name: str, table: Mapping[str, Any]) -> Any:
+    """Returns one of ours by its name in `table`, or the user's own class or function."""
+    if name in table:
+        return table[name]
+    if ":" not in name:
+        ours = f"Choose from {', '.join(table)}, or name" if table else "Name"
+        raise unknown(kind, name, table, f"{ours} your own as file.py:name.")
+    if not callable(found := load(kind, name)):
+        raise UserError(f"The {kind} {name} is neither a function nor a class.")
+    return found
+
+
+def check_arguments(kind: str, function: Callable[..., Any], *arguments: str) -> None:
+    """Refuses a function that can't be called with these, before any work is done."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        name = getattr(function, "__name__", function)
+        raise UserError(f"The {kind} {name} must take ({', '.join(arguments)}).") from None
+
+
+def absolute(reference: str, folder: Path = Path()) -> str:
+    """The same reference, such that it works from any folder."""
+    source, _, name = reference.rpartition(":")
+    return f"{(folder / source).resolve()}:{name}" if source.endswith(".py") else reference

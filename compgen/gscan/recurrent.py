@@ -99,7 +99,14 @@ class Recurrent(LanguageModel):
         """The weights are read again for each place in a row, so short rows are best."""
         return 32 * lengths["targets"] * self.flops()[2]
 
+    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
+        return self._losses(batch, key)[0].reshape(-1, len(batch["targets"]["labels"])).T
+
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        return self.total(*self._losses(batch, key))
+
+    def _losses(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, Any, jax.Array]:
+        """Returns the arguments of `total`, each flattened from [length, rows]."""
         targets = {name: x.T for name, x in batch["targets"].items() if name != "slots"}
         tokens, segments = targets["tokens"], targets["segments"]  # [length, rows]
         begins = targets["positions"] == 0
@@ -133,7 +140,7 @@ class Recurrent(LanguageModel):
         logits = self.choose(*_merged((command, x)))
         losses = layers.token_losses(logits, targets["labels"].ravel())
         lengths = (owners * owners.sum(axis=0)).sum(axis=-1)
-        return self.total(losses, _merged(sight), lengths.ravel())
+        return losses, _merged(sight), lengths.ravel()
 
     def prefill(
         self,

@@ -10,11 +10,12 @@ import os
 import threading
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from compgen.data.folders import cache_dir, drafting
-from compgen.errors import RunFailed, UserError, at_least
+from compgen.errors import NoProbabilities, RunFailed, UserError, at_least
 from compgen.icl.connection import Absent, Connection
+from compgen.models.tokenizer import ANSWER
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,12 @@ class Endpoint:
                 "Endpoint.key_variable is the name of an environment variable, such as "
                 "OPENAI_API_KEY, and not the key."
             )
+
+
+class Completion(NamedTuple):
+    text: str
+    finished: bool  # Whether it ended within the limit.
+    log_probability: float | None = None
 
 
 def is_endpoint(name: str) -> bool:
@@ -112,47 +119,104 @@ class Server:
         return len(self._connection.request(url, self._named(body), retries=retries)["tokens"])
 
     def complete(
-        self, prompts: Sequence[str], limit: int, on_batch: Callable[[int], None]
-    ) -> list[tuple[str, bool]]:
-        """Each prompt's greedy continuation, and whether it ended within `limit` tokens."""
+        self,
+        prompts: Sequence[str],
+        limit: int,
+        on_batch: Callable[[int], None],
+        n: int = 1,
+        scored: bool = False,
+    ) -> list[list[Completion]]:
+        """Returns each prompt's greedy continuation, of up to `limit` tokens.
+
+        The protocol has no beam search. For more than one, `2 n` samples join it, and all are
+        sorted by their probability.
+        """
+        greedy: dict[str, Any] = {"max_tokens": limit, "temperature": 0, "stop": ["\n"]}
+        options = [greedy | ({"logprobs": 1} if scored or n > 1 else {})]
+        options += [
+            options[0] | {"temperature": 1, "seed": seed} for seed in range(2 * n * (n > 1))
+        ]
+
+        def complete(prompt: str, called_off: threading.Event) -> list[Completion]:
+            found = [self._ask({"prompt": prompt, **more}, called_off) for more in options]
+            return sorted(found, key=lambda completion: -(completion.log_probability or 0))
+
+        return self._each(complete, prompts, on_batch)
+
+    def log_probability(self, prompts: Sequence[str], lines: Sequence[str]) -> list[float]:
+        """Has the server echo each prompt and its line, with the tokens' log-probabilities."""
+
+        def score(pair: tuple[str, str], called_off: threading.Event) -> float:
+            body = {"prompt": "{} {}\n".format(*pair), "max_tokens": 1, "temperature": 0}
+            found = self._ask(body | {"logprobs": 1, "echo": True}, called_off)
+            assert found.log_probability is not None
+            return found.log_probability
+
+        return self._each(score, list(zip(prompts, lines, strict=True)), lambda done: None)
+
+    def _each(
+        self, work: Callable[..., Any], items: Sequence[Any], on_batch: Callable[[int], None]
+    ) -> list[Any]:
         called_off = threading.Event()
         pool = concurrent.futures.ThreadPoolExecutor(self._settings.concurrency)
         try:
-            futures = {
-                p: pool.submit(self._complete, p, limit, called_off) for p in dict.fromkeys(prompts)
-            }
+            futures = {item: pool.submit(work, item, called_off) for item in dict.fromkeys(items)}
             waiting = set(futures.values())
             while waiting:
                 # Wakes now and then, so that `on_batch` can act on a signal.
                 done, waiting = concurrent.futures.wait(waiting, 0.5, "FIRST_EXCEPTION")
                 on_batch(len([future.result() for future in done]))
-            return [futures[prompt].result() for prompt in prompts]
+            return [futures[item].result() for item in items]
         finally:
             called_off.set()  # An answer that is on its way still reaches the cache.
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _complete(self, prompt: str, limit: int, called_off: threading.Event) -> tuple[str, bool]:
-        url = f"{self.url}/completions"
-        body = self._named(
-            {"prompt": prompt, "max_tokens": limit, "temperature": 0, "stop": ["\n"]}
-        )
+    def _ask(self, body: dict[str, Any], called_off: threading.Event) -> Completion:
+        url, body = f"{self.url}/completions", self._named(body)
         key = hashlib.sha256(json.dumps([url, body]).encode()).hexdigest()
         path = cache_dir() / "responses" / key[:2] / f"{key}.json"
         if self._settings.cache:
             with contextlib.suppress(OSError, ValueError):
-                text, finished = json.loads(path.read_bytes())
-                return text, finished
+                return Completion(*json.loads(path.read_bytes()))
         answer = self._connection.request(url, body, called_off=called_off)
         match answer:
             case {"choices": [{"text": str(text)} as choice, *_]}:
-                finished = choice.get("finish_reason") != "length"
+                found = Completion(text, choice.get("finish_reason") != "length")
             case _:
                 said = self._connection.quote(json.dumps(answer))
                 raise RunFailed(f"{url} answered with no completion: {said}.")
+        if "logprobs" in body:
+            echoed = "echo" in body
+            if (total := _total(choice.get("logprobs"), echoed)) is None:
+                kind = (
+                    "given text (`echo` with `logprobs`)" if echoed else "its outputs (`logprobs`)"
+                )
+                raise NoProbabilities(f"The endpoint {self.url} gives no probabilities for {kind}.")
+            found = found._replace(log_probability=total)
         if self._settings.cache:
             with drafting(path) as draft:
-                draft.write_text(json.dumps([text, finished]))
-        return text, finished
+                draft.write_text(json.dumps(found))
+        return found
 
     def _named(self, body: dict[str, Any]) -> dict[str, Any]:
         return {"model": self.model, **body} if self.model else body
+
+
+def _total(logprobs: Any, echoed: bool) -> float | None:
+    """Sums an answer's log-probabilities, as OpenAI and vLLM or as llama.cpp lay them out."""
+    match logprobs:
+        case {"tokens": [*tokens], "token_logprobs": [*values]} if len(tokens) == len(values):
+            pass
+        case {"content": [*entries]}:
+            tokens, values = ([entry.get(key) for entry in entries] for key in ("token", "logprob"))
+        case _:
+            return None
+    if echoed:
+        # The line runs from the prompt's last `Out:` to a line break. Offsets can't say where, for
+        # servers differ in whether they count a start token.
+        starts = (n for n in reversed(range(len(tokens))) if "".join(tokens[:n]).endswith(ANSWER))
+        first = next(starts, len(tokens))
+        last = next((n for n in range(first, len(tokens)) if "\n" in tokens[n]), -1)
+        values = values[first : last + 1]
+    is_whole = values and all(isinstance(value, int | float) for value in values)
+    return float(sum(values)) if is_whole else None

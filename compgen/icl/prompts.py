@@ -32,17 +32,17 @@ class Budget:
     count: Callable[[str], int]
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """A line break ends an output, so none may stand inside an example."""
     return " ".join(text.splitlines())
 
 
 def _question(text: str) -> str:
-    return f"{QUESTION}{_one_line(text)}{ANSWER}"
+    return f"{QUESTION}{one_line(text)}{ANSWER}"
 
 
 def _solved(example: Example) -> str:
-    return f"{_question(example.input)} {_one_line(example.target)}\n"
+    return f"{_question(example.input)} {one_line(example.target)}\n"
 
 
 class Prompter:

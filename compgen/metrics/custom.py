@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from compgen.data.examples import Example
-from compgen.errors import UserError, unknown
+from compgen.errors import UserError
 from compgen.forms import plugins
 from compgen.metrics import errors, grid, text
 
@@ -46,21 +46,14 @@ def _scorer(metric: Metric, name: str) -> Scorer:
     return scores
 
 
-def _load(reference: str) -> object:
-    if ":" not in reference:
-        hint = f"Choose from {', '.join(BUILT_IN)}, or name your own as file.py:function."
-        raise unknown("metric", reference, BUILT_IN, hint)
-    return plugins.load("metric", reference)
-
-
 def resolve(metrics: Sequence[str | Metric]) -> dict[str, Scorer]:
     """Takes functions, built-in names, `module:function` and `file.py:function`."""
     found = {}
-    for metric in [metrics] if isinstance(metrics, str) else metrics:
+    for metric in [metrics] if isinstance(metrics, str) or callable(metrics) else metrics:
         if isinstance(metric, str) and metric in BUILT_IN:
             found[metric] = BUILT_IN[metric]
             continue
-        function = _load(metric) if isinstance(metric, str) else metric
+        function = plugins.choose("metric", metric, BUILT_IN) if isinstance(metric, str) else metric
         name = (
             metric.rpartition(":")[2]
             if isinstance(metric, str)
@@ -68,6 +61,7 @@ def resolve(metrics: Sequence[str | Metric]) -> dict[str, Scorer]:
         )
         if not callable(function) or not name.isidentifier():
             raise UserError(f"A metric must be a function with a name, and {metric!r} is not.")
+        plugins.check_arguments("metric", function, "example", "prediction")
         if name in found or name in BUILT_IN or name in _TAKEN or name.endswith("_ci"):
             raise UserError(f"The metric's name {name!r} is taken. Rename the function.")
         found[name] = _scorer(function, name)

@@ -133,15 +133,14 @@ class DecoderModel(LanguageModel):
         """After every token of the text."""
         return self._project(self._read(batch["text"], key))
 
-    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
         """Only the positions that have a label are projected on the vocabulary."""
         text, targets = batch["text"], batch["targets"]
         segments = text["segments"][:, None]
         starts = ((segments > 0) & (segments < targets["segments"][..., None])).sum(axis=-1)
         places = (starts + targets["after"])[..., None]
         x = jnp.take_along_axis(self._read(text, key), places, axis=1, mode="clip")
-        real = (targets["segments"] > 0).astype(jnp.float32)
-        return layers.cross_entropy(self._project(x), targets["labels"], real, self.output_tokens)
+        return layers.token_losses(self._project(x), targets["labels"], self.output_tokens)
 
     def _read(self, text: Mapping[str, jax.Array], key: jax.Array | None) -> jax.Array:
         dropout = Dropout(self.numerics.dropout, key)

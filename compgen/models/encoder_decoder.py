@@ -143,12 +143,9 @@ class EncoderDecoder(LanguageModel):
         x = self._placed(self.embed(targets["tokens"], prompted=False), targets["positions"])
         return self._project(self.decoder(x, view, encoded, dropout))
 
-    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        targets = batch["targets"]
-        real = (targets["segments"] > 0).astype(jnp.float32)
-        return layers.cross_entropy(
-            self.logits(batch, key), targets["labels"], real, self.output_tokens
-        )
+    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
+        labels = batch["targets"]["labels"]
+        return layers.token_losses(self.logits(batch, key), labels, self.output_tokens)
 
     def prefill(
         self,

@@ -239,13 +239,3 @@ def token_losses(
     # A masked sum, unlike a gather, fuses, and needs no gathering of a sharded vocabulary.
     is_label = labels[..., None] == (jnp.array(ids) if ids else jnp.arange(logits.shape[-1]))
     return jax.nn.logsumexp(logits, axis=-1) - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
-
-
-def cross_entropy(
-    logits: Float[Array, "*batch vocab"],
-    labels: Int[Array, "*batch"],
-    weights: Float[Array, "*batch"],
-    ids: Sequence[int] = (),
-) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The summed loss, and the summed weight to divide it by."""
-    return jnp.sum(token_losses(logits, labels, ids) * weights), jnp.sum(weights)

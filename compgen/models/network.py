@@ -86,13 +86,17 @@ class LanguageModel(Network):
         self.vocab_size = vocab_size
         self.width = width
         self.numerics = numerics
-        self.prompt_length = prompt_length
+        self.prompt_length = 0
         # If any, the only ids that the model can write. Its softmax is then over these alone.
         self.output_tokens: tuple[int, ...] = ()
         if std:
             self.embedding = parameter((vocab_size, width), ("vocab", "embed"), std=std)
         if prompt_length:
-            self.prompt = parameter((prompt_length, width), (None, None))
+            self.add_prompt(prompt_length)
+
+    def add_prompt(self, length: int) -> None:
+        self.prompt_length = length
+        self.prompt = parameter((length, self.width), (None, None))
 
     def extend(self, inputs: np.ndarray) -> np.ndarray:
         """An input with the tokens that the model adds to it."""
@@ -149,8 +153,13 @@ class LanguageModel(Network):
         return 64 * self.forward_flops(dict.fromkeys(lengths, 1))
 
     @abc.abstractmethod
+    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
+        """The cross-entropy at each place of the lane "targets", padding included."""
+
     def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """The summed cross-entropy of the target tokens, and their count."""
+        real = (batch["targets"]["segments"] > 0).astype(jnp.float32)
+        return jnp.sum(self.token_losses(batch, key) * real), jnp.sum(real)
 
     @abc.abstractmethod
     def prefill(

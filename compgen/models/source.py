@@ -1,11 +1,13 @@
 """A model as it is found, before any weight is read."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol
 
 from compgen.errors import UserError
 from compgen.models.compression import Compression
+from compgen.models.encoder_decoder import EncoderDecoder
 from compgen.models.network import LanguageModel, Numerics, Weights
 from compgen.models.tokenizer import Tokenizer
 from compgen.models.weights import Layout
@@ -40,6 +42,8 @@ class Source:
     # If any, the only ids that these weights were trained to choose among.
     output_tokens: tuple[int, ...] = ()
     compression: Compression = dataclasses.field(default_factory=Compression)
+    # What a user's method did to the model, which these weights need done again.
+    adapters: tuple[Callable[[LanguageModel], LanguageModel], ...] = ()
 
     def __post_init__(self) -> None:
         if self.tokenizer.size > self.architecture.vocab_size:
@@ -47,6 +51,21 @@ class Source:
                 f"The tokenizer has {self.tokenizer.size} tokens and the model only "
                 f"{self.architecture.vocab_size}. Name the model's own in Model.tokenizer."
             )
+
+    @property
+    def parameters(self) -> int:
+        """With no soft prompt and no adapters."""
+        return sum(map(math.prod, self.architecture.build(Numerics()).shapes().values()))
+
+    def build(self, numerics: Numerics | None = None) -> LanguageModel:
+        """Returns the model that these weights are for, as shapes."""
+        model = self.architecture.build(numerics or Numerics(), self.prompt_length)
+        model.output_tokens = self.output_tokens
+        if isinstance(model, EncoderDecoder):
+            model.compress(self.compression)
+        for adapt in self.adapters:
+            model = adapt(model)
+        return model
 
 
 def check_shapes(

@@ -150,6 +150,9 @@ class CausalTokenizer(Tokenizer):
         """Texts as they are, after whatever the model expects at the start of one."""
         return [np.array(self._start + ids, np.int32) for ids in self._ids(self._checked(texts))]
 
+    def count(self, prompt: str) -> int:
+        return len(self.encode_prompts([prompt])[0])
+
     def encode_inputs(self, texts: Iterable[str]) -> list[np.ndarray]:
         return self.encode_prompts(f"{QUESTION}{text}{ANSWER}" for text in texts)
 

@@ -28,6 +28,10 @@ def layout(network: Network, mesh: Mesh) -> dict[str, jax.ShapeDtypeStruct]:
     return placed
 
 
+def mesh_of(wanted: Layout) -> Mesh:
+    return next(iter(wanted.values())).sharding.mesh
+
+
 def held_in(dtype: str, network: Network, wanted: Layout) -> dict[str, jax.ShapeDtypeStruct]:
     """With the large matrices in `dtype`, for weights that do not learn. Small ones stay exact."""
     declared = network.parameters()

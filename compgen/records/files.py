@@ -47,8 +47,12 @@ def write_text(path: epath.Path, text: str) -> None:
         draft.write_bytes(content)
 
 
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
 def write_json(path: epath.Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, json_text(value))
 
 
 def write_jsonl(path: epath.Path, rows: Iterable[Any]) -> None:

@@ -1,4 +1,4 @@
-"""The training log, as metrics.jsonl and for TensorBoard. A thread appends to both."""
+"""The training log, as metrics.jsonl, for TensorBoard and for trackers. A thread appends to all."""
 
 import concurrent.futures
 import io
@@ -11,16 +11,22 @@ from typing import Any
 from etils import epath
 
 from compgen.records import files
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 
 _FLUSH_SECONDS = 10
 
 
 class TrainingLog:
-    def __init__(self, folder: RunFolder, keep: Callable[[dict[str, Any]], bool]) -> None:
+    def __init__(
+        self,
+        folder: SavedRun,
+        keep: Callable[[dict[str, Any]], bool],
+        track: Callable[[list[dict[str, Any]]], None] = lambda rows: None,
+    ) -> None:
         """`keep` refuses the old rows that came from work that was lost, and is done again."""
-        self._folder = folder
-        self._unwritten = [row for row in folder.read_metrics() if keep(row)]
+        self._folder, self._track = folder, track
+        self.earlier = [row for row in folder.read_metrics() if keep(row)]
+        self._unwritten: list[dict[str, Any]] = []
         self._events = folder.path / "tensorboard" / "events.out.tfevents.0.compgen"
         self._begun = False
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "log")
@@ -48,12 +54,13 @@ class TrainingLog:
             _append(self._folder.metrics, lines.encode("utf-8", "backslashreplace"))
             _append(self._events, _encode(rows, header=False))
         else:
-            self._folder.write_metrics(rows)
+            self._folder.write_metrics(self.earlier + rows)
             if not files.is_remote(self._events):
                 self._events.parent.mkdir(exist_ok=True)
             # In place, because TensorBoard keeps the file open.
-            self._events.write_bytes(_encode(rows, header=True))
+            self._events.write_bytes(_encode(self.earlier + rows, header=True))
             self._begun = True
+        self._track(rows)
 
 
 def _append(path: epath.Path, content: bytes) -> None:

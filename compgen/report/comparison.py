@@ -8,7 +8,7 @@ import numpy as np
 from compgen.benchmarks.benchmark import SPLIT_ALIASES
 from compgen.errors import UserError, unknown
 from compgen.metrics.paired import difference
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.report import names
 from compgen.report.lines import differing
 from compgen.report.runs import Outcome, Run, read_run
@@ -88,7 +88,7 @@ def compare(
     metric: str | None = None,
 ) -> dict[str, Any]:
     """What `cgen compare --json` prints. By default, every shared split but validation."""
-    one, other = runs = [read_run(RunFolder(path)) for path in (first, second)]
+    one, other = runs = [read_run(SavedRun(path)) for path in (first, second)]
     shared = [name for name in one.outcomes if name in other.outcomes]
     if not shared:
         raise UserError(

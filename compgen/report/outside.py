@@ -6,7 +6,7 @@ from typing import Any
 
 from compgen.benchmarks.scoring import Scores
 from compgen.errors import UserError
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import Record, SavedRun
 from compgen.report.page import write_report
 
 
@@ -14,15 +14,15 @@ def save_scores(
     out: str | os.PathLike[str], system: Mapping[str, Any], split: str, scores: Scores
 ) -> None:
     """Adds a split to the folder. `system` has the task, model, parameters, method and seed."""
-    folder = RunFolder(out)
+    folder = SavedRun(out)
     splits: dict[str, Any] = {}
     if folder.started:
-        if folder.read_config(any_system=True).get("scored") != system:
+        if folder.read_config(any_system=True).scored != system:
             raise UserError(f"{folder.path} holds another run or system. Choose another --out.")
         splits = folder.read_results()["splits"] if folder.complete else {}
     results = {**system, "train": None, "splits": {**splits, split: scores.summary}}
     note = "# Scored by `cgen score`. Another system made the predictions, so nothing replays.\n"
-    folder.write_config({"settings": {}, "scored": system}, note)
+    folder.write_config(Record({}, scored=system), note)
     folder.write_predictions(split, scores.rows)
     write_report([folder.path], folder.path / "report.html", results=results)
     folder.write_results(results)

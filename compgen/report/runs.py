@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from compgen.errors import UserError
 from compgen.records import files
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import Record, SavedRun
 from compgen.report import names
 
 # Sections of the settings that only one method reads.
@@ -76,12 +76,12 @@ class Run:
         return names.method(self.method, self.retriever, self.oracle)
 
 
-def _search(path: epath.Path, seen: set[str]) -> Iterator[RunFolder]:
+def _search(path: epath.Path, seen: set[str]) -> Iterator[SavedRun]:
     real = str(path) if files.is_remote(path) else os.path.realpath(path)
     if real in seen:  # named twice, or a loop of links
         return
     seen.add(real)
-    folder = RunFolder(path)
+    folder = SavedRun(path)
     if folder.started or folder.complete:
         yield folder
         return
@@ -90,9 +90,9 @@ def _search(path: epath.Path, seen: set[str]) -> Iterator[RunFolder]:
             yield from _search(child, seen)
 
 
-def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[RunFolder]:
+def find_runs(paths: Sequence[str | os.PathLike[str]]) -> list[SavedRun]:
     """The run folders at or under `paths`, but none under a name that starts with `.` or `_`."""
-    found: list[RunFolder] = []
+    found: list[SavedRun] = []
     seen: set[str] = set()
     for path in map(files.locate, paths):
         if not path.is_dir():
@@ -155,37 +155,39 @@ def with_later_settings(runs: Sequence[Run]) -> list[Run]:
 
 
 def read_run(
-    folder: RunFolder,
+    folder: SavedRun,
     shared: dict[str, list[Item]] | None = None,
     results: Mapping[str, Any] | None = None,
 ) -> Run:
     """Reads a finished run. Runs read with the same `shared` keep one copy of their examples."""
     shared = {} if shared is None else shared
     results = results or folder.read_results()
-    config = folder.read_config(any_system=True) if folder.started else {}
+    config = folder.read_config(any_system=True) if folder.started else Record({})
     try:
-        execution = set(config.get("execution", ()))
+        provenance, method = results.get("provenance") or {}, results["method"]
+        execution = set(config.execution)
         return Run(
             path=str(folder.path),
-            task=results["task"],
+            # So that it is not set beside the published scores of the built-in task.
+            task=results["task"] + " (your own)" * bool(provenance.get("replaces_built_in")),
             model=results["model"],
             family=results.get("family") or "",
-            architecture=config.get("model", {}).get("kind"),
+            architecture=config.model.kind,
             parameters=results.get("parameters"),
-            method=results["method"],
+            method=method,
             retriever=results.get("retriever"),
             oracle=bool(results.get("oracle")),
             seed=results["seed"],
             settings={
                 f"{section}.{name}": str(value)
-                for section, values in config.get("settings", {}).items()
-                if _READ_BY.get(section) in (None, results["method"])
+                for section, values in config.settings.items()
+                if _READ_BY.get(section) in (None, method) or method not in names.METHODS
                 for name, value in values.items()
                 if f"{section}.{name}" not in execution
             }
             | _stages(results),
-            at_default=frozenset(config.get("at_default", ())),
-            train_data=(results.get("provenance") or {}).get("train_data"),
+            at_default=frozenset(config.at_default),
+            train_data=provenance.get("train_data"),
             train=results.get("train") or {},
             log=folder.read_metrics(),
             outcomes={

@@ -13,6 +13,8 @@ from compgen.report import names
 
 Summary = Mapping[str, Any]
 
+SCORE_COLUMNS = ("split", "n", "metric", "score [95% interval]")
+
 
 def console() -> Console:
     # A pipe has no width to fit, and a wrapped table would break `grep`.
@@ -84,11 +86,7 @@ def _print_analysis(split: str, summary: Summary) -> None:
         print_table([f"{split}, mean", "predicted", "gold", "training"], rows)
 
 
-def print_scores(splits: Mapping[str, Summary]) -> None:
-    """Prints each split's analysis and then, last so that they stay in view, the scores."""
-    for split, summary in splits.items():
-        if split != "validation" or len(splits) == 1:
-            _print_analysis(split, summary)
+def score_rows(splits: Mapping[str, Summary]) -> list[list[str]]:
     rows = []
     for split, summary in splits.items():
         n, whole = summary["n"], summary.get("of") or summary["n"]
@@ -100,7 +98,17 @@ def print_scores(splits: Mapping[str, Summary]) -> None:
                 rows.append([split, size, name, f"{summary[key]:.1f}"])
         for key, value in summary.get("seqio_metrics", {}).items():
             rows.append([split, size, f"{key} (the task's own)", f"{value:.4g}"])
-    print_table(["split", "n", "metric", "score [95% interval]"], rows)
+        if "loss" in summary:
+            rows.append([split, size, "loss", f"{summary['loss']:.4g}"])
+    return rows
+
+
+def print_scores(splits: Mapping[str, Summary]) -> None:
+    """Prints each split's analysis and then, last so that they stay in view, the scores."""
+    for split, summary in splits.items():
+        if split != "validation" or len(splits) == 1:
+            _print_analysis(split, summary)
+    print_table(SCORE_COLUMNS, score_rows(splits))
     for split, summary in splits.items():
         if cut := summary.get("hit_length_limit"):
             print(f"{printable(split)}: {names.count(cut, 'output')} hit the length limit.")

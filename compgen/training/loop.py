@@ -10,9 +10,9 @@ import jax
 from compgen.errors import Interrupted, RunFailed, at_least
 from compgen.models.network import Weights
 from compgen.training import allocator, hosts
+from compgen.training.callbacks import Callbacks, Validator
 from compgen.training.checkpoints import Checkpoints, NotFinite, Progress
 from compgen.training.feed import Feed
-from compgen.training.hooks import Validator
 from compgen.training.meter import Meter
 from compgen.training.profiling import Profile
 from compgen.training.signals import Signals
@@ -46,6 +46,7 @@ class Loop:
     checkpoints: Checkpoints
     saving: Saving
     validator: Validator | None
+    callbacks: Callbacks
     # The weights of a state, as decoding takes them.
     for_decoding: Callable[[State], Weights]
     meter: Meter
@@ -53,9 +54,10 @@ class Loop:
     signals: Signals
     seed: int
     overlaps_saves: bool
+    _saved_step: int = 0
 
     def run(self, state: State, progress: Progress, steps: int) -> None:
-        """Trains up to step `steps`, or until validation stops it. The last step is saved.
+        """Trains up to step `steps`, or until it is stopped early. The last step is saved.
 
         The host hears from the devices once a dispatch. Every host reads the same report at the
         same step, and so takes the same branches.
@@ -67,7 +69,9 @@ class Loop:
             contextlib.closing(self.profile),
             jax.transfer_guard("disallow"),
         ):
-            self._validate_if_due(state, progress)  # If a signal cut it short.
+            self._saved_step = state.step
+            if progress.validation_due:  # A signal cut it short.
+                self._after_step(state, progress, steps)
             saved_at, has_paused = time.monotonic(), True
             while not progress.stopped_early and (work := next(dispatches, None)):
                 with self.profile.around(work.steps), self.meter.timing("training"):
@@ -85,17 +89,23 @@ class Loop:
                 if has_paused := bool(request) or self._pauses(state.step, steps):
                     self._save(state, progress)
                     saved_at = time.monotonic()
+                self.checkpoints.check()
+                if not (request > _SAVE and progress.validation_due):
+                    self._after_step(state, progress, steps)
                 if request > _SAVE:
                     raise Interrupted(request)
-                self.checkpoints.check()
-                self._validate_if_due(state, progress)
 
     def _dispatches(self, start: int, steps: int) -> Iterator[range]:
         """Each ends where the host has something to do. The first is one step, to show life."""
         boundaries = {start + 1, *self.profile.boundaries}
         for step in range(start + 1, steps + 1):
             is_full = step - start == self.feed.steps_per_dispatch
-            if is_full or step in boundaries or self._pauses(step, steps):
+            if (
+                is_full
+                or step in boundaries
+                or self._pauses(step, steps)
+                or self.callbacks.due(step)
+            ):
                 yield range(start, step)
                 start = step
 
@@ -107,6 +117,30 @@ class Loop:
     def _validates(self, step: int, steps: int) -> bool:
         first = self.step.first
         return self.validator is not None and self.validator.due(step - first, steps - first)
+
+    def _after_step(self, state: State, progress: Progress, steps: int) -> None:
+        """Validates, and then calls the user's callbacks, so that they see the scores."""
+        self._validate_if_due(state, progress)
+        if not self.callbacks.due(state.step):
+            return
+        observer = self.meter.observer
+        try:
+            with self.meter.timing("validating"), jax.transfer_guard("allow"):
+                at = self.callbacks(state.step, observer.latest, lambda: self.for_decoding(state))
+        except Exception:
+            if jax.process_count() == 1:  # Other hosts may not have failed, and would not join in.
+                self._save(state, progress)
+            raise
+        if at.logged:
+            observer.log({"step": state.step, **at.logged})
+            observer.flush()
+        if hosts.highest(at.stopped) and state.step < self.callbacks.steps:
+            progress.stopped_early = True
+            progress.validation_due = bool(self.validator) and not self._validates(
+                state.step, steps
+            )
+            self._save(state, progress)
+            self._validate_if_due(state, progress)
 
     def _validate_if_due(self, state: State, progress: Progress) -> None:
         """The step is saved first, so a signal that ends validation loses none."""
@@ -120,6 +154,10 @@ class Loop:
     def _save(self, state: State, progress: Progress) -> None:
         with self.meter.timing("saving"), jax.transfer_guard("allow"):
             self.meter.observer.flush()
+            if state.step == self._saved_step:
+                self.checkpoints.amend(progress)
+                return
+            self._saved_step = state.step
             try:
                 self.checkpoints.save(state, progress)
             except NotFinite:  # An update can overflow though its loss and gradients were finite.

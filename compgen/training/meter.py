@@ -15,7 +15,10 @@ from compgen.training.step import Report
 
 
 class Observer(Protocol):
-    def stepped(self, step: int, loss: float, examples_per_second: float) -> None: ...
+    latest: dict[str, float]  # Each figure's last value.
+
+    def stepped(self, row: dict[str, Any]) -> None:
+        """Takes the figures at the end of each dispatch, whether or not they are logged."""
 
     def log(self, row: dict[str, Any]) -> None: ...
 
@@ -83,11 +86,12 @@ class Meter:
             self._add(progress, _Step(loss, work.tokens[n], flops, *(x / count for x in times)))
             is_logged = progress.step % self._log_every == 0 or progress.step == last
             if is_logged or n == count - 1:
-                row = {"step": progress.step, **self._means(norm, rate)}
+                means = self._means(norm, rate).items()
+                row = {"step": progress.step, **{name: x for name, x in means if x is not None}}
             if is_logged:
-                self.observer.log({name: x for name, x in row.items() if x is not None})
+                self.observer.log(row)
                 self._unlogged.clear()
-        self.observer.stepped(progress.step, row["loss"], row["examples_per_second"])
+        self.observer.stepped(row)
         return None
 
     def _add(self, progress: Progress, step: _Step) -> None:

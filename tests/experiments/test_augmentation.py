@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import compgen
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests import tiny
 
 NOUNS = ("cat", "dog", "owl", "fox", "hen")
@@ -64,8 +64,8 @@ def test_a_run_draws_its_samples_once(run_tiny, task, tmp_path, monkeypatch):
     gin = {"Csl.samples": 200, "Csl.steps": 100, "Csl.states": 1, "Optimizer.schedule": "constant"}
     run_tiny(tmp_path / "run", task=task, steps=4, gin=gin)
     run_tiny(tmp_path / "plain", task=task, steps=4, gin=gin | {"Csl.samples": 0})
-    assert RunFolder(tmp_path / "run").read_metrics()[0]["loss"] != pytest.approx(
-        RunFolder(tmp_path / "plain").read_metrics()[0]["loss"]
+    assert SavedRun(tmp_path / "run").read_metrics()[0]["loss"] != pytest.approx(
+        SavedRun(tmp_path / "plain").read_metrics()[0]["loss"]
     )
     assert len((tmp_path / "run/csl/samples.jsonl").read_text().splitlines()) == 200
     monkeypatch.setattr("compgen.experiments.augmentation.Learner", None)

@@ -11,7 +11,7 @@ import pytest
 import compgen
 from compgen.errors import UserError
 from compgen.models.tokenizer import CausalTokenizer
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests import tiny, tiny_decoder
 
 INPUTS = [text for text, _ in tiny.SPLITS["test"]]
@@ -27,7 +27,7 @@ def model(tmp_path_factory):
 def tuned(model, tiny_task, tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned")
     compgen.run(tiny_task, model=model, out=out, steps=200, learning_rate=0.01, gin=QUICK)
-    return RunFolder(out)
+    return SavedRun(out)
 
 
 def predictions(folder):
@@ -62,7 +62,7 @@ def test_an_export_predicts_the_same_in_transformers(tuned, tmp_path):
 
 def test_prompt_tuning_lowers_the_loss_and_loads_in_peft(model, tiny_task, tmp_path):
     gin = {**QUICK, "Prompt.length": 4, "Evaluation.max_output_tokens": 8}
-    run = RunFolder(tmp_path / "run")
+    run = SavedRun(tmp_path / "run")
     results = compgen.run(
         tiny_task, model=model, method="prompt", out=run.path, steps=60, learning_rate=0.1, gin=gin
     )
@@ -146,7 +146,7 @@ def test_nothing_runs_past_the_context(tiny_task, tmp_path, cgen, monkeypatch):
     with pytest.raises(UserError, match=r"training data.*context holds 9"):
         compgen.run(tiny_task, model=short, out=tmp_path / "run")
     assert cgen("eval", short, "--task", tiny_task, "--out", tmp_path / "eval").status == 0
-    rows = RunFolder(tmp_path / "eval").read_predictions("test")
+    rows = SavedRun(tmp_path / "eval").read_predictions("test")
     assert all(row["hit_length_limit"] for row in rows)
     monkeypatch.setattr(CausalTokenizer, "decode", lambda self, ids: "x" * len(ids))
     inputs = ["cat naps", "cat sees dog"]

@@ -6,8 +6,8 @@ import pytest
 
 import compgen
 from compgen.forms.grammars import notation
-from compgen.records.folder import RunFolder
-from tests import tiny, tiny_decoder
+from compgen.records.saved_run import SavedRun
+from tests import fake_endpoint, tiny, tiny_decoder
 
 INPUTS = [text for text, _ in tiny.PAIRS]
 GRAMMAR = """
@@ -28,7 +28,7 @@ def grammar_file(tmp_path_factory):
 
 
 def rows(folder):
-    return RunFolder(folder).read_predictions("test")
+    return SavedRun(folder).read_predictions("test")
 
 
 def test_only_malformed_outputs_change(run_tiny, tiny_task, cgen, tmp_path):
@@ -49,7 +49,7 @@ def test_a_users_grammar_holds_in_validation_and_stays_with_the_run(run_tiny, tm
     )
     copy.write_text("ROOT => naps { cat }")
     run_tiny(tmp_path / "run", task=only, steps=4, gin={"Decoding.grammar": copy})
-    scores = [r for r in RunFolder(tmp_path / "run").read_metrics() if "loss" not in r]
+    scores = [r for r in SavedRun(tmp_path / "run").read_metrics() if "loss" not in r]
     assert [row["validation/exact_match"] for row in scores] == [100] * 4
     copy.write_text("ROOT => naps { dog }")
     with pytest.raises(compgen.UserError, match="the grammar changed"):
@@ -95,14 +95,15 @@ def test_eval_takes_both_flags(cgen, tiny_run, tmp_path):
     found = rows(tmp_path)
     expected = compgen.load(tiny_run, constrain=True, beam=2).predict(r["input"] for r in found)
     assert [row["prediction"] for row in found] == expected
-    settings = RunFolder(tmp_path).read_config()["settings"]["Decoding"]
+    settings = SavedRun(tmp_path).read_config().settings["Decoding"]
     assert (settings["constrain"], settings["beam"]) == (True, 2)
 
 
-def test_what_cannot_be_constrained_is_refused(cgen, tiny_t5, tiny_task, tmp_path):
+def test_what_cannot_be_constrained_is_refused(cgen, tiny_t5, tiny_task, tmp_path, monkeypatch):
     task = tiny.write_task(tmp_path / "task", {"test": tiny.PAIRS})
     out = ("--constrain", "--out", tmp_path / "out")
     assert "no training targets" in cgen("eval", tiny_t5, "--task", task, *out).err
-    endpoint = ("--method", "icl", "--model", "http://127.0.0.1:9/v1")
-    assert "own weights" in cgen("run", tiny_task, *endpoint, *out).err
+    with fake_endpoint.serving(monkeypatch, tmp_path / "cache") as fake:
+        endpoint = ("--method", "icl", "--model", fake.url)
+        assert "own weights" in cgen("run", tiny_task, *endpoint, *out).err
     assert not (tmp_path / "out").exists()

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests import fake_gcs, processes, tiny_decoder
 
 STEPS = 40
@@ -27,7 +27,7 @@ def alone(command, tmp_path_factory):
 
     out = tmp_path_factory.mktemp("alone")
     assert main([*map(str, command), "--out", str(out)]) == 0
-    return RunFolder(out)
+    return SavedRun(out)
 
 
 @contextlib.contextmanager
@@ -69,7 +69,7 @@ def assert_agree(folder, alone):
 
 
 def test_one_run_through_three_meshes_and_two_deaths(command, alone, tmp_path):
-    folder, log = RunFolder(tmp_path / "run"), tmp_path / "0.log"
+    folder, log = SavedRun(tmp_path / "run"), tmp_path / "0.log"
     arguments = [*command, "--out", folder.path]
 
     def saved(step):
@@ -106,7 +106,7 @@ def test_a_run_folder_in_a_bucket(command, alone, tmp_path):
         if not name.endswith("/"):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content)
-    folder = RunFolder(tmp_path / "run")
+    folder = SavedRun(tmp_path / "run")
     assert_agree(folder, alone)
     assert {path.name for path in folder.checkpoints.iterdir()} == {
         path.name for path in alone.checkpoints.iterdir()
@@ -123,7 +123,7 @@ def test_in_context_decoding_within_a_grammar(cgen, tiny_task, tmp_path):
     arguments = [*command, "--out", tmp_path / "two", "--gin.Mesh.fsdp=2", "--gin.Mesh.tensor=2"]
     with cluster(arguments, tmp_path) as hosts:
         expect(hosts, tmp_path, 0)
-    one, two = (RunFolder(tmp_path / name).read_predictions("test") for name in ("one", "two"))
+    one, two = (SavedRun(tmp_path / name).read_predictions("test") for name in ("one", "two"))
     assert two == one
     assert len({row["prediction"] for row in one}) > 1
 

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 
 import compgen
 from compgen.experiments import fitting
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.training import peak
 from compgen.training.feed import Feed
 from compgen.training.step import Step
@@ -37,7 +37,7 @@ def dispatches(monkeypatch):
 
 
 def losses(path):
-    return [row["loss"] for row in RunFolder(path).read_metrics() if "loss" in row]
+    return [row["loss"] for row in SavedRun(path).read_metrics() if "loss" in row]
 
 
 def test_bfloat16_under_scan_learns_as_float32_does(run_tiny, tiny_run, tmp_path, dispatches):
@@ -85,14 +85,14 @@ def test_a_slow_feed_shows_as_the_devices_wait(run_tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(Feed, "ahead", lambda *given: (after(1, work) for work in ahead(*given)))
     monkeypatch.setattr(Step, "__call__", lambda *given: after(3, step(*given)))
     train = run_tiny(tmp_path, steps=20, gin=SHORT | {"Mesh.peak_flops": 1e6})["train"]
-    for row in (train, *RunFolder(tmp_path).read_metrics()):
+    for row in (train, *SavedRun(tmp_path).read_metrics()):
         assert row["device_wait"] == pytest.approx(0.25)
         flops = row["utilisation"] * peak.matrix_flops("float32")
         assert row["mfu"] == pytest.approx(flops / 1e6)
 
 
 def test_mfu_needs_a_published_peak(tiny_run):
-    assert RunFolder(tiny_run).read_results()["train"]["mfu"] is None
+    assert SavedRun(tiny_run).read_results()["train"]["mfu"] is None
     kinds = ["NVIDIA H100 80GB HBM3", "NVIDIA H100 PCIe", "TPU v5 lite", "TPU v5", "cpu"]
     found = [peak.published_flops(kind, "bfloat16") for kind in kinds]
     assert found == [989e12, 756e12, 197e12, 459e12, None]
@@ -124,4 +124,4 @@ for name, task in [("built_in", "demo"), ("own", {str(tiny_task)!r})]:
     compgen.run(task, model={str(tiny_t5)!r}, steps=1, limit=1, out=out, gin=gin)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert RunFolder(tmp_path / "built_in").complete and RunFolder(tmp_path / "own").complete
+    assert SavedRun(tmp_path / "built_in").complete and SavedRun(tmp_path / "own").complete

@@ -7,13 +7,15 @@ import pytest
 
 from compgen.errors import Interrupted
 from compgen.experiments import evaluation, sources
-from compgen.experiments.task_data import Part, Split
+from compgen.experiments.display import Bar
+from compgen.experiments.task_data import Split
+from compgen.lookup import Part
 from compgen.models import weights
 from compgen.models.network import Numerics
 from compgen.records import files
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
+from compgen.training.callbacks import Validator
 from compgen.training.checkpoints import Checkpoints
-from compgen.training.hooks import Validator
 from compgen.training.signals import Signals
 from compgen.training.step import Step
 from tests import processes, tiny
@@ -31,7 +33,7 @@ def command(tiny_t5, tiny_task, request):
 
 
 def ending(path):
-    folder, model = RunFolder(path), tiny.SHAPE.build(Numerics())
+    folder, model = SavedRun(path), tiny.SHAPE.build(Numerics())
     layout = weights.layout(model, tiny.one_device())
     both = (
         Checkpoints(folder.checkpoints).read_weights(120, layout),
@@ -58,7 +60,7 @@ def test_sigkill_in_the_middle_of_a_save(cgen, command, unbroken, tmp_path):
     out, log = tmp_path / "run", tmp_path / "log"
     with processes.start([*command, "--out", out], log) as process:
         processes.wait_until((out / "checkpoints/step_40").exists, process, log)
-    assert not RunFolder(out).complete
+    assert not SavedRun(out).complete
     outcome = cgen(*command, "--out", out)
     assert "Resuming after step" in outcome.err
     assert ending(out) == unbroken
@@ -78,7 +80,7 @@ def test_sigterm_and_then_ctrl_c(cgen, command, unbroken, tmp_path, monkeypatch)
     for status, after in ((75, 33), (130, 71)):
         outcome = cgen(*command, "--out", tmp_path)
         assert (outcome.status, outcome.out) == (status, "")
-        assert Checkpoints(RunFolder(tmp_path).checkpoints).last().step == after + 1
+        assert Checkpoints(SavedRun(tmp_path).checkpoints).last().step == after + 1
     assert cgen(*command, "--out", tmp_path).status == 0
     assert ending(tmp_path) == unbroken
 
@@ -98,13 +100,21 @@ def test_sigterm_during_validation_loses_no_step(
     with monkeypatch.context() as patch:
         patch.setattr(Validator, "__call__", signalling)
         assert cgen(*command).status == 75
-    last = Checkpoints(RunFolder(tmp_path).checkpoints).last()
+    last = Checkpoints(SavedRun(tmp_path).checkpoints).last()
     assert (last.step, last.validation_due) == (stop, True)
     assert cgen(*command).status == 0
     assert ending(tmp_path) == unbroken
 
 
-@pytest.mark.parametrize("name", ["config.json", "progress.json", "test.jsonl", "results.json"])
+# Of these files, only progress.json is written another way on an accelerator.
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        *(("cpu", name) for name in ("config.json", "progress.json", "test.jsonl", "results.json")),
+        ("accelerator", "progress.json"),
+    ],
+    indirect=["command"],
+)
 def test_a_stop_just_before_each_file_is_written(
     cgen, command, unbroken, tmp_path, monkeypatch, name
 ):
@@ -128,15 +138,21 @@ def test_evaluation_resumes_after_its_last_whole_piece(tiny_task, tmp_path):
     benchmark, asked = compgen.benchmark(tiny_task), []
     split = Split("train", Part(benchmark), "train", benchmark.examples("train"))
 
-    def predictor(split, examples, on_batch):
+    def predictor(examples):
         asked.extend(examples)
         if len(asked) == 20:
             signal.raise_signal(signal.SIGTERM)
-        return [{"prediction": example.input} for example in examples]
+        return [[compgen.Candidate(example.input)] for example in examples]
 
     def predict():
-        return evaluation.predict_split(
-            predictor, split, RunFolder(tmp_path), Signals(), version=1, piece=10
+        return evaluation.predict_in_pieces(
+            lambda on_batch: predictor,
+            split,
+            SavedRun(tmp_path),
+            Signals(),
+            Bar(),
+            version=1,
+            piece=10,
         )
 
     with pytest.raises(Interrupted):

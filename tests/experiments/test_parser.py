@@ -11,14 +11,14 @@ from compgen.errors import UserError
 from compgen.experiments import sources
 from compgen.models import weights
 from compgen.models.network import Numerics
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests import tiny
 
 INPUTS = [text for text, _ in tiny.SPLITS["test"]]
 
 
 def predicted(folder):
-    return [row["prediction"] for row in RunFolder(folder).read_predictions("test")]
+    return [row["prediction"] for row in SavedRun(folder).read_predictions("test")]
 
 
 def weights_of(folder):
@@ -40,7 +40,7 @@ def prompt_run(run_tiny, tiny_run, tmp_path_factory):
 
 
 def test_prompt_tuning_learns_and_touches_only_the_prompt(prompt_run, tiny_run):
-    results = RunFolder(prompt_run).read_results()
+    results = SavedRun(prompt_run).read_results()
     assert results["trainable_parameters"] == 10 * tiny.SHAPE.width
     assert results["splits"]["test"]["exact_match"] == 100
     tuned, base = weights_of(prompt_run), weights_of(tiny_run)
@@ -52,12 +52,13 @@ def test_prompt_tuning_learns_and_touches_only_the_prompt(prompt_run, tiny_run):
 
 
 def test_a_prompt_starts_as_embeddings_of_the_first_tokens():
-    from compgen.tuning.prompt import Prompt
+    from compgen.methods.prompt import Prompt, PromptTuning
 
     model = tiny.SHAPE.build(Numerics(), prompt_length=6)
     values = tiny.random_weights(model)
     wanted = weights.layout(model, tiny.one_device())["prompt"]
-    prompt = np.asarray(Prompt(6, tokens=10).initial(values, wanted, seed=0))
+    prompt = PromptTuning(Prompt(6, tokens=10)).initial(model, {"prompt": wanted}, values, seed=0)
+    prompt = np.asarray(prompt["prompt"])
     matches = (prompt[:, None] == np.asarray(values["embedding"])).all(axis=-1)
     assert matches.any(axis=1).all()
     assert len(set(matches.argmax(axis=1))) == 6
@@ -91,7 +92,7 @@ def test_eval_scores_a_run_or_its_export_as_the_run_did(cgen, tiny_run, tiny_tas
     assert cgen("export", tiny_run, tmp_path / "hf").status == 0
     assert cgen("eval", tmp_path / "hf", "--task", tiny_task, "--out", tmp_path / "b").status == 0
     assert predicted(tmp_path / "a") == predicted(tmp_path / "b") == predicted(tiny_run)
-    assert RunFolder(tmp_path / "a").read_results()["train"] is None
+    assert SavedRun(tmp_path / "a").read_results()["train"] is None
     assert "not empty" in cgen("export", tiny_run, tmp_path / "hf").err
 
 
@@ -104,7 +105,7 @@ def test_transformers_gives_an_exports_predictions(request, which, tmp_path):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "hf")
     if which == "prompt_run":
         model = peft.PeftModel.from_pretrained(model, tmp_path / "hf" / "prompt")
-    inputs = [row["input"] for row in RunFolder(run).read_predictions("test")]
+    inputs = [row["input"] for row in SavedRun(run).read_predictions("test")]
     outputs = model.generate(**tokenizer(inputs, padding=True, return_tensors="pt"))
     assert tokenizer.batch_decode(outputs, skip_special_tokens=True) == predicted(run)
     assert "{" in predicted(run)[0]

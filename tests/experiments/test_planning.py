@@ -5,8 +5,9 @@ from importlib.util import find_spec
 import jax
 import pytest
 
-from compgen.experiments import placed, planning
+from compgen.experiments import planning
 from compgen.experiments.config import configure
+from compgen.experiments.experiment import shard_run
 from tests import tiny
 
 needs_libtpu = pytest.mark.skipif(not find_spec("libtpu"), reason="needs the `plan` extra")
@@ -37,7 +38,7 @@ def test_the_real_step_compiles_for_a_tpu(cgen):
 
 def test_counted_flops_are_near_xlas():
     work = planning.workload(configure.resolve(bindings=ONE_LAYER), (40, 24))
-    model = placed.place(work.config, work.architecture)
+    model = shard_run(work.config, work.source, work.config.method(), None)
     lanes = model.model.lanes(work.corpus.inputs[0], work.corpus.targets[0])
     lengths = {"inputs": 40, "targets": 24}
     batch = tiny.pack([[lanes]], lengths)
@@ -79,6 +80,7 @@ def test_the_smallest_slice_that_fits_is_named(cgen, monkeypatch):
 def test_weights_are_sharded_as_far_as_needed(model, method, generation, topology, memory, mesh):
     config = configure.resolve(bindings=[f"Run.model={model}", f"Run.method={method}"])
     devices = planning.absent_devices(generation, topology)
-    laid = placed.place(config, config.architecture, devices=devices, memory=memory * GIB)
+    source = planning.workload(config, (1, 1)).source
+    laid = shard_run(config, source, config.method(), None, devices=devices, memory=memory * GIB)
     assert tuple(laid.placement.mesh.shape.values()) == mesh
     assert bool(planning._large_replicated(laid)) == (mesh[1] == 1)

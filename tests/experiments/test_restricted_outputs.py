@@ -5,7 +5,7 @@ import pytest
 
 import compgen
 from compgen.experiments import sources
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests import tiny
 
 ODD = ["zzz 123", "q", "naps " * 9]
@@ -27,8 +27,8 @@ def test_every_use_of_the_run_keeps_to_the_targets_tokens(run, cgen, tmp_path):
     assert cgen("eval", run, "--out", tmp_path / "eval").status == 0
     for name in (run, tmp_path / "export", tmp_path / "eval"):
         assert sources.open_named(str(name)).output_tokens == wanted
-    rows = RunFolder(run).read_predictions("test")
-    assert RunFolder(tmp_path / "eval").read_predictions("test") == rows
+    rows = SavedRun(run).read_predictions("test")
+    assert SavedRun(tmp_path / "eval").read_predictions("test") == rows
 
     transformers = pytest.importorskip("transformers")
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "export")

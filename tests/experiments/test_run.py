@@ -10,7 +10,7 @@ from compgen.errors import RunFailed, UserError
 from compgen.experiments import fitting
 from compgen.models.network import Numerics
 from compgen.records import lock
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.training import checkpoints, peak
 from tests import tiny
 
@@ -22,11 +22,11 @@ def copy(tiny_run, tmp_path):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(fitting, "fit", lambda *arguments: pytest.fail("It trained."))
+    monkeypatch.setattr(fitting, "_train", lambda *arguments: pytest.fail("It trained."))
 
 
 def test_a_run_learns_and_leaves_a_whole_folder(tiny_run):
-    folder = RunFolder(tiny_run)
+    folder = SavedRun(tiny_run)
     results, rows = folder.read_results(), folder.read_predictions("test")
     test = results["splits"]["test"]
     assert [(row["input"], row["target"]) for row in rows] == tiny.SPLITS["test"]
@@ -42,7 +42,7 @@ def test_a_run_learns_and_leaves_a_whole_folder(tiny_run):
 
 
 def test_the_best_checkpoint_is_kept_and_scored(tiny_run):
-    folder = RunFolder(tiny_run)
+    folder = SavedRun(tiny_run)
     results, key = folder.read_results(), "validation/exact_match"
     checks = [(row[key], row["step"]) for row in folder.read_metrics() if key in row]
     assert [step for _, step in checks] == [75, 150, 225, 300]
@@ -55,7 +55,7 @@ def test_the_best_checkpoint_is_kept_and_scored(tiny_run):
 
 
 def test_speed_is_logged_with_real_tokens_and_useful_operations(tiny_run):
-    folder, tokenizer = RunFolder(tiny_run), tiny.tokenizer()
+    folder, tokenizer = SavedRun(tiny_run), tiny.tokenizer()
     train, model = folder.read_results()["train"], tiny.SHAPE.build(Numerics())
     inputs, targets = (
         np.array([len(ids) for ids in tokenizer.encode_targets(texts)])
@@ -75,7 +75,7 @@ def test_tensorboard_reads_the_log(tiny_run):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     events = EventAccumulator(str(tiny_run / "tensorboard")).Reload().Scalars("loss")
-    logged = [row for row in RunFolder(tiny_run).read_metrics() if "loss" in row]
+    logged = [row for row in SavedRun(tiny_run).read_metrics() if "loss" in row]
     assert [event.step for event in events] == list(range(10, 301, 10))
     assert [event.value for event in events] == pytest.approx([row["loss"] for row in logged])
 
@@ -95,7 +95,7 @@ def test_config_gin_replays_the_run(cgen, tiny_run, tmp_path):
     assert outcome.status == 0
     assert "exact match" in outcome.out
     losses = [
-        [row.get("loss") for row in RunFolder(f).read_metrics()]
+        [row.get("loss") for row in SavedRun(f).read_metrics()]
         for f in (tiny_run, tmp_path / "again")
     ]
     assert losses[0] == losses[1]
@@ -111,13 +111,13 @@ def test_another_run_is_refused_with_the_differences(run_tiny, copy, tmp_path):
         run_tiny(copy, task=tiny.write_task(tmp_path / "task", fewer))
     with pytest.raises(UserError, match="learning rate decays over its own steps"):
         run_tiny(copy, steps=400)
-    assert RunFolder(copy).complete
+    assert SavedRun(copy).complete
 
 
 def test_a_folder_of_other_things_or_in_use_is_refused(run_tiny, copy, tmp_path):
     with pytest.raises(UserError, match="not a run folder, and is not empty"):
         run_tiny(tmp_path)
-    with lock.exclusive(RunFolder(copy).path), pytest.raises(UserError, match="Another process"):
+    with lock.exclusive(SavedRun(copy).path), pytest.raises(UserError, match="Another process"):
         run_tiny(copy)
 
 
@@ -140,7 +140,7 @@ def test_a_constant_schedule_extends_to_where_one_run_would_end(run_tiny, tmp_pa
     for name, steps in (("whole", 20), ("parts", 10), ("parts", 20)):
         run_tiny(tmp_path / name, steps=steps, gin=gin)
     whole, parts = (
-        [row["loss"] for row in RunFolder(tmp_path / n).read_metrics()] for n in ("whole", "parts")
+        [row["loss"] for row in SavedRun(tmp_path / n).read_metrics()] for n in ("whole", "parts")
     )
     assert whole == parts
     assert len(whole) == 2
@@ -157,7 +157,7 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(run_tiny, tmp_path):
     gin = {"Saving.every": 1, "Validation.every": 0}
     with pytest.raises(RunFailed, match=r"finite at step 2\. The checkpoint of step 1 is kept"):
         run_tiny(tmp_path, learning_rate=1e38, gin=gin)
-    assert not RunFolder(tmp_path).complete
+    assert not SavedRun(tmp_path).complete
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["step_1"]
 
 
@@ -165,7 +165,7 @@ def test_free_disk_is_checked_first(run_tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints.shutil, "disk_usage", lambda _: namedtuple("U", "free")(1000))
     with pytest.raises(UserError, match="Checkpoints need"):
         run_tiny(tmp_path)
-    assert RunFolder(tmp_path).read_metrics() == []
+    assert SavedRun(tmp_path).read_metrics() == []
 
 
 def test_a_run_too_short_for_its_data_says_so(run_tiny, tmp_path, caplog):
@@ -200,8 +200,8 @@ def test_random_weights_of_a_new_shape(run_tiny, tmp_path, tmp_path_factory):
     # A model folder that holds these same random weights.
     same = tmp_path_factory.mktemp("same")
     run_tiny(same / "run", model=tiny.write_t5(same / "model"))
-    rows = RunFolder(same / "run").read_predictions("test")
-    assert RunFolder(tmp_path).read_predictions("test") == rows
+    rows = SavedRun(same / "run").read_predictions("test")
+    assert SavedRun(tmp_path).read_predictions("test") == rows
 
 
 @pytest.mark.parametrize(
@@ -227,7 +227,7 @@ def test_a_mistake_is_reported_before_any_training(
     )
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
-    assert not RunFolder(tmp_path / "run").started
+    assert not SavedRun(tmp_path / "run").started
 
 
 def test_a_run_from_a_newer_version_is_not_misread(copy):

@@ -3,7 +3,7 @@
 import pytest
 
 import compgen
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from tests import tiny
 
 INPUTS = [text for text, _ in tiny.SPLITS["test"]]
@@ -11,7 +11,7 @@ SMALL = {"width": 32, "mlp_width": 64, "heads": 4, "encoder_layers": 1, "decoder
 
 
 def predictions(folder):
-    return [row["prediction"] for row in RunFolder(folder).read_predictions("test")]
+    return [row["prediction"] for row in SavedRun(folder).read_predictions("test")]
 
 
 def test_a_transformer_learns_words_from_scratch(run_tiny, tmp_path):
@@ -46,7 +46,7 @@ def test_compression_stays_with_the_model(run_tiny, tmp_path, cgen):
     inputs, targets = zip(*tiny.SPLITS["train"], strict=True)
     assert compgen.load(run).predict(inputs) == list(targets)
     assert cgen("eval", run, "--out", tmp_path / "eval", "--gin.Evaluation.loss=True").status == 0
-    again = RunFolder(tmp_path / "eval").read_results()["splits"]["test"]
+    again = SavedRun(tmp_path / "eval").read_results()["splits"]["test"]
     assert again["loss"] == found["splits"]["test"]["loss"]
     assert compgen.load(tmp_path / "eval").predict(INPUTS) == predictions(run)
     assert "can't compress" in cgen("export", run, tmp_path / "out").err

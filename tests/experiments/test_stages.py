@@ -7,7 +7,7 @@ from compgen.errors import Interrupted, UserError
 from compgen.experiments import sources
 from compgen.models import weights
 from compgen.models.network import Numerics
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun
 from compgen.report.page import write_report
 from compgen.training.feed import Feed
 from compgen.training.step import Step
@@ -40,7 +40,7 @@ def unbroken(staged, tmp_path_factory):
 
 def final_weights(path):
     layout = weights.layout(tiny.SHAPE.build(Numerics()), tiny.one_device())
-    loaded = sources.open_run(RunFolder(path)).load(layout)
+    loaded = sources.open_run(SavedRun(path)).load(layout)
     return {name: np.asarray(array).tobytes() for name, array in loaded.items()}
 
 
@@ -48,7 +48,7 @@ def test_two_stages_are_two_runs_one_after_the_other(unbroken, run_tiny, other_t
     run_tiny(tmp_path / "first", task=other_task, steps=20)
     run_tiny(tmp_path / "second", model=tmp_path / "first", steps=30, gin={"Validation.every": 0})
     assert final_weights(unbroken) == final_weights(tmp_path / "second")
-    rates = [row["learning_rate"] for row in RunFolder(unbroken).read_metrics()]
+    rates = [row["learning_rate"] for row in SavedRun(unbroken).read_metrics()]
     assert len(rates) == 50 and rates[19] < 0.001 < rates[20]
 
     run_tiny(tmp_path / "alone", steps=30, gin={"Validation.every": 0})

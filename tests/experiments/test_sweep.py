@@ -10,9 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from compgen import lookup
 from compgen.experiments import identity
 from compgen.experiments.config import gin_edge, values
 from compgen.experiments.sweeps import jobs
+from compgen.records.saved_run import ModelRecord, Record
 from tests.report.made_runs import make_run, read_csv
 
 GRID = """
@@ -49,11 +51,11 @@ def trainer(monkeypatch):
             80 if config.optimizer.learning_rate == 0.01 else 30,
             **{key: getattr(config.run, key) for key in ("task", "model", "method", "seed")},
             split=(config.evaluation.splits or ["test"])[0],
-            provenance={"data": jobs._checksums(config.run.task, ())},
+            provenance={"data": lookup.find(config.run.task).checksums()},
         )
-        record = {"settings": config.settings(), "execution": identity.execution_settings(config)}
-        record |= {"identity": {}, "model": {"kind": "T5"}}
-        job.folder.write_config(values.as_json(record), "")
+        settings = values.as_json(config.settings())
+        execution = identity.execution_settings(settings)
+        job.folder.write_config(Record(settings, execution=execution, model=ModelRecord("T5")), "")
         job.folder.checkpoints.mkdir(exist_ok=True)
 
     monkeypatch.setattr(jobs.Job, "run", run)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from compgen.decoding.search import Search
-from compgen.experiments.results import parameters
 from compgen.forms.grid.commands import read_input, write_input
 from compgen.forms.grid.world import read_actions
 from compgen.gscan.lstm import GridLstm
@@ -17,6 +16,10 @@ from tests import tiny
 
 TOKENIZER = GridTokenizer.of(4)
 SMALL = {"side": 4, "channels": 3, "width": 8}
+
+
+def parameters(shape):
+    return sum(map(np.prod, shape.build(Numerics()).shapes().values()))
 
 
 def test_the_baseline_has_the_published_number_of_parameters():

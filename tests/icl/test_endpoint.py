@@ -20,7 +20,8 @@ def fake(monkeypatch, tmp_path):
 
 
 def complete(fake, prompts=(PROMPT,), limit=9, **settings):
-    return Server(fake.url, Endpoint(**settings)).complete(prompts, limit, lambda done: None)
+    found = Server(fake.url, Endpoint(**settings)).complete(prompts, limit, lambda done: None)
+    return [best[:2] for (best,) in found]
 
 
 def test_a_request_is_greedy_to_the_end_of_the_line(fake):
@@ -99,7 +100,7 @@ def test_a_failure_calls_off_the_other_requests_and_no_later_one(fake):
     fake.faults = [(429, {"Retry-After": "1"}, ""), (400, {}, "too long")]
     with pytest.raises(UserError, match="too long"):
         server.complete(["a", "b"], 9, lambda done: None)
-    assert server.complete([PROMPT], 9, lambda done: None) == [ANSWER]
+    assert server.complete([PROMPT], 9, lambda done: None) == [[(*ANSWER, None)]]
     assert fake.prompts()[2:] == [PROMPT]
 
 

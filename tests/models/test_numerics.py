@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from compgen.methods.lora import Lora, LoraTuning
 from compgen.models import cache, layers, stacking, weights
 from compgen.models.compression import Compression
 from compgen.models.network import Numerics
-from compgen.tuning.lora import Lora
 from tests import tiny, tiny_decoder
 
 T5 = dataclasses.replace(tiny.SHAPE, encoder_layers=3, decoder_layers=2)
@@ -36,7 +36,7 @@ def flat(gradients):
 def test_scanned_layers_compute_what_unrolled_ones_do(shape, remat):
     plain, scanned = (shape.build(Numerics(dropout=0.2, remat=each)) for each in (False, remat))
     for model in (plain, scanned):
-        Lora(rank=2).adapt(model)
+        LoraTuning(Lora(rank=2)).adapt(model)
         if shape is T5:
             model.compress(Compression((2,), meet_in=(1,)))
     values, batch, key = tiny.random_weights(plain), batch_for(plain), jax.random.key(0)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from compgen.errors import UserError
-from compgen.experiments import results, sources
 from compgen.experiments.config import configure
+from compgen.experiments.experiment import Experiment
 from compgen.models.network import Numerics
 from compgen.models.transformer import Transformer
 from compgen.models.words import WordTokenizer
@@ -49,10 +49,8 @@ def test_logits_are_those_of_pytorchs_transformer():
 
 @pytest.mark.parametrize("model", ["transformer", "t5-tiny"])
 def test_on_cogs_each_has_about_the_published_size(real_data, model):
-    source = sources.open_model(
-        configure.resolve([], [f"Run.model={model}", "Run.task=cogs_original"])
-    )
-    assert results.parameters(source.architecture) == pytest.approx(9.5e6, rel=0.03)
+    config = configure.resolve([], [f"Run.model={model}", "Run.task=cogs_original"])
+    assert Experiment(config, None).source.parameters == pytest.approx(9.5e6, rel=0.03)
 
 
 def test_words_come_back_and_a_new_one_is_reported(caplog):

@@ -1,8 +1,8 @@
 import pytest
 
 from compgen.errors import UserError
-from compgen.records.folder import RunFolder
 from compgen.records.log import TrainingLog
+from compgen.records.saved_run import SavedRun
 
 
 def add(log, step):
@@ -11,7 +11,7 @@ def add(log, step):
 
 
 def test_a_reader_that_keeps_the_log_open_sees_each_new_row(tmp_path):
-    log = TrainingLog(RunFolder(tmp_path), lambda row: True)
+    log = TrainingLog(SavedRun(tmp_path), lambda row: True)
     add(log, 1)
     with (tmp_path / "metrics.jsonl").open() as file:
         assert '"step": 1' in file.read()
@@ -20,7 +20,7 @@ def test_a_reader_that_keeps_the_log_open_sees_each_new_row(tmp_path):
 
 
 def test_a_row_that_a_kill_cut_short_is_passed_over_and_lost_steps_go(tmp_path):
-    folder = RunFolder(tmp_path)
+    folder = SavedRun(tmp_path)
     rows = "".join(f'{{"step": {step}, "loss": 2.0, "time": 0}}\n' for step in (1, 2))
     folder.metrics.write_text(rows + '{"step": 3, "lo')
     assert [row["step"] for row in folder.read_metrics()] == [1, 2]

@@ -7,7 +7,7 @@ from compgen.benchmarks.benchmark import Benchmark
 from compgen.benchmarks.scoring import score
 from compgen.data.examples import Example
 from compgen.forms.calls import FUNQL
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import Record, SavedRun
 
 SIZES = {"t5-small": 10**7, "t5-base": 10**8, "t5-large": 10**9}
 TRAIN = [Example("0", "copy me", "f ( seen )")]
@@ -43,12 +43,12 @@ def make_run(
     predictions = predictions or [e.target if i < right else "f (" for i, e in enumerate(data)]
     benchmark = benchmark or Benchmark(task, "", {}, list, FUNQL)
     scores = score(benchmark, data, predictions, train=TRAIN)
-    folder = RunFolder(path)
+    folder = SavedRun(path)
     sections = {"Run": {"task": task, "model": model, "seed": seed, "out": str(path)}}
     for key, value in (settings or {}).items():
         sections.setdefault(key.split(".")[0], {})[key.split(".")[1]] = value
     record = {"settings": sections, "execution": ["Run.out", "Mesh.data"], "at_default": at_default}
-    folder.write_config(record, "")
+    folder.write_config(Record(**record), "")
     folder.write_predictions(split, scores.rows)
     folder.write_metrics([{"step": 1, "loss": 2.0}, {"step": 2, "validation/exact_match": 9.0}])
     summary = scores.summary | {"of": of or len(data)} | ({"loss": loss} if loss else {})

@@ -8,10 +8,8 @@ import seqio
 
 from compgen.benchmarks import registry
 from compgen.errors import UserError
-from compgen.experiments import sources
 from compgen.experiments.config import configure
-from compgen.experiments.encoding import Encoder
-from compgen.experiments.task_data import TaskData
+from compgen.experiments.experiment import Experiment
 from compgen.models.huggingface import reading
 from compgen.tasks.vocabulary import EscapingVocabulary
 from tests import tiny
@@ -45,19 +43,11 @@ def test_the_trainer_reads_without_seqio_the_ids_that_seqio_gives(hub_model):
     config = configure.resolve(
         bindings=["Run.task=demo", f"Run.model={hub_model('google-t5/t5-small')}"]
     )
-    source, data, _ = sources.open_with_data(config)
-    corpus = Encoder(source.tokenizer, config.lengths).corpus(data)
+    (corpus,) = Experiment(config, None).corpora(None)
     dataset = seqio.get_mixture_or_task("demo").get_dataset(None, "train", shuffle=False)
     rows = list(dataset.as_numpy_iterator())
     for feature, ours in (("inputs", corpus.inputs), ("targets", corpus.targets)):
         assert [ids.tolist() for ids in ours] == [row[feature].tolist() for row in rows]
-
-
-def test_a_users_task_under_a_built_in_name_is_what_a_run_reads(braces, monkeypatch):
-    monkeypatch.setitem(seqio.TaskRegistry._REGISTRY, "demo", braces)
-    data = TaskData(configure.resolve(bindings=["Run.task=demo"]), tiny.tokenizer())
-    assert [(e.input, e.target) for e in data.training(data.parts[0])] == tiny.SPLITS["train"]
-    assert [e.input for e in data.scored[-1].examples] == [x for x, _ in tiny.SPLITS["test"]]
 
 
 def test_seqios_ids_are_the_trainers(braces, hub_model):

@@ -1,5 +1,6 @@
 """A run's configuration from gin files and flags, and back to a gin file."""
 
+import ast
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
@@ -10,9 +11,11 @@ import numpy as np
 
 from compgen.errors import UserError, unknown
 from compgen.experiments.config import gin_edge
-from compgen.experiments.config.settings import ARCHITECTURES, SECTIONS, Config, Run
-from compgen.experiments.config.values import Plugin
-from compgen.experiments.sweeps.grid import Sweep
+from compgen.experiments.config.settings import ARCHITECTURES, SECTIONS, Config, Run, Sweep
+from compgen.experiments.config.values import convert
+from compgen.forms import plugins
+from compgen.forms.plugins import Plugin
+from compgen.records.saved_run import SavedRun
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +24,7 @@ class T5X:
 
     lengths: Mapping[str, int] | None = None
     seed: int | None = None
+    use_cached: bool = False
 
 
 MACROS = {
@@ -32,7 +36,11 @@ MACROS = {
     "DROPOUT_RATE": "Train.dropout",
     "TASK_FEATURE_LENGTHS": "T5X.lengths",
     "RANDOM_SEED": "T5X.seed",
+    "USE_CACHED_TASKS": "T5X.use_cached",
 }
+
+# The settings that may be `file.py:name`, and are part of what a run is.
+PLUG_INS = ("Run.method", "Run.form", "Decoding.predictor", "Icl.retriever")
 
 # A study's file holds its grid beside the settings that its runs share.
 _CLASSES = (*SECTIONS.values(), *ARCHITECTURES.values(), T5X, Sweep)
@@ -67,11 +75,49 @@ def resolve(
     if len(shapes) > 1:
         kinds = " and ".join(type(shape).__name__ for shape in shapes)
         raise UserError(f"Settings are given for both {kinds}, and {run.model} is only one.")
-    return Config(
+    config = Config(
         **{field: cls(**bound[cls.__name__]) for field, cls in SECTIONS.items()},
         architecture=shapes[0] if shapes else None,
         imports=parsed.imports,
     )
+    config.method()  # For its errors.
+    return config
+
+
+def stored(run: SavedRun) -> Config:
+    """Returns a run's settings as using its model needs them: from any folder, on any devices."""
+    record = run.read_config()
+    # These say how it ran, and may name files that are gone.
+    dropped = {*record.execution, "Evaluation.metrics"}
+    values = {name: x for name, x in record.flat_settings.items() if name not in dropped}
+    values |= {name: x for name, x in record.flat_settings.items() if name.startswith("Endpoint.")}
+    values |= {**record.model.paths, "Run.task": run.task, "Model.weights": record.model.base}
+
+    def section(cls: type) -> Any:
+        name, prefix = cls.__name__, f"{cls.__name__}."
+        fields = {
+            key.removeprefix(prefix): x for key, x in values.items() if key.startswith(prefix)
+        }
+        return convert(name, fields, cls)
+
+    shapes = [section(cls) for name, cls in ARCHITECTURES.items() if name in record.settings]
+    return Config(
+        **{field: section(cls) for field, cls in SECTIONS.items()},
+        architecture=shapes[0] if shapes else None,
+        imports=tuple(record.imports),
+    )
+
+
+def absolute_paths(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the settings that name local files which using a run needs, with whole paths."""
+    paths = {}
+    for name in ("Model.tokenizer", "Icl.encoder", "Icl.draft", "Icl.retrieve_on"):
+        if settings[name] and (path := Path(settings[name]).expanduser()).exists():
+            paths[name] = os.fspath(path.absolute())
+    for name in (*PLUG_INS, "Icl.retrieve_on"):
+        if isinstance(settings[name], str) and ".py:" in settings[name]:
+            paths[name] = plugins.absolute(settings[name])
+    return paths
 
 
 def read_sweep(
@@ -88,12 +134,19 @@ def read_sweep(
 def to_bindings(values: Mapping[str, Any]) -> list[str]:
     """Python values, by their gin names, as gin reads them."""
 
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    def text(name: str, value: Any) -> str:
+        value = value.item() if isinstance(value, np.generic) else value
+        found = repr(os.fspath(value) if isinstance(value, os.PathLike) else value)
+        try:
+            ast.literal_eval(found)
+        except (SyntaxError, ValueError):
+            raise UserError(
+                f"{name} must be text, a finite number, or a list or dict of those, and is "
+                f"{found:.60}. Name a class or a function of your own as 'file.py:name'."
+            ) from None
+        return found
 
-    return [f"{name}={plain(value)!r}" for name, value in values.items()]
+    return [f"{name}={text(name, value)}" for name, value in values.items()]
 
 
 def _apply_t5x(macros: T5X, bound: dict[str, dict[str, Any]]) -> None:
@@ -101,6 +154,8 @@ def _apply_t5x(macros: T5X, bound: dict[str, dict[str, Any]]) -> None:
         if feature not in ("inputs", "targets"):
             raise unknown("feature in TASK_FEATURE_LENGTHS", feature, ("inputs", "targets"))
         bound["Lengths"][feature] = length
+    if macros.use_cached:
+        raise UserError("compgen reads a task from its source. Set USE_CACHED_TASKS = False.")
     if macros.seed is not None:  # T5X's own files say RANDOM_SEED = None.
         bound["Run"].setdefault("seed", macros.seed)
 

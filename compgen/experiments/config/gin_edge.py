@@ -16,6 +16,7 @@ from gin import config as state
 
 from compgen.errors import UserError, unknown
 from compgen.experiments.config import values
+from compgen.forms.plugins import Plugin
 from compgen.records.files import locate
 
 PACKAGED = Path(__file__).parents[2] / "gin"
@@ -201,4 +202,4 @@ def _resolve(value: Any, within: tuple[str, ...] = ()) -> Any:
     arguments = {**state._CONFIG.get(("", target.selector), {})}
     arguments |= state._CONFIG.get((scope, target.selector), {})
     function = target.wrapped
-    return values.Plugin(function.__module__, function.__qualname__, _resolve(arguments, within))
+    return Plugin(function.__module__, function.__qualname__, _resolve(arguments, within))

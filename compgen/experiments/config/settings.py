@@ -1,40 +1,49 @@
 """Everything that a run can be told. Each dataclass is a gin name; docs/configuration.md."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from compgen.csl.settings import Csl
 from compgen.errors import UserError, at_least, unknown
-from compgen.experiments.config.values import Plugin
 from compgen.gscan.lstm import GridLstm
 from compgen.gscan.transformer import GridTransformer
 from compgen.gscan.tree import GridTree
 from compgen.gscan.variants import Gscan
 from compgen.icl.endpoint import Endpoint
-from compgen.icl.prompts import Order
+from compgen.icl.settings import Icl
+from compgen.methods import table
+from compgen.methods.lora import Lora
+from compgen.methods.method import Method
+from compgen.methods.prompt import Prompt
 from compgen.models.compression import Compression
 from compgen.models.decoder import Decoder
+from compgen.models.encoding import Lengths
 from compgen.models.source import Architecture
 from compgen.models.t5 import T5
 from compgen.models.transformer import Transformer
-from compgen.training.hooks import Validation
+from compgen.records.trackers import Tracking
+from compgen.training.callbacks import Validation
 from compgen.training.loop import Saving
 from compgen.training.mesh import Mesh
 from compgen.training.optimizers import Optimizer
-from compgen.tuning.lora import Lora
-from compgen.tuning.prompt import Prompt
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """The method "none" trains nothing, and scores the model as it is."""
+    """The method "none" trains nothing, and scores the model as it is.
+
+    The user's own task, method, target form or callback is named as `file.py:name`.
+    """
 
     task: str = ""
     model: str = "t5-small"
-    method: Literal["finetune", "prompt", "lora", "icl", "none"] = "finetune"
+    method: str = "finetune"
     seed: int = 0
     out: str = ""
+    method_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    form: str | None = None
+    callbacks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
@@ -110,49 +119,16 @@ class Train:
 
 
 @dataclasses.dataclass(frozen=True)
-class Icl:
-    """A prompt takes exemplars until it has `count` or the next would pass `tokens`."""
-
-    retriever: str | Plugin = "bm25"
-    tokens: int | None = 1920
-    count: int | None = None
-    order: Order = "similar_last"
-    # A task with the same inputs in another output form, on which exemplars are chosen.
-    retrieve_on: str | None = None
-    # The model of the retriever `bert`, and the run folder of `draft`.
-    encoder: str = "google-bert/bert-base-uncased"
-    draft: str | None = None
-
-    def __post_init__(self) -> None:
-        at_least(1, self, "tokens")
-        at_least(0, self, "count")
-        if self.tokens is None and self.count is None:
-            raise UserError("Icl.tokens and Icl.count are both None. One must end a prompt.")
-
-
-@dataclasses.dataclass(frozen=True)
-class Lengths:
-    """The most tokens of an input and of a target, with their end-of-sequence token.
-
-    Rows are sized from the data, so these only guard. A longer example is an error, unless it
-    is an input and `truncate_inputs` is set.
-    """
-
-    inputs: int = 4096
-    targets: int = 4096
-    truncate_inputs: bool = False
-
-    def __post_init__(self) -> None:
-        at_least(2, self, "inputs", "targets")
-
-
-@dataclasses.dataclass(frozen=True)
 class Decoding:
-    """`grammar` is a file, and implies `constrain`. With none, the training targets give one."""
+    """`grammar` is a file, and implies `constrain`. With none, the training targets give one.
+
+    `predictor` is the user's function that wraps the method's predictor.
+    """
 
     constrain: bool = False
     grammar: str | None = None
     beam: int = 1
+    predictor: str | None = None
 
     def __post_init__(self) -> None:
         at_least(1, self, "beam")
@@ -182,6 +158,43 @@ class Evaluation:
             at_least(1, self, "limit")
 
 
+# Each is a binding such as "Train.steps = 100", or the name of a gin file.
+Bindings = Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """Tasks x models x methods x variants x seeds. docs/sweeps.md has examples.
+
+    A condition is words such as `task=geoquery_* method=prompt,lora`, all of which must hold.
+    """
+
+    tasks: Sequence[str] = ()
+    # For every method, or for each.
+    models: Sequence[str] | Mapping[str, Sequence[str]] = ()
+    methods: Sequence[str] = ("finetune",)
+    seeds: Sequence[int] = (0,)
+    # {"NAME CONDITION": bindings}. A list of these is several axes, crossed.
+    variants: Sequence[Mapping[str, Bindings]] = ()
+    # {condition: bindings}. Later entries win, and a variant wins over them all.
+    settings: Mapping[str, Bindings] = dataclasses.field(default_factory=dict)
+    # {method: the learning rates to try on validation}.
+    learning_rates: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
+    # {condition: "model=M task=T"}: whose search a cell takes its rate from. Its own by default.
+    search_on: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    keep_weights: bool = True
+
+
+class ModelChoice(NamedTuple):
+    """The settings that say which model a run starts from."""
+
+    name: str  # Where its weights are.
+    label: str  # What the user calls it.
+    settings: Model
+    architecture: Architecture | None
+    compression: Compression
+
+
 @dataclasses.dataclass(frozen=True)
 class Config:
     run: Run
@@ -201,10 +214,24 @@ class Config:
     evaluation: Evaluation
     saving: Saving
     mesh: Mesh
+    tracking: Tracking
     # Only if gin gives one. Pretrained weights bring their own.
     architecture: Architecture | None = None
     # The user's modules, which register tasks and plug-ins.
     imports: tuple[str, ...] = ()
+
+    @property
+    def model_choice(self) -> ModelChoice:
+        name = self.model.weights or self.run.model
+        return ModelChoice(name, self.run.model, self.model, self.architecture, self.compression)
+
+    @property
+    def scores_loss(self) -> bool:
+        return self.evaluation.loss or self.validation.metric == "loss"
+
+    def method(self) -> Method:
+        sections = {cls: getattr(self, field) for field, cls in SECTIONS.items()}
+        return table.build(self.run.method, self.run.method_options, sections.__getitem__)
 
     def settings(self) -> dict[str, dict[str, Any]]:
         """Section -> field -> value, defaults included."""

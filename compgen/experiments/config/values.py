@@ -1,30 +1,14 @@
 """Checks a value from gin against the type of the field that it sets."""
 
 import dataclasses
-import functools
-import importlib
 import json
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from compgen.errors import UserError, unknown
-
-
-@dataclasses.dataclass(frozen=True)
-class Plugin:
-    """A user's gin configurable, `@name`, with its bindings: text that a run can record."""
-
-    module: str
-    name: str
-    arguments: Mapping[str, Any]
-
-    def load(self) -> Callable[..., Any]:
-        found = functools.reduce(
-            getattr, self.name.split("."), importlib.import_module(self.module)
-        )
-        return functools.partial(typing.cast(Callable[..., Any], found), **self.arguments)
+from compgen.forms.plugins import Plugin
 
 
 def as_json(value: Any) -> Any:

@@ -6,37 +6,12 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from compgen.errors import UserError, unknown
-
-# Each is a binding such as "Train.steps = 100", or the name of a gin file.
-Bindings = Sequence[str]
+from compgen.experiments.config.settings import Bindings, Sweep
 
 _AXES = ("task", "model", "method", "variant")
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """Tasks x models x methods x variants x seeds. docs/sweeps.md has examples.
-
-    A condition is words such as `task=geoquery_* method=prompt,lora`, all of which must hold.
-    """
-
-    tasks: Sequence[str] = ()
-    # For every method, or for each.
-    models: Sequence[str] | Mapping[str, Sequence[str]] = ()
-    methods: Sequence[str] = ("finetune",)
-    seeds: Sequence[int] = (0,)
-    # {"NAME CONDITION": bindings}. A list of these is several axes, crossed.
-    variants: Sequence[Mapping[str, Bindings]] = ()
-    # {condition: bindings}. Later entries win, and a variant wins over them all.
-    settings: Mapping[str, Bindings] = field(default_factory=dict)
-    # {method: the learning rates to try on validation}.
-    learning_rates: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    # {condition: "model=M task=T"}: whose search a cell takes its rate from. Its own by default.
-    search_on: Mapping[str, str] = field(default_factory=dict)
-    keep_weights: bool = True
 
 
 @dataclass(frozen=True)

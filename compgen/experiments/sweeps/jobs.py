@@ -10,13 +10,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from compgen.benchmarks import registry
+from compgen import lookup
 from compgen.errors import Interrupted, UserError
 from compgen.experiments import identity
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
 from compgen.experiments.config.values import as_json
-from compgen.records.folder import RunFolder
+from compgen.records.saved_run import SavedRun, flatten
 from compgen.training.signals import Signals
 
 COMMAND = [sys.executable, "-m", "compgen"]
@@ -32,13 +32,6 @@ def is_leader() -> bool:
     return hosts() == 1 or os.environ.get("COMPGEN_PROCESS_ID") == "0"
 
 
-def _checksums(task: str, imports: tuple[str, ...]) -> dict[str, str]:
-    """Of the task's files on this machine. An unknown task is an error."""
-    if imports and task not in registry.names() and "/" not in task:
-        return {}  # The user's module may have put it in SeqIO's registry.
-    return registry.find(task).checksums()
-
-
 class JobFailed(UserError):
     def __init__(self, job: "Job", status: int) -> None:
         ending = f"exit status {status}" if status > 0 else f"signal {-status}"
@@ -52,7 +45,7 @@ class Job:
     name: str
     # The same on every host of a pod, and different for each job.
     number: int
-    folder: RunFolder
+    folder: SavedRun
     gin_files: Sequence[str]
     bindings: Sequence[str]
     search_paths: Sequence[str]
@@ -76,14 +69,16 @@ class Job:
 
         Loads no model. `cgen run` knows whether a changed run can go on or must be refused.
         """
-        now = identity.flatten(as_json(self.config.settings()))
-        now |= _checksums(self.config.run.task, self.config.imports)
+        settings = as_json(self.config.settings())
+        now = flatten(settings)
+        for part in lookup.parts(self.config.run.task):  # An unknown task is an error.
+            now |= part.benchmark.checksums()
         if not self.folder.complete:
             return "unfinished" if self.folder.started else "new"
         record, results = self.folder.read_config(), self.folder.read_results()
-        then = identity.defaults() | identity.flatten(record["settings"])
+        then = identity.defaults() | record.flat_settings
         then |= results["provenance"]["data"]
-        compared = (then.keys() & now.keys()) - set(identity.execution_settings(self.config))
+        compared = (then.keys() & now.keys()) - set(identity.execution_settings(settings))
         return "finished" if all(then[key] == now[key] for key in compared) else "changed"
 
     def run(self) -> None:

@@ -5,15 +5,16 @@ import logging
 import os
 from collections.abc import Sequence
 
+from compgen import lookup
 from compgen.benchmarks import registry
 from compgen.errors import UserError
 from compgen.experiments.config import configure
 from compgen.experiments.sweeps import jobs
 from compgen.experiments.sweeps.grid import Cell, Grid
 from compgen.experiments.sweeps.jobs import Job, JobFailed
+from compgen.methods.table import METHODS
 from compgen.records import files
-from compgen.records.folder import RunFolder
-from compgen.report import names
+from compgen.records.saved_run import SavedRun
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Sweeper:
     ) -> None:
         self._gin_files, self._bindings, self._search_paths = gin_files, bindings, search_paths
         self.out = files.locate(out)
-        if RunFolder(out).started:
+        if SavedRun(out).started:
             raise UserError(f"{self.out} holds a single run. Give the sweep a folder of its own.")
         self.grid = Grid(configure.read_sweep(gin_files, bindings, search_paths))
         self._numbers = {cell.name: index for index, cell in enumerate(self.grid.cells)}
@@ -43,7 +44,7 @@ class Sweeper:
         known = {
             "task": registry.names(),
             "model": configure.short_names(search_paths),
-            "method": list(names.METHODS),
+            "method": list(METHODS),
         }
         for term in dict.fromkeys(self.grid.stray_terms(known)):
             logger.warning("Nothing in the sweep matches %s. Is it misspelt?", term)
@@ -60,7 +61,7 @@ class Sweeper:
 
     def _job(self, cell: Cell, rate: float | None = None, *, trial: bool = False) -> Job:
         name = self._trial_names(cell)[rate] if trial and rate is not None else cell.name
-        folder = RunFolder(self.out / name)
+        folder = SavedRun(self.out / name)
         own = self.grid.bindings(cell)
         fixed: dict[str, object] = {
             "Run.task": cell.task,
@@ -91,17 +92,14 @@ class Sweeper:
     def trials(self, source: Cell) -> dict[float, Job]:
         """The search on `source`, by learning rate."""
         split = self.job(source).config.validation.split
-        if source.task in registry.names() or os.path.isdir(source.task):  # noqa: PTH112
-            benchmark = registry.find(source.task)
-            if split.startswith("test") or (
-                split in benchmark.scored_splits and split != "validation"
-            ):
-                raise UserError(f"Validation.split is {split}, and a test set may select nothing.")
-            if split not in benchmark.splits:
-                raise UserError(
-                    f"{source.task} has no {split} split to choose a learning rate on. "
-                    "Name another task's search in Sweep.search_on."
-                )
+        benchmark = lookup.find(source.task)
+        if split.startswith("test") or (split in benchmark.scored_splits and split != "validation"):
+            raise UserError(f"Validation.split is {split}, and a test set may select nothing.")
+        if split not in benchmark.splits:
+            raise UserError(
+                f"{source.task} has no {split} split to choose a learning rate on. "
+                "Name another task's search in Sweep.search_on."
+            )
         return {rate: self.job(source, rate, trial=True) for rate in self._trial_names(source)}
 
     def chosen_rate(self, source: Cell) -> float | None:
@@ -118,11 +116,12 @@ class Sweeper:
 
     def _search(self, source: Cell) -> float:
         scores: dict[float, float | None] = {}
+        validation = self.job(source).config.validation
         for rate, job in self.trials(source).items():
             try:
                 self._finish(job, keep_weights=False)
                 summaries = job.folder.read_results()["splits"].values()
-                scores[rate] = sum(s[names.headline(s)] for s in summaries) / len(summaries)
+                scores[rate] = sum(map(validation.value, summaries)) / len(summaries)
             except JobFailed as error:
                 # A rate that diverges has lost. One that was refused or killed was never tried.
                 if error.status != 1 or jobs.hosts() > 1:
@@ -132,8 +131,9 @@ class Sweeper:
         tried = {rate: score for rate, score in scores.items() if score is not None}
         if not tried:
             raise UserError(f"Every trial of the search on {source.group} failed.")
-        best = max(tried, key=tried.__getitem__)  # A tie goes to the rate listed first.
-        logger.info("Chose the learning rate %g on %s: %.1f.", best, source.group, tried[best])
+        # A tie goes to the rate listed first.
+        best = max(tried, key=lambda rate: validation.sign * tried[rate])
+        logger.info("Chose the learning rate %g on %s: %.4g.", best, source.group, tried[best])
         if jobs.is_leader():
             choice = {"format": 1, "learning_rate": best, "scores": list(scores.items())}
             files.write_json(self.out / _SEARCH / source.group / "choice.json", choice)

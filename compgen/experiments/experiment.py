@@ -1,0 +1,198 @@
+"""An opened run: its method, its model and its data, checked against each other."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from compgen.benchmarks.in_memory import Task
+from compgen.data.folders import cache_dir
+from compgen.errors import UserError
+from compgen.experiments import grammars, scratch, sources
+from compgen.experiments.config.settings import Config
+from compgen.experiments.predicting import Predictors
+from compgen.experiments.stages import Stages
+from compgen.experiments.task_data import TaskData
+from compgen.forms import targets
+from compgen.icl.endpoint import is_endpoint
+from compgen.lookup import Part
+from compgen.methods.method import LoadParser, Method, Opened, checked_trainable
+from compgen.metrics import custom
+from compgen.models import context
+from compgen.models.encoding import Encoder, OutputLengths
+from compgen.models.source import Source
+from compgen.models.tokenizer import Tokenizer
+from compgen.predictors.endpoint import RemoteModel
+from compgen.predictors.local import LocalModel
+from compgen.predictors.predictor import Request
+from compgen.records import trackers
+from compgen.records.saved_run import SavedRun
+from compgen.training import callbacks, hosts
+from compgen.training.callbacks import Callback
+from compgen.training.corpus import Corpus
+from compgen.training.sharded import ShardedModel, shard
+
+logger = logging.getLogger(__name__)
+
+
+class Given(NamedTuple):
+    """What a Python program can give a run, and no setting can name."""
+
+    task: Task | None = None
+    metrics: Sequence[custom.Metric] = ()
+    callbacks: Sequence[Callback] = ()
+
+
+NOTHING = Given()
+
+
+def start_devices() -> None:
+    hosts.start()
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+
+
+class Experiment:
+    """Making one reads no weights, takes no device and writes nothing."""
+
+    source: Source | RemoteModel
+
+    def __init__(self, config: Config, load_parser: LoadParser, given: Given = NOTHING) -> None:
+        self.config, self.given, self.method = config, given, config.method()
+        self.metrics: list[str | custom.Metric] = [*config.evaluation.metrics, *given.metrics]
+        custom.resolve(self.metrics)
+        self.callbacks = callbacks.resolve([*config.run.callbacks, *given.callbacks])
+        for name in config.tracking.trackers:
+            trackers.find(name)
+        self.predictors = Predictors.of(config, self.method)
+        self.form, choice = self.predictors.form, config.model_choice
+
+        if scratch.depends_on_data(choice):
+            scratch.check(choice, self.method)
+            self._read(None, trains=True)
+            self.source = scratch.open_model(choice, self.stages.training(self.form))
+        elif self.method.prompts and is_endpoint(choice.name):
+            if config.decoding.constrain or config.decoding.beam > 1:
+                raise UserError(
+                    "An endpoint decodes greedily and freely: --constrain and --beam need the "
+                    "model's own weights."
+                )
+            self.source = RemoteModel(choice.name, config.endpoint, config.model.tokenizer)
+            self._read(self.source.tokenizer, trains=False)
+        else:
+            self.source = sources.open_model(choice, self.method)
+            trainable = checked_trainable(self.method, self.source.build())
+            self._read(self.source.tokenizer, trains=bool(trainable))
+
+        self.grammar = grammars.choose(config.decoding, self.data, self.form)
+        tasks = [(self.request(part), self.data.scored_in(part)) for part in self.data.parts]
+        limit = config.evaluation.max_output_tokens
+        opened = Opened(self.source, tasks, config.run.seed, limit, load_parser)
+        self.prepared = self.method.prepare(opened)
+
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        assert isinstance(self.source, Source)
+        return Encoder(self.source.tokenizer, self.config.lengths)
+
+    def request(self, part: Part) -> Request:
+        return Request(lambda: (part.benchmark, self.data.training(part)), self.form)
+
+    def corpora(self, folder: SavedRun) -> list[Corpus]:
+        """Returns each stage's examples as token ids, or nothing if the method trains nothing."""
+        return self.stages.corpora(self.encoder, self.form, folder) if self.trains else []
+
+    def place(self, corpora: Sequence[Corpus]) -> LocalModel | RemoteModel:
+        """Returns the model, ready to decode. It refuses examples that are too long for it."""
+        if isinstance(self.source, RemoteModel):
+            return self.source
+        corpus = Corpus.mixed([(each, 1) for each in corpora]) if corpora else None
+        sharded = shard_run(self.config, self.source, self.method, corpus)
+        encoder, beam = self.encoder, self.config.decoding.beam
+        if self.method.prompts:  # The method has shared the context out itself.
+            lengths = OutputLengths(64, context.length(sharded.model))
+            return LocalModel(sharded, encoder, lengths, beam, self.grammar, prompted=True)
+        network = sharded.model
+        if corpus:
+            context.check(network, corpus.inputs, corpus.targets, "the training data")
+        for split in (*self.data.scored, *self.data.validation):
+            inputs = encoder.inputs([example.input for example in split.examples], split.name)
+            context.check(network, inputs, None, split.name)
+        for split in self.data.scored:
+            encoder.warn_of_unwritable(split.written(self.form), network.output_tokens, split.name)
+        return LocalModel(sharded, encoder, self._output_lengths(corpora), beam, self.grammar)
+
+    def _read(self, tokenizer: Tokenizer | None, *, trains: bool) -> None:
+        config, self.trains = self.config, trains
+        self._check_settings()
+        self.data = TaskData(
+            self.given.task or config.run.task,
+            tokenizer,
+            config.evaluation,
+            config.validation if trains else None,
+            examples=config.train.examples,
+            gscan=config.gscan,
+            reads_train=self.method.reads_train,
+        )
+        self.stages = Stages(config.train, config.csl, self.data, config.run.task, trains=trains)
+        if trains and config.run.form:
+            originals = self.stages.training(targets.TargetForm())
+            targets.check_round_trip(self.form, (example.target for example in originals))
+
+    def _check_settings(self) -> None:
+        config = self.config
+        for name, value in {
+            "Train.stages is": config.train.stages,
+            "--profile traces training steps, so it is": config.saving.profile,
+            "A callback is": self.callbacks,
+        }.items():
+            if value and not self.trains:
+                raise UserError(f"{name} for the methods that train.")
+        if config.csl.samples and not self.trains:
+            raise UserError(
+                "Csl.samples is for the methods that train. To prompt with samples, run on the "
+                "folder that `cgen augment` writes."
+            )
+        if config.scores_loss and (self.method.prompts or config.train.restrict_outputs):
+            raise UserError(
+                "Evaluation.loss goes with neither --method icl nor restricted outputs."
+            )
+
+    def _output_lengths(self, corpora: Sequence[Corpus]) -> OutputLengths:
+        """From the training targets; with none, as the scored run had them, or from the gold."""
+        texts = (text for split in self.data.scored for text in split.written(self.form))
+        gold, name = self.encoder.tokenizer.encode_targets(texts), self.config.model_choice.name
+        if not corpora and sources.is_run(name):
+            lengths = OutputLengths(**SavedRun(name).read_config().output_lengths)
+        else:
+            lengths = OutputLengths.of(corpora[-1].targets if corpora else gold)
+        limit = self.config.evaluation.max_output_tokens or lengths.limit
+        if over := [len(ids) for ids in gold if len(ids) > limit]:
+            logger.warning(
+                "%d gold targets are longer than the %d tokens at which decoding stops. "
+                "Evaluation.max_output_tokens=%d would reach them all.",
+                *(len(over), limit, max(over)),
+            )
+        return dataclasses.replace(lengths, limit=limit)
+
+
+def shard_run(
+    config: Config, source: Source, method: Method, corpus: Corpus | None, **devices: Any
+) -> ShardedModel:
+    """Lays a model out to be trained on `corpus`, or with none, only to be used."""
+    if corpus:
+        tokens = corpus.target_tokens if config.train.restrict_outputs else ()
+        source = dataclasses.replace(source, output_tokens=tokens)
+    return shard(
+        source,
+        method,
+        config.mesh,
+        config.model.dtype,
+        dropout=config.train.dropout,
+        optimizer_slots=config.optimizer.slots,
+        longest=corpus.longest if corpus else 0,
+        **devices,
+    )

@@ -1,0 +1,83 @@
+"""A finished run's parser, as `compgen.load` and `cgen predict` use it."""
+
+import dataclasses
+import functools
+import os
+
+from compgen.errors import UserError
+from compgen.experiments import grammars, identity, sources
+from compgen.experiments.config import configure
+from compgen.experiments.config.settings import Config, Decoding
+from compgen.experiments.experiment import Experiment, start_devices
+from compgen.experiments.predicting import Predictors
+from compgen.experiments.task_data import TaskData
+from compgen.forms import plugins
+from compgen.methods.none import EvaluationOnly
+from compgen.models.encoding import Encoder, OutputLengths
+from compgen.predictors.local import LocalModel
+from compgen.predictors.parser import Parser
+from compgen.predictors.predictor import Request
+from compgen.records.saved_run import SavedRun
+from compgen.training.sharded import shard
+
+
+def load(
+    path: str | os.PathLike[str], *, constrain: bool | None = None, beam: int | None = None
+) -> Parser:
+    """Decodes as the run did, but for what is given here."""
+    saved = SavedRun(path)
+    config = configure.stored(saved)
+    own = config.decoding
+    decoding = Decoding(
+        constrain=own.constrain if constrain is None else constrain,
+        grammar=grammars.stored(saved) if own.constrain and constrain is not False else None,
+        beam=own.beam if beam is None else beam,
+        predictor=own.predictor,
+    )
+    config = dataclasses.replace(config, decoding=decoding)
+    start_devices()
+    return _reopen(saved, config) if config.method().prompts else _restore(saved, config)
+
+
+def _restore(saved: SavedRun, config: Config) -> Parser:
+    """The run's task is read only if a grammar or the predictor needs it."""
+    source, predictors = sources.open_run(saved), Predictors.of(config, config.method())
+
+    @functools.cache
+    def data(examples: int | None) -> TaskData:
+        for module in config.imports:
+            plugins.import_module(module)
+        unscored = dataclasses.replace(config.evaluation, splits=())
+        return TaskData(config.run.task, source.tokenizer, unscored, examples=examples)
+
+    grammar = None
+    if config.decoding.grammar:
+        grammar = grammars.from_file(config.decoding.grammar)
+    elif config.decoding.constrain:
+        grammar = grammars.choose(config.decoding, data(None), predictors.form)
+    sharded = shard(source, EvaluationOnly(), config.mesh, config.model.dtype)
+    lengths = OutputLengths(**saved.read_config().output_lengths)
+    encoder, weights = Encoder(source.tokenizer, config.lengths), sharded.load()
+    model = LocalModel(sharded, encoder, lengths, config.decoding.beam, grammar)
+    task = Request(lambda: data(config.train.examples).pooled, predictors.form)
+    return predictors.parser(model, task, lambda: weights)
+
+
+def _reopen(saved: SavedRun, config: Config) -> Parser:
+    """A run that prompts has no weights of its own, and needs its model and data unchanged."""
+    for module in config.imports:
+        plugins.import_module(module)
+    experiment = Experiment(config, load)
+    if experiment.method.oracle:
+        raise UserError(
+            f"{saved.path} uses the oracle {experiment.prepared.results['retriever']}, which needs "
+            "each input's gold target. To parse new inputs, use a run with another retriever, such "
+            "as bm25."
+        )
+    changed = identity.changed(saved.read_config().identity, identity.of(experiment))
+    if changed := [name for name in changed if not name.startswith(("Decoding", "grammar"))]:
+        raise UserError(f"Since {saved.path} was run, this has changed: {', '.join(changed)}.")
+    model = experiment.place(())
+    weights = functools.cache(model.sharded.load) if isinstance(model, LocalModel) else dict
+    task = Request(lambda: experiment.data.pooled, experiment.form)
+    return experiment.predictors.parser(model, task, weights)

@@ -1,0 +1,119 @@
+"""From a run's settings to each query's prompt."""
+
+import functools
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from compgen.benchmarks.benchmark import Benchmark
+from compgen.data.examples import Example, fingerprint
+from compgen.errors import UserError
+from compgen.forms import plugins
+from compgen.forms.plugins import Plugin
+from compgen.icl.drafts import Drafts
+from compgen.icl.embeddings import Embedder
+from compgen.icl.prompts import Budget, Prompt, Prompter
+from compgen.icl.retrievers import RETRIEVERS, Pool, Ranking, is_oracle
+from compgen.icl.settings import Icl
+
+
+class Retriever:
+    """The one that the settings name. Making it checks them, and builds no index."""
+
+    def __init__(self, settings: Icl, load_parser: Callable[..., Any]) -> None:
+        named = settings.retriever
+        self.name = named.name if isinstance(named, Plugin) else named.rpartition(":")[2]
+        self.drafts = Drafts(settings.draft, load_parser) if named == "draft" else None
+        # Of whatever else its choices depend on.
+        self.fingerprint: str | None = None
+        self.build: Callable[..., Any]
+        if isinstance(named, Plugin):
+            self.build = named.load()
+        elif named == "bert":
+            embed = Embedder(settings.encoder)
+            self.build = functools.partial(RETRIEVERS[named], embed=embed)
+            self.fingerprint = embed.fingerprint
+        elif self.drafts:
+            self.build = functools.partial(RETRIEVERS[named], predict=self.drafts)
+            self.fingerprint = self.drafts.fingerprint
+        else:
+            self.build = plugins.choose("retriever", named, RETRIEVERS)
+        self.oracle = is_oracle(self.build)
+
+
+class Retrieval:
+    """Prompts for one task. The exemplars may be chosen on its twin in another output form."""
+
+    def __init__(
+        self,
+        icl: Icl,
+        retriever: Retriever,
+        benchmark: Benchmark,
+        searched: Benchmark,
+        train: Sequence[Example],
+        shown: Sequence[Example],
+        budget: Budget | None,
+        seed: int,
+    ) -> None:
+        """`searched` is the task or its twin, and `shown` is `train` as prompts spell it."""
+        self._retriever, self._benchmark, self._searched = retriever, benchmark, searched
+        self._pool = Pool(self._twins("train", train), searched.formalism, seed)
+        self._prompter = Prompter(shown, budget=budget, count=icl.count, order=icl.order, seed=seed)
+        self.fingerprint = fingerprint(self._pool.examples) if icl.retrieve_on else None
+        if retriever.drafts:
+            retriever.drafts.check(searched)
+
+    def prompts(self, split: str | None, examples: Sequence[Example]) -> Iterator[Prompt]:
+        """`split` is None for new inputs, which an oracle can't take."""
+        inputs = [example.input for example in examples]
+        queries = self._twins(split, examples) if split and self._retriever.oracle else inputs
+        for example, ranking in zip(examples, self._rankings(queries), strict=True):
+            if split == "train":  # An example is no exemplar for itself.
+                ranking = self._without(example.id, ranking)
+            yield self._prompter(example.input, ranking)
+
+    def check_fits(self, examples: Sequence[Example]) -> None:
+        """Finds an input that is too long before any work, and not hours into it."""
+        for example in sorted(examples, key=lambda example: -len(example.input))[:8]:
+            self._prompter(example.input, ())
+
+    @functools.cached_property
+    def _search(self) -> Callable[[Sequence[Any]], Iterable[Iterable[Any]]]:
+        return self._retriever.build(self._pool)
+
+    def _rankings(self, queries: Sequence[str] | Sequence[Example]) -> Iterator[Ranking]:
+        rankings = iter(self._search(queries))
+        for _ in queries:
+            if (ranking := next(rankings, None)) is None:
+                raise UserError(
+                    f"The retriever {self._retriever.name} must give one ranking for each query."
+                )
+            yield self._checked(ranking)
+
+    def _checked(self, ranking: Iterable[Any]) -> Ranking:
+        """A user's retriever may give rows alone, the most similar first."""
+        size = len(self._pool.examples)
+        for place, item in enumerate(ranking):
+            row, similarity = item if isinstance(item, tuple) else (item, -place)
+            if not (isinstance(row, numbers.Integral) and 0 <= int(row) < size):
+                raise UserError(
+                    f"The retriever {self._retriever.name} gave {item!r}. A ranking holds row "
+                    f"numbers of pool.examples (0 to {size - 1}), or (row, similarity) pairs."
+                )
+            yield int(row), similarity
+
+    def _without(self, own: str, ranking: Ranking) -> Ranking:
+        return (pair for pair in ranking if self._pool.examples[pair[0]].id != own)
+
+    def _twins(self, split: str, examples: Sequence[Example]) -> Sequence[Example]:
+        if self._searched is self._benchmark:
+            return examples
+        others = {example.id: example for example in self._searched.examples(split)}
+        for example in examples:
+            if example.id not in others or others[example.id].input != example.input:
+                raise UserError(
+                    f"Icl.retrieve_on must have the inputs of {self._benchmark.name}, but the "
+                    f"{split} split of {self._searched.name} lacks {example.input[:60]!r} as the "
+                    f"example {example.id}."
+                )
+        return [others[example.id] for example in examples]

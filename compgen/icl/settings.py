@@ -1,0 +1,28 @@
+"""The settings of in-context learning."""
+
+import dataclasses
+
+from compgen.errors import UserError, at_least
+from compgen.forms.plugins import Plugin
+from compgen.icl.prompts import Order
+
+
+@dataclasses.dataclass(frozen=True)
+class Icl:
+    """A prompt takes exemplars until it has `count` or the next would pass `tokens`."""
+
+    retriever: str | Plugin = "bm25"
+    tokens: int | None = 1920
+    count: int | None = None
+    order: Order = "similar_last"
+    # A task with the same inputs in another output form, on which exemplars are chosen.
+    retrieve_on: str | None = None
+    # The model of the retriever `bert`, and the run folder of `draft`.
+    encoder: str = "google-bert/bert-base-uncased"
+    draft: str | None = None
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "tokens")
+        at_least(0, self, "count")
+        if self.tokens is None and self.count is None:
+            raise UserError("Icl.tokens and Icl.count are both None. One must end a prompt.")

@@ -1,0 +1,55 @@
+"""Prompt tuning (Lester et al., 2021): a few vectors before the input learn, and nothing else."""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from compgen.errors import UserError, at_least
+from compgen.methods.method import Method
+from compgen.models.network import PROMPT, LanguageModel, Weights
+from compgen.models.source import Source
+from compgen.models.weights import Layout
+
+
+@dataclasses.dataclass(frozen=True)
+class Prompt:
+    """Each of the `length` vectors starts as the embedding of one of the first `tokens` ids.
+
+    T5's vocabulary is sorted by frequency, so these are Lester et al.'s 5,000 commonest tokens.
+    """
+
+    length: int = 100
+    tokens: int = 5000
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "length", "tokens")
+
+
+class PromptTuning(Method):
+    sections = (Prompt,)
+
+    def __init__(self, settings: Prompt) -> None:
+        self.settings = settings
+
+    def adapt(self, model: LanguageModel) -> LanguageModel:
+        if model.prompt_length not in (0, self.settings.length):
+            raise UserError(
+                f"The model already has a prompt of {model.prompt_length} tokens. Set "
+                "Prompt.length to that to go on tuning it."
+            )
+        model.add_prompt(self.settings.length)
+        return model
+
+    def trainable(self, model: LanguageModel) -> list[str]:
+        return [PROMPT]
+
+    def initial(self, model: LanguageModel, new: Layout, base: Weights, seed: int) -> Weights:
+        wanted, length = new[PROMPT], self.settings.length
+        pool = min(self.settings.tokens, len(base["embedding"]))
+        ids = np.random.default_rng(seed).choice(pool, length, replace=length > pool)
+        rows = jax.jit(lambda table: table[ids].astype(wanted.dtype), out_shardings=wanted.sharding)
+        return {PROMPT: rows(base["embedding"])}
+
+    def restore(self, tuned: Source) -> Source:
+        return dataclasses.replace(tuned, adapters=(), prompt_length=self.settings.length)

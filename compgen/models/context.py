@@ -1,0 +1,35 @@
+"""A decoder-only model's context, which holds a soft prompt, an input and its output together."""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from compgen.errors import UserError
+from compgen.models.decoder import DecoderModel
+from compgen.models.network import LanguageModel
+
+
+def length(model: LanguageModel) -> int:
+    """The most tokens of an input and its output. T5's relative positions set no limit."""
+    if isinstance(model, DecoderModel):
+        return model.shape.context - model.prompt_length
+    return sys.maxsize
+
+
+def check(
+    model: LanguageModel,
+    inputs: Sequence[np.ndarray],
+    targets: Sequence[np.ndarray] | None,
+    where: str,
+) -> None:
+    """With no `targets`, each input must leave room for one token."""
+    outputs = [1] * len(inputs) if targets is None else map(len, targets)
+    needed = [len(ids) + more for ids, more in zip(inputs, outputs, strict=True)]
+    if over := [tokens for tokens in needed if tokens > length(model)]:
+        beside = f" beside a soft prompt of {model.prompt_length}" if model.prompt_length else ""
+        raise UserError(
+            f"In {where}, {len(over)} examples need up to {max(over)} tokens, and the model's "
+            f"context holds {length(model)}{beside}. Use a model with a longer context, or cut the "
+            "inputs with Lengths.inputs and Lengths.truncate_inputs=True."
+        )

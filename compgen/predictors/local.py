@@ -1,0 +1,86 @@
+"""A model on this job's devices, from token ids to token ids."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+
+from compgen.decoding.constraint import Constraint
+from compgen.decoding.outputs import Output
+from compgen.decoding.search import Search
+from compgen.forms.grammars.grammar import Grammar
+from compgen.models.axes import batch_shards
+from compgen.models.encoding import Encoder, OutputLengths
+from compgen.models.network import Weights
+from compgen.models.tokenizer import CausalTokenizer
+from compgen.training.likelihood import Likelihood
+from compgen.training.sharded import ShardedModel
+
+
+class LocalModel:
+    """It compiles once, whatever weights it is then given.
+
+    If it is `prompted`, its inputs are long and its outputs end with their line.
+    """
+
+    def __init__(
+        self,
+        sharded: ShardedModel,
+        encoder: Encoder,
+        lengths: OutputLengths,
+        beam: int = 1,
+        grammar: Grammar | None = None,
+        *,
+        prompted: bool = False,
+    ) -> None:
+        self.sharded, self.network = sharded, sharded.model
+        self.encoder, self.lengths = encoder, lengths
+        self.likelihood = Likelihood(self.network, sharded.placement)
+        self._beam = beam
+        self._search = functools.cache(self._make_search)
+        placement, tokenizer = sharded.placement, encoder.tokenizer
+        # How many inputs to decode between saves.
+        self.piece = placement.platform.piece * batch_shards(placement.mesh)
+        self._stop_ids = tokenizer.stop_ids
+        # A cached token takes a fraction of the memory of one kept for the backward pass.
+        self._max_tokens = 4 * placement.micro_batch_tokens
+        if prompted:
+            assert isinstance(tokenizer, CausalTokenizer)
+            # On a CPU a prompt takes seconds, and an interruption loses the piece.
+            on_cpu = jax.default_backend() == "cpu"
+            self.piece = (16 if on_cpu else 512) * batch_shards(placement.mesh)
+            self._stop_ids = tokenizer.line_ends
+            # Prefill keeps only keys and values: at most a twelfth of what a backward pass needs,
+            # or a half of what it needs with remat.
+            self._max_tokens = (2 if placement.remat else 12) * placement.micro_batch_tokens
+        size = self.network.vocab_size
+        self._constraint = Constraint(grammar, tokenizer, self._stop_ids, size) if grammar else None
+
+    def generate(
+        self,
+        weights: Weights,
+        inputs: Sequence[np.ndarray],
+        limit: int,
+        n: int,
+        scored: bool,
+        on_batch: Callable[[int], None],
+    ) -> list[list[Output]]:
+        """Returns each input's best outputs. For `n` of them, the beam is at least that wide."""
+        beam = max(self._beam, n)
+        search = self._search(beam, beam if n > 1 else 1, scored and beam == 1)
+        return search(weights, inputs, limit, on_batch)
+
+    def _make_search(self, beam: int, best: int, scored: bool) -> Search:
+        return Search(
+            self.network,
+            self.sharded.placement.mesh,
+            stop_ids=self._stop_ids,
+            usual_length=self.lengths.usual,
+            max_tokens=self._max_tokens,
+            platform=self.sharded.placement.platform,
+            beam=beam,
+            best=best,
+            scored=scored,
+            constraint=self._constraint,
+        )

@@ -1,0 +1,55 @@
+"""A model that reads an input and writes its target."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from compgen.data.examples import Example
+from compgen.decoding.outputs import Output
+from compgen.errors import UserError
+from compgen.models import context
+from compgen.models.network import Weights
+from compgen.predictors.local import LocalModel
+from compgen.predictors.predictor import Candidate, Request, distinct, from_output
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelPredictor:
+    model: LocalModel
+    weights: Weights
+    task: Request
+
+    def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
+        model, task = self.model, self.task
+        inputs = model.encoder.inputs([query.input for query in queries], task.where)
+        context.check(model.network, inputs, None, task.where)
+        fitting = [context.length(model.network) - len(ids) for ids in inputs]
+        limit = min(task.max_tokens or model.lengths.limit, model.lengths.limit, max(fitting))
+        found = model.generate(self.weights, inputs, limit, n, task.scored, task.on_batch)
+        return [
+            distinct([self._candidate(output, most) for output in outputs], n)
+            for outputs, most in zip(found, fitting, strict=True)
+        ]
+
+    def log_probability(self, examples: Sequence[Example]) -> list[float]:
+        return self.model.likelihood.log_probabilities(self.weights, *self._encoded(examples))
+
+    def loss(self, examples: Sequence[Example]) -> float:
+        """Returns the training loss of the examples' targets."""
+        if self.model.network.output_tokens:
+            raise UserError("A model with restricted outputs has no finite loss on other tokens.")
+        return self.model.likelihood.mean_loss(self.weights, *self._encoded(examples))
+
+    def _candidate(self, output: Output, most: int) -> Candidate:
+        """`most` is how many tokens the model's context holds after the input."""
+        text = self.model.encoder.tokenizer.decode(output.tokens[:most]).strip()
+        finished = output.finished and len(output.tokens) <= most
+        return from_output(self.task.form, text, output.log_probability, finished=finished)
+
+    def _encoded(self, examples: Sequence[Example]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        encoder, task = self.model.encoder, self.task
+        inputs = encoder.inputs([example.input for example in examples], task.where)
+        targets = encoder.targets([task.form.write(e.target) for e in examples], task.where)
+        context.check(self.model.network, inputs, targets, task.where)
+        return inputs, targets

@@ -1,0 +1,144 @@
+"""Experiment trackers, which get a copy of a run's settings, log and scores. docs/tracking.md."""
+
+import contextlib
+import dataclasses
+import importlib.util
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from compgen.errors import UserError
+from compgen.forms import plugins
+from compgen.records import files
+from compgen.records.saved_run import SavedRun
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tracking:
+    """Each of `trackers` is "wandb", "mlflow" or `file.py:Class`."""
+
+    trackers: tuple[str, ...] = ()
+    project: str = "compgen"
+
+
+class Tracker(Protocol):
+    """It is made with a `project`, a `run`, and the `id` that it gave that run before, if any."""
+
+    id: str
+
+    def log(self, step: int, values: Mapping[str, float]) -> None: ...
+
+    def close(self, scores: Mapping[str, float] | None) -> None:
+        """`scores` are the final ones, or None if the run stopped before it had any."""
+
+
+class WeightsAndBiases:
+    def __init__(self, project: str, run: SavedRun, id: str | None) -> None:
+        import wandb
+
+        self.id = id or uuid.uuid4().hex
+        self._run = wandb.init(
+            project=project,
+            name=run.path.name,
+            id=self.id,
+            resume="allow",
+            reinit="create_new",  # A run of the user's own stays open.
+            dir=None if files.is_remote(run.path) else str(run.path),
+            config=run.read_config().flat_settings,
+            allow_val_change=True,
+            settings=wandb.Settings(console="off", quiet=True),
+        )
+        # Its own step may only grow, and a resumed run repeats the steps after its checkpoint.
+        self._run.define_metric("*", step_metric="step")
+
+    def log(self, step: int, values: Mapping[str, float]) -> None:
+        self._run.log({"step": step, **values})
+
+    def close(self, scores: Mapping[str, float] | None) -> None:
+        self._run.summary.update(dict(scores or {}))
+        self._run.finish(exit_code=int(scores is None))
+
+
+class Mlflow:
+    def __init__(self, project: str, run: SavedRun, id: str | None) -> None:
+        from mlflow import MlflowClient, entities
+
+        self._client, self._entities = MlflowClient(), entities
+        if id is None:
+            found = self._client.get_experiment_by_name(project)
+            experiment = found.experiment_id if found else self._client.create_experiment(project)
+            id = self._client.create_run(experiment, run_name=run.path.name).info.run_id
+        self.id: str = id
+        self._client.update_run(id, "RUNNING")
+        # A parameter can't change, so a run that is extended keeps its first ones.
+        known, settings = self._client.get_run(id).data.params, run.read_config().flat_settings
+        new = [entities.Param(k, str(v)) for k, v in settings.items() if k not in known]
+        self._client.log_batch(id, params=new)
+
+    def log(self, step: int, values: Mapping[str, float]) -> None:
+        now = round(1000 * time.time())
+        metrics = [self._entities.Metric(name, x, now, step) for name, x in values.items()]
+        self._client.log_batch(self.id, metrics)
+
+    def close(self, scores: Mapping[str, float] | None) -> None:
+        self.log(0, scores or {})
+        self._client.set_terminated(self.id, "KILLED" if scores is None else "FINISHED")
+
+
+TRACKERS: dict[str, Callable[..., Tracker]] = {"wandb": WeightsAndBiases, "mlflow": Mlflow}
+
+
+def find(name: str) -> Callable[..., Tracker]:
+    if name in TRACKERS and importlib.util.find_spec(name) is None:
+        raise UserError(f"The tracker {name} is not installed. Install compgen's `{name}` extra.")
+    return plugins.choose("tracker", name, TRACKERS)
+
+
+class Trackers:
+    """The open ones. One that fails is left out from then on, with a warning."""
+
+    def __init__(self) -> None:
+        self.open: dict[str, Tracker] = {}
+        self.scores: Mapping[str, float] | None = None
+
+    def log(self, rows: Sequence[Mapping[str, Any]], only: str | None = None) -> None:
+        for name in [only] if only else list(self.open):
+            with self.guarding(name):
+                for row in rows:
+                    values = {key: x for key, x in row.items() if key not in ("step", "time")}
+                    self.open[name].log(row["step"], values)
+
+    @contextlib.contextmanager
+    def guarding(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Each library has errors of its own.
+            logger.warning("The tracker %s failed, and the run goes on without it: %s", name, error)
+            del self.open[name]
+
+
+@contextlib.contextmanager
+def tracking(settings: Tracking, run: SavedRun, *, only_new: bool = False) -> Iterator[Trackers]:
+    """Each continues its record of the run. One that has none is first sent the log so far."""
+    trackers, ids = Trackers(), run.read_tracker_ids()
+    try:
+        for name in dict.fromkeys(settings.trackers):
+            if only_new and name in ids:
+                continue
+            make = find(name)
+            try:
+                trackers.open[name] = tracker = make(settings.project, run, ids.get(name))
+            except Exception as error:
+                raise UserError(f"The tracker {name} could not start: {error}") from error
+            if name not in ids:
+                run.write_tracker_ids(ids := ids | {name: tracker.id})
+                trackers.log(run.read_metrics(), only=name)
+        yield trackers
+    finally:
+        for name, tracker in list(trackers.open.items()):
+            with trackers.guarding(name):
+                tracker.close(trackers.scores)

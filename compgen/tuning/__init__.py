@@ -1,1 +1,0 @@
-"""What is trainable: everything, a prompt, or LoRA's matrices."""

@@ -1,0 +1,57 @@
+"""A real server on loopback, against the same weights run here."""
+
+import os
+import socket
+import subprocess
+import time
+
+import pytest
+import requests
+
+import compgen
+from compgen.records.saved_run import SavedRun
+
+NAMES = ("COMPGEN_TEST_LLAMA_SERVER", "COMPGEN_TEST_GGUF", "COMPGEN_TEST_GGUF_SOURCE")
+
+pytestmark = pytest.mark.skipif(
+    not all(map(os.environ.get, NAMES)),
+    reason=f"needs llama.cpp's server, a float32 GGUF and its hub id or folder: {', '.join(NAMES)}",
+)
+
+
+@pytest.fixture
+def address(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("OPENAI_API_KEY", "for-this-test")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [os.environ[NAMES[0]], "--model", os.environ[NAMES[1]], "--api-key", "for-this-test"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32"]
+    with subprocess.Popen(command) as server:
+        try:
+            while not _is_listening(port):  # While it loads it answers 503, which a run waits out.
+                assert server.poll() is None
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.terminate()
+
+
+def _is_listening(port):
+    try:
+        requests.get(f"http://127.0.0.1:{port}/health", timeout=30)
+    except requests.ConnectionError:
+        return False
+    return True
+
+
+def test_a_served_model_predicts_as_it_does_here(address, tmp_path):
+    gin = {"Icl.tokens": 128, "Evaluation.splits": ["test"], "Evaluation.max_output_tokens": 40}
+    rows = []
+    for name, model in (("served", address), ("local", os.environ[NAMES[2]])):
+        compgen.run("demo", model=model, method="icl", limit=8, out=tmp_path / name, gin=gin)
+        rows.append(SavedRun(tmp_path / name).read_predictions("test"))
+    assert all(row["prediction"] and row["exemplars"] for row in rows[0])
+    assert rows[0] == rows[1]
