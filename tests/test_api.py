@@ -116,13 +116,15 @@ def test_a_callbacks_error_loses_no_step(run_tiny, tiny_run, tmp_path):
         ("unbalanced", False, max),
     ],
 )
-def test_any_metric_chooses_the_checkpoint(run_tiny, tmp_path, metric, minimize, best):
+def test_any_metric_chooses_the_checkpoint(run_tiny, cgen, tmp_path, metric, minimize, best):
     gin = {"Validation.metric": metric, "Validation.minimize": minimize, "Validation.every": 30}
     results = run_tiny(tmp_path, metrics=[is_wrong], gin=gin)
     key = f"validation/{metric}"
     scores = {row["step"]: row[key] for row in SavedRun(tmp_path).read_metrics() if key in row}
     assert len(set(scores.values())) > 1
     assert results["train"]["selected_step"] == best(reversed(scores), key=scores.get)
+    # The command line has no such function, and needs none for a run that is trained.
+    assert "is complete" in cgen("run", "--gin_file", tmp_path / "config.gin").err
     if metric == "loss":
         assert results["splits"]["validation"]["loss"] == pytest.approx(min(scores.values()))
 

@@ -143,7 +143,9 @@ class Pool:
                 numbers, outputs, ended
             )
             ended.update(found)
+            self._memory = state.memory  # The caller may stop here.
             yield found
+            self._memory = None  # The next dispatch donates it.
         self._memory = state.memory
 
     def _ended(self, numbers: np.ndarray, outputs: Any, known: set[int]) -> dict[int, Found]:

@@ -71,30 +71,41 @@ class Search:
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
         tile = max(self._platform.tile, 8)
         length = _bucket(self._usual_length * 5 // 4, tile)
+        again = False
         while waiting:
             # Starting again is not worth it where the input costs more than the cache would.
             if limit < 1.5 * length or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
                 length = _bucket(limit, tile)
-            for alike, shape in self._classes(waiting, inputs, length):
+            for alike, shape in self._classes(waiting, inputs, length, again):
                 guide = self._guide(self._constraint) if self._constraint else None
+                under_way, overflowed = len(alike), False
                 for found in self._pool(weights, alike, shape, min(length, limit), guide):
                     ended = {n: f.outputs for n, f in found.items() if f.settled or length >= limit}
                     outputs |= ended
                     on_batch(len(ended))
+                    under_way -= len(found)
+                    overflowed |= len(ended) < len(found)
+                    # The last few would each take steps of the whole pool's cost.
+                    if overflowed and under_way <= shape.seats // 16:
+                        break
+            again = True
             waiting = [row for row in waiting if row not in outputs]
             length *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
         return [outputs[row] for row in range(len(inputs))]
 
     def _classes(
-        self, waiting: list[int], inputs: Sequence[np.ndarray], cache_length: int
+        self, waiting: list[int], inputs: Sequence[np.ndarray], cache_length: int, again: bool
     ) -> Iterator[tuple[dict[int, np.ndarray], PoolShape]]:
         """Inputs of about one length, with the shape that they share."""
+        # Pools come in few sizes, so that calls share programs. Outputs that start again are few
+        # and take many steps, so their pool fits closer.
+        growth = 2 if again else 4
         while waiting:
             length = _bucket(len(inputs[waiting[0]]), 32)
             least = length // 2 if length > 64 else 0
             alike = {row: inputs[row] for row in waiting if len(inputs[row]) >= least}
             share = math.ceil(len(alike) / batch_shards(self._mesh))
-            enough = 4 ** math.ceil(math.log2(share) / 2)
+            enough = growth ** math.ceil(math.log2(share) / math.log2(growth))
             tokens = length + self._beam * cache_length
             fitting = 2 ** int(math.log2(max(self._max_tokens // tokens, 1)))
             seats = min(enough, fitting, max(self._platform.decoding_rows // self._beam, 1))

@@ -61,7 +61,7 @@ class Evaluator:
         rows = [row | notes | row for row, notes in zip(scores.rows, predicted, strict=True)]
         more = self.experiment.predictors.method.analyse(self._request(split), rows)
         hosts.on_leader(lambda: folder.write_predictions(split.name, rows))
-        if self.experiment.config.scores_loss:
+        if self.experiment.scores_loss:
             more["loss"] = self._loss(weights, split)
         return scores.summary | {
             "data": fingerprint(split.examples),

@@ -127,6 +127,7 @@ class Experiment:
 
     def _read(self, tokenizer: Tokenizer | None, *, trains: bool) -> None:
         config, self.trains = self.config, trains
+        self.scores_loss = config.evaluation.loss or (trains and config.validation.metric == "loss")
         self._check_settings()
         self.data = TaskData(
             self.given.task or config.run.task,
@@ -156,9 +157,10 @@ class Experiment:
                 "Csl.samples is for the methods that train. To prompt with samples, run on the "
                 "folder that `cgen augment` writes."
             )
-        if config.scores_loss and (self.method.prompts or config.train.restrict_outputs):
+        if self.scores_loss and (self.method.prompts or config.train.restrict_outputs):
             raise UserError(
-                "Evaluation.loss goes with neither --method icl nor restricted outputs."
+                "Evaluation.loss, or loss as a metric, goes with neither --method icl nor "
+                "restricted outputs."
             )
 
     def _output_lengths(self, corpora: Sequence[Corpus]) -> OutputLengths:

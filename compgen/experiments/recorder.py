@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import logging
 import os
-from pathlib import Path
 from typing import Any, Literal
 
 from compgen.data.examples import fingerprint
@@ -53,6 +52,11 @@ class Recorder:
             python_metrics=list(custom.resolve(experiment.given.metrics)),
             **experiment.prepared.record,
         )
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether the folder has ended a run of as many steps, so that none is left to take."""
+        return self.folder.complete and self.folder.read_config().steps == self.record.steps
 
     def claim(self) -> Status:
         """Locks the folder, and refuses one that holds another run."""
@@ -172,7 +176,7 @@ class Recorder:
         if task := experiment.given.task:
             if stored.task == OWN_TASK:  # Its test rows may be other ones now.
                 folder.own_task.rmtree(missing_ok=True)
-            task.save(Path(folder.own_task))
+            task.save(folder.own_task)
         self._track(only_new=False)
 
     def _write(self, record: Record) -> None:

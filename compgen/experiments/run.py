@@ -21,8 +21,9 @@ def run(config: Config, given: Given = NOTHING) -> Results:
     with contextlib.ExitStack() as stack:
         # Open. A mistake in the settings, the model or the data shows here, before any work.
         experiment = Experiment(config, loading.load, given)
-        evaluation.check_metric(experiment)
         recorder = Recorder(experiment, stack)
+        if not recorder.is_trained:
+            evaluation.check_metric(experiment)
         folder, signals, bar = recorder.folder, Signals(), Bar()
         if recorder.claim() == "complete":
             return recorder.revisit()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from compgen import lookup
-from compgen.benchmarks import mixture
+from compgen.benchmarks import mixture, registry
 from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
 from compgen.data.examples import Example, fingerprint
 from compgen.data.sampling import sample
@@ -51,8 +51,9 @@ class TaskData:
         self.parts = lookup.parts(task, tokenizer)
         first = self.parts[0].benchmark
         self.name = str(task).removeprefix(lookup.REPLACED) if self.parts[1:] else first.name
-        # What finds the task again.
-        self.location = str(task) if self.parts[1:] else first.location or first.name
+        self.location = first.location or first.name  # What finds the task again.
+        if self.parts[1:]:
+            self.location = lookup.REPLACED * (self.name in registry.names()) + self.name
         self.scored = self._scored()
         self.validation = self._validation(validation) if validation else []
         if reads_train:

@@ -225,10 +225,6 @@ class Config:
         name = self.model.weights or self.run.model
         return ModelChoice(name, self.run.model, self.model, self.architecture, self.compression)
 
-    @property
-    def scores_loss(self) -> bool:
-        return self.evaluation.loss or self.validation.metric == "loss"
-
     def method(self) -> Method:
         sections = {cls: getattr(self, field) for field, cls in SECTIONS.items()}
         return table.build(self.run.method, self.run.method_options, sections.__getitem__)
