@@ -18,7 +18,7 @@ from compgen.forms.grammars.inference import infer
 from compgen.records.saved_run import SavedRun
 
 MODES = {"": {}, ", constrained": {"constrain": True}}
-# The fastest of the settings that docs/speed.md lists.
+# The fastest of several batch sizes.
 PEERS = {
     "transformers": ("torch_decoding", {"batch_size": 140, "device": "cpu", "dtype": "float32"}),
     "CTranslate2": (
