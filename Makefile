@@ -19,7 +19,7 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 # One topic: make bench BENCHES=training
-BENCHES ?= training decoding hot_path time_to_score growth data splitting analysis retrieval in_context augmentation
+BENCHES ?= training decoding hot_path time_to_score sweep growth data splitting analysis retrieval in_context augmentation
 bench: .venv/.package .venv-peers/.installed
 	set -e; for name in $(BENCHES); do BENCH_PYTHON=.venv-peers/bin/python $(BIN)/python -m bench.$$name; done
 

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "bench" / "results"
@@ -96,15 +96,17 @@ def report(rows: Mapping[str, dict[str, Any]], examples: int) -> None:
         print(f"  {name:28}{speed:8.1f} examples/s  {ratio:.2f}x the time  {row['rounds']} s")
 
 
-def cgen(*arguments: object, root: Path = ROOT, **environment: str) -> dict[str, float]:
-    return command(sys.executable, "-m", "compgen", *arguments, root=root, **environment)
+def cgen(*arguments: object, **options: Any) -> dict[str, float]:
+    return command(sys.executable, "-m", "compgen", *arguments, **options)
 
 
-def command(*words: object, root: Path = ROOT, **environment: str) -> dict[str, float]:
+def command(
+    *words: object, root: Path = ROOT, log: IO[str] | None = None, **environment: str
+) -> dict[str, float]:
     """Runs it, and gives its wall time and its peak memory."""
     started = perf_counter()
     process = subprocess.Popen(
-        list(map(str, words)), cwd=root, env=os.environ | _ALLOCATOR | environment
+        list(map(str, words)), cwd=root, env=os.environ | _ALLOCATOR | environment, stderr=log
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:

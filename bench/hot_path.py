@@ -22,9 +22,9 @@ def laid_out(work: planning.Workload, *bindings: str) -> Any:
     config = configure.resolve(bindings=[*ACCELERATOR, *bindings])
     assert config.architecture
     source = dataclasses.replace(work.source, architecture=config.architecture)
-    return planning.lay_out(planning.Workload(config, source, work.corpus), jax.devices(), MEMORY)[
-        2:
-    ]
+    laid = planning.Workload(config, source, work.corpus)
+    trainer = planning.lay_out(laid, jax.devices(), MEMORY)[1]
+    return trainer.feed, trainer.step
 
 
 def batch_milliseconds(work: planning.Workload, batch_size: int, steps: int = 320) -> float:
@@ -32,7 +32,7 @@ def batch_milliseconds(work: planning.Workload, batch_size: int, steps: int = 32
     feed, _ = laid_out(work, f"Train.batch_size={batch_size}")
     started = time.perf_counter()
     for first in range(0, steps, 16):
-        jax.block_until_ready(feed(range(first, first + 16)).batches)
+        jax.block_until_ready(feed({0: range(first, first + 16)}).batches)
     return round(1000 * (time.perf_counter() - started) / steps, 2)
 
 

@@ -9,7 +9,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from bench import harness
@@ -21,8 +20,10 @@ from compgen.experiments.experiment import shard_run, start_devices
 from compgen.models.huggingface import hub, reading
 from compgen.models.huggingface.writing import family_of
 from compgen.models.source import Source
+from compgen.models.words import WordTokenizer
 from compgen.training.corpus import Corpus
-from compgen.training.trainer import Trainer
+from compgen.training.step import Hyperparameters
+from compgen.training.trainer import Course, Trainer
 
 MODEL = "google-t5/t5-small"
 _T5S_RECIPE = ["methods/paper/finetune_geoquery.gin"]
@@ -89,21 +90,27 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
     config = configure.resolve(job["gin_files"], job["bindings"])
     source = sources.open_named(job["model"])
     if "shape" in job and config.architecture:
-        source = Source(config.architecture, source.tokenizer, None, "random")
+        source = Source(config.architecture, WordTokenizer.of([]), None, "random")
     pairs = [pair for batch in job["batches"] for pair in batch]
     inputs, targets = ([np.int32(pair[side]) for pair in pairs] for side in (0, 1))
     corpus = Corpus(inputs, targets, [len(pairs)], [1.0])  # type: ignore[arg-type]
     model = shard_run(config, source, config.method(), corpus)
-    trainer = Trainer(model, config.optimizer, config.train.batch_size, config.run.seed)
-    feed, step = trainer.make_step(corpus, range(1000))
-    state = trainer.initial_state(step)
+    courses = [
+        Course(corpus, Hyperparameters(range(1000), config.optimizer, seed, config.train.dropout))
+        for seed in range(job.get("runs", 1))
+    ]
+    trainer, seats = Trainer(model, courses, config.train.batch_size), range(len(courses))
+    frozen = model.for_training(model.load(names=model.frozen))
+    state, _ = trainer.start((seat, trainer.initial_state(seat, frozen)) for seat in seats)
 
     def train(steps: int) -> dict[str, float]:
-        size, flops = feed.steps_per_dispatch, 0.0
-        for work in feed.ahead(range(steps)[n : n + size] for n in range(0, steps, size)):
-            report = jax.device_get(step(state, work.batches, len(work.steps), 0))
-            flops += model.passes * sum(work.forward_flops)
-        return {"loss": float(report.loss[len(work.steps) - 1]), "flops": flops}
+        assert state
+        size, flops = trainer.feed.steps_per_dispatch, 0.0
+        spans = (dict.fromkeys(seats, range(steps)[n : n + size]) for n in range(0, steps, size))
+        for work in trainer.feed.ahead(spans):
+            report, *_ = trainer.advance(state, work)
+            flops += model.passes * sum(sum(each.forward_flops) for each in work.counts.values())
+        return {"loss": float(report.loss[len(work.steps[0]) - 1]), "flops": flops}
 
     train(1)
     return lambda: train(len(job["batches"]))

@@ -77,9 +77,9 @@ def run(
     }
     values = {**(gin or {}), **{name: value for name, value in flags.items() if value is not None}}
     files = [_path("gin_files", name) for name in _listed(gin_files)]
-    functions = ([f for f in given if not isinstance(f, str)] for given in (metrics, callbacks))
+    metrics, callbacks = ([f for f in x if not isinstance(f, str)] for x in (metrics, callbacks))
     config = configure.resolve(files, configure.to_bindings(values))
-    return Results(run_config(config, Given(in_memory, *functions)))
+    return Results(run_config(config, Given(in_memory, metrics, callbacks)))
 
 
 def every(steps: int, function: "Callback") -> "Callback":

@@ -20,6 +20,10 @@ class RunFailed(RuntimeError):
     """A run could not go on, though nothing was wrong with its command. Exit status 1."""
 
 
+class Diverged(RunFailed):
+    """The loss or the weights stopped being finite: the run's own result, not the machine's."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after its work was saved."""
 

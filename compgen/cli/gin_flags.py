@@ -39,9 +39,20 @@ def search_paths(args: argparse.Namespace) -> list[str]:
     return [path for paths in args.gin_search_paths for path in paths.split(",") if path]
 
 
-def configure(args: argparse.Namespace, flags: Mapping[str, object]) -> "Config":
-    """`flags` maps gin names to what the command's own flags say, None where they say nothing."""
-    from compgen.experiments.config.configure import resolve, to_bindings
+def sources(
+    args: argparse.Namespace, flags: Mapping[str, object]
+) -> tuple[list[str], list[str], list[str]]:
+    """Returns the gin files, the bindings and the search paths.
+
+    `flags` maps gin names to what the command's own flags say, None where they say nothing.
+    """
+    from compgen.experiments.config.configure import to_bindings
 
     given = to_bindings({name: value for name, value in flags.items() if value is not None})
-    return resolve(args.gin_file, [*bindings(args), *given], search_paths(args))
+    return args.gin_file, [*bindings(args), *given], search_paths(args)
+
+
+def configure(args: argparse.Namespace, flags: Mapping[str, object]) -> "Config":
+    from compgen.experiments.config.configure import resolve
+
+    return resolve(*sources(args, flags))

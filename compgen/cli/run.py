@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, metavar="N", help="examples a step")
     add("--learning-rate", type=float, metavar="X")
     add("--seed", type=int, metavar="N")
+    add("--seeds", type=int, metavar="N", help="make N runs, and print their mean and spread")
     add("--save-every", type=int, metavar="N", help="steps between checkpoints")
     add(
         "--profile", metavar="DIR", help="write a trace of a few steps, for TensorBoard or Perfetto"
@@ -51,7 +52,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="search with a beam this wide")
 
 
-def main(args: argparse.Namespace) -> None:
+def main(args: argparse.Namespace) -> int:
     flags = {
         "Run.task": args.task,
         "Run.model": args.model,
@@ -60,6 +61,7 @@ def main(args: argparse.Namespace) -> None:
         "Run.out": args.out,
         "Tracking.trackers": args.track,
         "Run.seed": args.seed,
+        "Run.seeds": args.seeds,
         "Train.steps": args.steps,
         "Train.batch_size": args.batch_size,
         "Optimizer.learning_rate": args.learning_rate,
@@ -77,7 +79,26 @@ def main(args: argparse.Namespace) -> None:
         logging.getLogger(__name__).warning("--method icl trains nothing, whatever the flags say.")
     if args.retriever and not prompts:
         raise UserError("--retriever is for --method icl.")
+    if config.run.seeds:
+        return _run_seeds(*gin_flags.sources(args, flags))
     run_and_print(config)
+    return 0
+
+
+def _run_seeds(*sources: list[str]) -> int:
+    from compgen.experiments.sweeps import jobs, seeds
+    from compgen.report.page import write_report
+    from compgen.report.terminal import print_seeds
+
+    done, errors = seeds.run_seeds(*sources)
+    if not jobs.is_leader():
+        return int(bool(errors))
+    if done:
+        write_report([job.folder.path for job in done], done[0].folder.path.parent / "report.html")
+        print_seeds([job.folder.read_results() for job in done])
+    for name, error in errors.items():
+        logging.getLogger(__name__).warning("%s failed, and is not counted. %s", name, error)
+    return int(bool(errors))
 
 
 def run_and_print(config: "Config") -> None:

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("study", metavar="GIN_FILE", help="names the grid; studies/laptop.gin comes with compgen")
     add("--out", required=True, metavar="DIR", help="for the cells' folders and the report")
-    add("--dry-run", action="store_true", help="list the cells and their states, and run nothing")
+    add("--dry-run", action="store_true", help="list the cells, their states and groups; run none")
     add("--shard", type=_shard, default=(1, 1), metavar="i/n", help="run the ith of n shares")
     gin_flags.add_arguments(parser)
 
@@ -47,21 +47,28 @@ def _states(sweeper: "Sweeper", cells: Sequence["Cell"]) -> dict["Cell", str | U
     return states
 
 
-def _print_cells(sweeper: "Sweeper", states: dict["Cell", str | UserError]) -> None:
-    from compgen.records.saved_run import SavedRun
-    from compgen.report import names
-
+def _print_cells(
+    sweeper: "Sweeper",
+    states: dict["Cell", str | UserError],
+    groups: Sequence[Sequence[str]] = (),
+) -> None:
     width = max((len(cell.name) for cell in states), default=0)
+    together = {name: "alone" for names in groups for name in names} | {
+        name: f"group {number} (size {len(names)})"
+        for number, names in enumerate((names for names in groups if names[1:]), 1)
+        for name in names
+    }
     for cell, state in states.items():
-        note = ""
+        notes = [together.get(cell.name)]
         if isinstance(state, UserError):
-            state, note = "failed", " ".join(str(state).split())
+            state, notes = "failed", [" ".join(str(state).split())]
         elif state == "finished":
-            splits = SavedRun(sweeper.out / cell.name).read_results()["splits"]
-            note = ", ".join(f"{name} {s[names.headline(s)]:.1f}" for name, s in splits.items())
+            notes = [sweeper.job(cell).scores()]
         elif source := sweeper.grid.searched_by(cell):
-            note = f"learning rate from {len(sweeper.trials(source))} trials on {source.group}"
-        print(f"{state:<12}{cell.name:<{width}}  {note}".rstrip())
+            trials = sweeper.trials(source).values()
+            where = ", ".join(dict.fromkeys(together[job.name] for job in trials))
+            notes.append(f"learning rate from {len(trials)} trials on {source.group}, {where}")
+        print(f"{state:<12}{cell.name:<{width}}  {'; '.join(filter(None, notes))}".rstrip())
 
 
 def _write_report(sweeper: "Sweeper") -> None:
@@ -88,22 +95,14 @@ def main(args: argparse.Namespace) -> int:
     mistakes = [state for state in states.values() if isinstance(state, UserError)]
     if states and len(mistakes) == len(states):
         raise mistakes[0]
+    cells = [cell for cell, state in states.items() if not isinstance(state, UserError)]
     if args.dry_run:
-        _print_cells(sweeper, states)
+        _print_cells(sweeper, states, sweeper.plan(cells))
         return 2 if mistakes else 0
     for mistake in dict.fromkeys(map(str, mistakes)):
         logger.warning("Some cells can't run: %s", mistake)
-    for index, (cell, state) in enumerate(states.items(), 1):
-        if isinstance(state, UserError):
-            continue
-        logger.info("[%d/%d] %s: %s", index, len(states), cell.name, state)
-        try:
-            sweeper.finish(cell)
-            states[cell] = "finished"
-        except UserError as error:
-            states[cell] = error
-            if jobs.hosts() > 1:  # They may not all have seen it fail.
-                break
+    states |= dict.fromkeys(cells, "finished")
+    states |= sweeper.finish(cells)
     if jobs.is_leader():
         _print_cells(sweeper, states)
         _write_report(sweeper)

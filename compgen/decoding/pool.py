@@ -104,11 +104,10 @@ class Pool:
         self._empty = jax.jit(self._empty_state, static_argnums=0)
         self._dispatch = jax.jit(self._loop, static_argnums=0, donate_argnums=2)
         self._forgotten = jax.jit(lambda: _lay(strategy.memory(self._shards)))
-        self._memory: Any = None
 
-    def forget(self) -> None:
-        """Until then, what one call has learned serves the next."""
-        self._memory = None
+    def fresh_memory(self) -> Any:
+        with jax.set_mesh(self._mesh):
+            return self._forgotten()
 
     def __call__(
         self,
@@ -117,13 +116,13 @@ class Pool:
         shape: PoolShape,
         limit: int,
         guide: Guide | None,
-    ) -> Iterator[dict[int, Found]]:
-        """After each dispatch, what it has ended."""
+        memory: Any,
+    ) -> Iterator[tuple[dict[int, Found], Any]]:
+        """Yields what each dispatch has ended, and the search's memory, which the next donates."""
         waiting, ended = self._queued(inputs, shape), set[int]()
         with jax.set_mesh(self._mesh):
-            memory = self._forgotten() if self._memory is None else self._memory
             state, seats = self._empty(shape, weights)
-        state, self._memory = state._replace(memory=memory), None
+        state = state._replace(memory=memory)
         guidance = guide and guide(*jax.device_get(seats))[1]
         queue = None
         while len(ended) < len(inputs):
@@ -143,10 +142,7 @@ class Pool:
                 numbers, outputs, ended
             )
             ended.update(found)
-            self._memory = state.memory  # The caller may stop here.
-            yield found
-            self._memory = None  # The next dispatch donates it.
-        self._memory = state.memory
+            yield found, state.memory
 
     def _ended(self, numbers: np.ndarray, outputs: Any, known: set[int]) -> dict[int, Found]:
         places = zip(*np.nonzero((numbers >= 0) & ~outputs.live), strict=True)

@@ -1,8 +1,11 @@
 """Decoding many inputs: the size of the pool that they go through, and of its cache."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
@@ -15,6 +18,9 @@ from compgen.decoding.pool import Pool, PoolShape
 from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 from compgen.models.platforms import LONGEST_DISPATCH_SECONDS, Platform, platform_of
+
+_COMPILE_SECONDS = 2.0
+_ROOMY_SEATS = 32  # Of the one pool in which a small model's long outputs start again.
 
 
 class Search:
@@ -47,12 +53,17 @@ class Search:
         self._platform = platform or platform_of(mesh.devices.flat[0])
         self._usual_length, self._beam = usual_length, beam
         self._max_tokens = min(max_tokens, self._platform.cached_tokens)
-        is_stop = np.isin(np.arange(model.vocab_size), stop_ids)
         # A recurrent model can't go back, whether on a wrong draft or on a refused token.
         is_greedy = beam == 1 and not scored and not (model.recurrent and constraint)
         self._drafts = drafts and is_greedy and not model.recurrent
         self._guide = GreedyGuide if is_greedy else BeamGuide
-        self._pool = Pool(model, mesh, Greedy(is_stop) if is_greedy else Beam(is_stop, beam, best))
+        beams = None if is_greedy else (beam, best)
+        self._pool = _shared_pool(model.signature(), mesh, tuple(stop_ids), beams)
+        self._token_seconds = (
+            2
+            * sum(map(math.prod, model.shapes().values()))
+            / platform_of(mesh.devices.flat[0]).flops
+        )
 
     def __call__(
         self,
@@ -67,19 +78,22 @@ class Search:
         """
         inputs = [self._model.extend(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
-        self._pool.forget()
+        memory = self._pool.fresh_memory()
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
         tile = max(self._platform.tile, 8)
         length = _bucket(self._usual_length * 5 // 4, tile)
         again = False
+        # A pool that fits closer takes longer to compile than a small model takes to decode.
+        is_cheap = 3 * _ROOMY_SEATS * limit * self._token_seconds < _COMPILE_SECONDS
         while waiting:
             # Starting again is not worth it where the input costs more than the cache would.
             if limit < 1.5 * length or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
                 length = _bucket(limit, tile)
-            for alike, shape in self._classes(waiting, inputs, length, again):
+            for alike, shape in self._classes(waiting, inputs, length, again, is_cheap):
                 guide = self._guide(self._constraint) if self._constraint else None
                 under_way, overflowed = len(alike), False
-                for found in self._pool(weights, alike, shape, min(length, limit), guide):
+                dispatches = self._pool(weights, alike, shape, min(length, limit), guide, memory)
+                for found, memory in dispatches:  # noqa: B007  The next pool takes it over.
                     ended = {n: f.outputs for n, f in found.items() if f.settled or length >= limit}
                     outputs |= ended
                     on_batch(len(ended))
@@ -91,10 +105,16 @@ class Search:
             again = True
             waiting = [row for row in waiting if row not in outputs]
             length *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
+            length = limit if is_cheap else length
         return [outputs[row] for row in range(len(inputs))]
 
     def _classes(
-        self, waiting: list[int], inputs: Sequence[np.ndarray], cache_length: int, again: bool
+        self,
+        waiting: list[int],
+        inputs: Sequence[np.ndarray],
+        cache_length: int,
+        again: bool,
+        is_cheap: bool,
     ) -> Iterator[tuple[dict[int, np.ndarray], PoolShape]]:
         """Inputs of about one length, with the shape that they share."""
         # Pools come in few sizes, so that calls share programs. Outputs that start again are few
@@ -106,6 +126,8 @@ class Search:
             alike = {row: inputs[row] for row in waiting if len(inputs[row]) >= least}
             share = math.ceil(len(alike) / batch_shards(self._mesh))
             enough = growth ** math.ceil(math.log2(share) / math.log2(growth))
+            if again and is_cheap:
+                enough = _ROOMY_SEATS if share <= 8 * _ROOMY_SEATS else share
             tokens = length + self._beam * cache_length
             fitting = 2 ** int(math.log2(max(self._max_tokens // tokens, 1)))
             seats = min(enough, fitting, max(self._platform.decoding_rows // self._beam, 1))
@@ -126,12 +148,19 @@ class Search:
         # Enough inputs to refill every seat many times, unless reading those takes too long.
         groups = 1 if self._constraint else 16 if cache_length <= 128 else 4
         groups *= math.ceil(seats / group)
-        flops = tokens * 2 * sum(map(math.prod, self._model.shapes().values()))
-        affordable = (
-            LONGEST_DISPATCH_SECONDS * platform_of(self._mesh.devices.flat[0]).flops / flops
-        )
+        affordable = LONGEST_DISPATCH_SECONDS / (tokens * self._token_seconds)
         groups = max(min(groups, int(affordable)), 1)
         return PoolShape(seats, length, cache_length, window, budget, group, tokens, groups)
+
+
+@functools.lru_cache(8)
+def _shared_pool(
+    signature: Any, mesh: Mesh, stop_ids: tuple[int, ...], beams: tuple[int, int] | None
+) -> Pool:
+    """Later runs of the same model in this process then compile nothing."""
+    model = jax.tree.unflatten(*signature)
+    is_stop = np.isin(np.arange(model.vocab_size), stop_ids)
+    return Pool(model, mesh, Beam(is_stop, *beams) if beams else Greedy(is_stop))
 
 
 def _bucket(length: int, least: int) -> int:

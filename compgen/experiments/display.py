@@ -21,7 +21,9 @@ _LINE_SECONDS = 30
 class Bar:
     """A run has one, which each of its phases takes over."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_shown: bool | None = None) -> None:
+        """By default only the first host shows it. Asking which that is takes the devices."""
+        self._is_shown = hosts.is_leader() if is_shown is None else is_shown
         console = Console(stderr=True)
         self._in_notebook = console.is_jupyter
         self._cell: Any = None
@@ -34,7 +36,7 @@ class Bar:
             transient=True,
             redirect_stdout=False,
             refresh_per_second=2,
-            disable=self._in_notebook or not (console.is_terminal and hosts.is_leader()),
+            disable=self._in_notebook or not (console.is_terminal and self._is_shown),
         )
         self._task = self._bar.add_task("", note="")
 
@@ -47,17 +49,21 @@ class Bar:
         with contextlib.nullcontext() if self._bar.disable else self._bar:
             yield
 
-    def show(self, done: int, *notes: str) -> None:
+    def show(self, done: int, *notes: str, share: float | None = None) -> None:
+        """`share` is how much of this phase's time has passed, if the count does not say."""
         self.done = done
         now, (started_at, first) = time.monotonic(), self._start
-        left = (now - started_at) / max(done - first, 1) * (self._total - done)
-        note = ", ".join([*notes, f"{datetime.timedelta(seconds=round(left))} left"])
+        share = (done - first) / max(self._total - first, 1) if share is None else share
+        if share:
+            left = round((now - started_at) * (1 - share) / share)
+            notes = (*notes, f"{datetime.timedelta(seconds=left)} left")
+        note = ", ".join(notes)
         self._bar.update(self._task, completed=done, note=note)
         if self._in_notebook:
             if now - self._said_at > 0.5 or done == self._total:
                 self._draw_in_notebook(note)
                 self._said_at = now
-        elif self._bar.disable and hosts.is_leader() and now - self._said_at > _LINE_SECONDS:
+        elif self._bar.disable and self._is_shown and now - self._said_at > _LINE_SECONDS:
             logger.info("%s %d/%d: %s", self._title, done, self._total, note)
             self._said_at = now
 

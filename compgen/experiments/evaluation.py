@@ -76,14 +76,17 @@ class Evaluator:
         splits, metric = experiment.data.validation, settings.metric
         analyse = needs_analysis(metric, experiment.metrics)
 
+        @functools.cache
+        def most_tokens(number: int) -> int:
+            """An output much longer than every gold one is wrong already, and costs the most."""
+            written = splits[number].written(experiment.form)
+            return max(map(len, experiment.encoder.tokenizer.encode_targets(written))) * 9 // 8 + 4
+
         def measure(weights: Weights) -> tuple[float, Mapping[str, float]]:
             values, scalars = [], dict[str, float]()
-            for split in splits:
-                # An output much longer than every gold one is wrong already, and costs the most.
-                gold = experiment.encoder.tokenizer.encode_targets(split.written(experiment.form))
-                most = max(map(len, gold)) * 9 // 8 + 4
+            for number, split in enumerate(splits):
                 task = self._request(
-                    split, max_tokens=most, on_batch=lambda _: self.signals.check()
+                    split, max_tokens=most_tokens(number), on_batch=lambda _: self.signals.check()
                 )
                 found = experiment.predictors(self.model, weights, task)(split.examples)
                 texts = [best.text for best, *_ in found]

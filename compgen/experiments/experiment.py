@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from compgen.benchmarks.in_memory import Task
 from compgen.data.folders import cache_dir
 from compgen.errors import UserError
 from compgen.experiments import grammars, scratch, sources
-from compgen.experiments.config.settings import Config
+from compgen.experiments.config.settings import Config, ModelChoice
 from compgen.experiments.predicting import Predictors
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
@@ -44,6 +44,7 @@ class Given(NamedTuple):
     task: Task | None = None
     metrics: Sequence[custom.Metric] = ()
     callbacks: Sequence[Callback] = ()
+    open_model: Callable[[ModelChoice, Method], Source] = sources.open_model
 
 
 NOTHING = Given()
@@ -83,7 +84,7 @@ class Experiment:
             self.source = RemoteModel(choice.name, config.endpoint, config.model.tokenizer)
             self._read(self.source.tokenizer, trains=False)
         else:
-            self.source = sources.open_model(choice, self.method)
+            self.source = given.open_model(choice, self.method)
             trainable = checked_trainable(self.method, self.source.build())
             self._read(self.source.tokenizer, trains=bool(trainable))
 
@@ -100,6 +101,11 @@ class Experiment:
 
     def request(self, part: Part) -> Request:
         return Request(lambda: (part.benchmark, self.data.training(part)), self.form)
+
+    @property
+    def whole_task(self) -> Request:
+        """For a parser that is given new inputs. A mixture's tasks are joined."""
+        return Request(lambda: self.data.pooled, self.form)
 
     def corpora(self, folder: SavedRun) -> list[Corpus]:
         """Returns each stage's examples as token ids, or nothing if the method trains nothing."""
@@ -193,7 +199,6 @@ def shard_run(
         method,
         config.mesh,
         config.model.dtype,
-        dropout=config.train.dropout,
         optimizer_slots=config.optimizer.slots,
         longest=corpus.longest if corpus else 0,
         **devices,

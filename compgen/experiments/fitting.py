@@ -1,124 +1,201 @@
-"""The training of a run: from its model and data to the selected weights."""
+"""The training of runs, alone or together: from their models and data to the selected weights."""
 
+import collections
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+import statistics
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from compgen.experiments.display import Bar
 from compgen.experiments.evaluation import Evaluator
-from compgen.experiments.experiment import Experiment
 from compgen.experiments.recorder import Recorder
 from compgen.models.network import Weights
-from compgen.predictors.endpoint import RemoteModel
 from compgen.predictors.local import LocalModel
-from compgen.predictors.predictor import Request
 from compgen.records.log import TrainingLog
 from compgen.training import hosts, peak, profiling
+from compgen.training.attempt import Attempt
 from compgen.training.callbacks import Callbacks
 from compgen.training.checkpoints import Checkpoints, Progress
 from compgen.training.corpus import Corpus
 from compgen.training.loop import Loop
-from compgen.training.meter import Meter, Speeds
+from compgen.training.member import Member
+from compgen.training.meter import Clock, Meter, Speeds
 from compgen.training.signals import Signals
-from compgen.training.trainer import Trainer
+from compgen.training.step import Hyperparameters, State
+from compgen.training.trainer import Course, Trainer
 
 logger = logging.getLogger(__name__)
 
 
-def fit(
-    experiment: Experiment,
-    model: LocalModel | RemoteModel,
-    corpora: Sequence[Corpus],
-    recorder: Recorder,
-    signals: Signals,
-    bar: Bar,
-) -> tuple[Weights, Progress | None]:
-    """Trains from the folder's last checkpoint, and returns the weights that are to be scored."""
-    config = experiment.config
-    if not isinstance(model, LocalModel):
-        return {}, None
-    if not corpora:
-        return model.sharded.load(config.run.seed), None
-    trainer = Trainer(model.sharded, config.optimizer, config.train.batch_size, config.run.seed)
-    checkpoints = Checkpoints(recorder.folder.checkpoints)
-    progress = checkpoints.last() or Progress()
-    checkpoints.prune(progress)
-    is_over = progress.stopped_early or progress.step >= experiment.stages.steps
-    if progress.validation_due or not is_over:
-        keep = functools.partial(_is_kept, progress)
-        observer = _Observer(bar, TrainingLog(recorder.folder, keep, recorder.trackers.log))
-        _train(experiment, model, trainer, corpora, checkpoints, progress, observer, signals)
-    trainable, frozen = trainer.read_weights(checkpoints, progress.selected_step)
-    return model.sharded.for_decoding(frozen | trainable), progress
+class Fit:
+    """One run's training, from its folder's last checkpoint."""
+
+    def __init__(
+        self, evaluator: Evaluator, corpora: Sequence[Corpus], recorder: Recorder, attempt: Attempt
+    ) -> None:
+        assert isinstance(evaluator.model, LocalModel)
+        self.attempt, self._model, self._experiment = attempt, evaluator.model, evaluator.experiment
+        self.config, self.sharded = self._experiment.config, self._model.sharded
+        config, spans = self.config, self._experiment.stages.spans
+        settings = config.optimizer, config.run.seed, config.train.dropout
+        self.courses = [
+            Course(corpus, Hyperparameters(span, *settings))
+            for corpus, span in zip(corpora, spans, strict=True)
+        ]
+        for span in spans:
+            config.optimizer.for_steps(len(span))  # For its errors, which are this run's alone.
+        self._validator = evaluator.validator()
+        self.checkpoints = Checkpoints(recorder.folder.checkpoints)
+        self.progress = self.checkpoints.last() or Progress()
+        self.checkpoints.prune(self.progress)
+        keep = functools.partial(_is_kept, self.progress)
+        self._observer = _Observer(TrainingLog(recorder.folder, keep, recorder.trackers.log))
+        self.traces = config.saving.profile and profiling.prepare(config.saving.profile)
+
+    @property
+    def frozen_key(self) -> Hashable:
+        """Equal for runs whose frozen weights are the same."""
+        sharded = self.sharded
+        is_drawn = sharded.frozen.keys() - sharded.source.build().parameters().keys()
+        made_from = sharded.source.fingerprint, self.config.run.seed if is_drawn else None
+        return tuple(sharded.frozen.items()), made_from if sharded.frozen else None
+
+    @property
+    def program_key(self) -> Hashable:
+        """Equal for runs that one program can train."""
+        config = self.config
+        settings = config.optimizer.update_rule, config.train.batch_size, config.mesh, self.traces
+        return self.sharded.model.signature(), self.frozen_key, settings, len(self.courses)
+
+    def needs(self, stage: int) -> bool:
+        progress, steps = self.progress, self.courses[stage].hyperparameters.steps
+        has_steps = progress.step < steps.stop and not progress.stopped_early
+        is_last = stage == len(self.courses) - 1
+        return not self.attempt.error and (has_steps or (is_last and progress.validation_due))
+
+    def selected_weights(self, frozen: Weights) -> Weights:
+        step = self.progress.selected_step
+        return self.sharded.for_decoding(
+            frozen | self.checkpoints.read_weights(step, self.sharded.trainable)
+        )
+
+    def state(self, trainer: Trainer, seat: int, frozen: Weights, group_size: int) -> State:
+        """Checks that the disk has room for the group's checkpoints, and reads or makes a state."""
+        needs = self.sharded.trainable, trainer.optimizer_layout
+        check, keeps_best = self.checkpoints.check_space, bool(self._validator)
+        hosts.on_leader(lambda: check(*needs, keeps_best=keeps_best, runs=group_size))
+        if self.progress.step:
+            return trainer.saved_state(seat, frozen, self.checkpoints, self.progress.step)
+        return trainer.initial_state(seat, frozen)
+
+    def member(self, stage: int, clock: Clock) -> Member:
+        """Only the last stage is validated."""
+        experiment, sharded, saving = self._experiment, self.sharded, self.config.saving
+        parser = functools.partial(experiment.predictors.parser, self._model, experiment.whole_task)
+        measured = peak.matrix_flops(sharded.model.numerics.dtype) * sharded.placement.mesh.size
+        meter = Meter(
+            self._observer,
+            clock,
+            Speeds(measured, sharded.published_flops),
+            batch_size=self.config.train.batch_size,
+            passes=sharded.passes,
+            log_every=saving.log_every,
+        )
+        return Member(
+            self.attempt,
+            self.courses[stage].hyperparameters,
+            self.progress,
+            self.checkpoints,
+            saving,
+            self._validator if stage == len(self.courses) - 1 else None,
+            Callbacks(experiment.callbacks, saving.log_every, experiment.stages.steps, parser),
+            sharded.for_decoding,
+            meter,
+            sharded.trainable_parameters <= sharded.placement.platform.overlapped_save,
+        )
 
 
-def _train(
-    experiment: Experiment,
-    model: LocalModel,
-    trainer: Trainer,
-    corpora: Sequence[Corpus],
-    checkpoints: Checkpoints,
-    progress: Progress,
-    observer: "_Observer",
-    signals: Signals,
-) -> None:
-    """Each stage starts the optimizer and its schedule anew. Only the last is validated."""
-    saving, spans, sharded = experiment.config.saving, experiment.stages.spans, model.sharded
-    validator = Evaluator(experiment, model, signals).validator()
-    task = Request(lambda: experiment.data.pooled, experiment.form)
-    parser = functools.partial(experiment.predictors.parser, model, task)
-    callbacks = Callbacks(experiment.callbacks, saving.log_every, spans[-1].stop, parser)
-    traces = saving.profile and profiling.prepare(saving.profile)
-    measured = peak.matrix_flops(model.network.numerics.dtype) * sharded.placement.mesh.size
-    progress.compile_seconds = 0.0
-    for number, (span, corpus) in enumerate(zip(spans, corpora, strict=True), 1):
-        is_last = number == len(spans)
-        if progress.step >= span.stop and not is_last:
-            continue
-        feed, step = trainer.make_step(corpus, span)
-        needs = sharded.trainable, step.optimizer_layout
-        hosts.on_leader(
-            functools.partial(checkpoints.check_space, *needs, keeps_best=bool(validator))
+def train(fits: Sequence[Fit], signals: Signals, bar: Bar) -> None:
+    """Runs that one program can train take their steps together, stage by stage."""
+    groups = collections.defaultdict(list)
+    for fit in fits:
+        groups[fit.program_key].append(fit)
+    for group in groups.values():
+        for fit in group:
+            if any(map(fit.needs, range(len(fit.courses)))):
+                fit.progress.compile_seconds, fit.progress.group_size = 0.0, len(group)
+        for stage in range(len(group[0].courses)):
+            if any(fit.needs(stage) for fit in group):
+                _train_stage(group, stage, signals, bar)
+
+
+def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -> None:
+    """A run that has no steps left keeps its seat, so a resumed group has the same program."""
+    first, clock = group[0], Clock()
+    courses = [fit.courses[stage] for fit in group]
+    trainer = Trainer(first.sharded, courses, first.config.train.batch_size)
+    _announce(group, stage, trainer)
+
+    def states() -> Iterator[tuple[int, State]]:
+        sharded = first.sharded
+        frozen = sharded.for_training(sharded.load(first.config.run.seed, sharded.frozen))
+        for seat, fit in enumerate(group):
+            if fit.needs(stage):
+                with fit.attempt:
+                    state = fit.state(trainer, seat, frozen, len(group))
+                if not fit.attempt.error:
+                    yield seat, state
+
+    state, seconds = trainer.start(states())
+    if state is None:
+        return
+    fits = {seat: fit for seat, fit in enumerate(group) if fit.needs(stage)}
+    members = {seat: fit.member(stage, clock) for seat, fit in fits.items()}
+    for fit in fits.values():
+        fit.progress.compile_seconds += seconds / len(fits)
+    leader = max(members.values(), key=lambda member: member.steps.stop)
+    profile = profiling.Profile(first.traces, range(leader.progress.step, leader.steps.stop))
+    first.traces = None
+    with bar.phase("step", leader.steps.stop, leader.progress.step), signals.deferring():
+        clock.start()
+        show = functools.partial(_show, bar, list(members.values()))
+        Loop(trainer, members, clock, profile, signals, show).run(state)
+    for fit in fits.values():
+        if fit.progress.stopped_early:
+            with fit.attempt:
+                logger.info("Stopped early, at step %d.", fit.progress.step)
+
+
+def _announce(group: Sequence[Fit], stage: int, trainer: Trainer) -> None:
+    feed, stages = trainer.feed, len(group[0].courses)
+    steps = [len(fit.courses[stage].hyperparameters.steps) for fit in group]
+    logger.info(
+        "%s%s for %s steps of %d examples, packed into %s, on %s.",
+        f"Stage {stage + 1} of {stages} trains" if stages > 1 else "Training",
+        f" {len(group)} runs together" if group[1:] else "",
+        " to ".join(map(str, sorted({min(steps), max(steps)}))),
+        *(feed.streams[0].batch_size, " or ".join(map(str, feed.shapes)), trainer.placement),
+    )
+    for fit, stream, count in zip(group, feed.streams, steps, strict=True):
+        if fit.needs(stage) and (unseen := stream.unseen(count)):
+            with fit.attempt:
+                logger.warning(
+                    "These steps leave out %s of the %s training examples. More steps reach them "
+                    "all.",
+                    *(f"{unseen:,}", f"{sum(fit.courses[stage].corpus.sizes):,}"),
+                )
+
+
+def _show(bar: Bar, members: Sequence[Member]) -> None:
+    """For a group, the mean loss and the examples a second of all its runs."""
+    latest = [m.meter.observer.latest for m in members if not m.attempt.error]
+    if rows := [row for row in latest if "loss" in row]:
+        loss, speed = (
+            statistics.fmean(row[key] for row in rows) for key in ("loss", "examples_per_second")
         )
-        logger.info(
-            "%s for %d steps of %d examples, packed into %s, on %s.",
-            f"Stage {number} of {len(spans)} trains" if spans[1:] else "Training",
-            *(len(span), feed.batch_size, " or ".join(map(str, feed.shapes)), sharded.placement),
-        )
-        if unseen := feed.unseen(len(span)):
-            logger.warning(
-                "These steps leave out %s of the %s training examples. More steps reach them all.",
-                *(f"{unseen:,}", f"{sum(corpus.sizes):,}"),
-            )
-        state = trainer.start(feed, step, checkpoints, progress)
-        with observer.bar.phase("step", span.stop, progress.step), signals.deferring():
-            meter = Meter(
-                observer,
-                Speeds(measured, sharded.published_flops),
-                batch_size=feed.batch_size,
-                passes=sharded.passes,
-                log_every=saving.log_every,
-            )
-            Loop(
-                step,
-                feed,
-                checkpoints,
-                saving,
-                validator if is_last else None,
-                callbacks,
-                lambda state: sharded.for_decoding(state.frozen | state.trainable),
-                meter,
-                profiling.Profile(traces, range(progress.step, span.stop)),
-                signals,
-                trainer.seed,
-                sharded.placement.platform.overlaps_saves,
-            ).run(state, progress, span.stop)
-        traces = None
-        del state  # Before the next stage's is read.
-        if progress.stopped_early:
-            logger.info("Stopped early, at step %d.", progress.step)
-            break
+        step = max(member.progress.step for member in members)
+        bar.show(step, f"loss {loss:.3f}", f"{speed:.1f} examples/s")
 
 
 def _is_kept(progress: Progress, row: Mapping[str, Any]) -> bool:
@@ -128,17 +205,11 @@ def _is_kept(progress: Progress, row: Mapping[str, Any]) -> bool:
 
 
 class _Observer:
-    def __init__(self, bar: Bar, log: TrainingLog) -> None:
-        self.bar = bar
+    def __init__(self, log: TrainingLog) -> None:
         self._log = log if hosts.is_leader() else None
         self.latest: dict[str, float] = {}
         for row in log.earlier:
             self._note(row)
-
-    def stepped(self, row: dict[str, Any]) -> None:
-        self._note(row)
-        speed = f"{row['examples_per_second']:.1f} examples/s"
-        self.bar.show(row["step"], f"loss {row['loss']:.3f}", speed)
 
     def log(self, row: dict[str, Any]) -> None:
         self._note(row)

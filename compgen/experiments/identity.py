@@ -21,7 +21,7 @@ from compgen.records.saved_run import Record, SavedRun, flatten
 # How a run executes: these change nothing that it finds.
 _EXECUTION = (
     "Run.out", "Mesh", "Saving", "Endpoint.concurrency", "Endpoint.retries", "Endpoint.timeout",
-    "Endpoint.key_variable", "Endpoint.cache", "Run.callbacks", "Tracking",
+    "Endpoint.key_variable", "Endpoint.cache", "Run.callbacks", "Run.seeds", "Tracking",
 )  # fmt: skip
 # Names and paths, for which the fingerprints of what they lead to stand.
 _LOCATIONS = {

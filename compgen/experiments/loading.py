@@ -79,5 +79,4 @@ def _reopen(saved: SavedRun, config: Config) -> Parser:
         raise UserError(f"Since {saved.path} was run, this has changed: {', '.join(changed)}.")
     model = experiment.place(())
     weights = functools.cache(model.sharded.load) if isinstance(model, LocalModel) else dict
-    task = Request(lambda: experiment.data.pooled, experiment.form)
-    return experiment.predictors.parser(model, task, weights)
+    return experiment.predictors.parser(model, experiment.whole_task, weights)

@@ -22,8 +22,8 @@ from compgen.records.saved_run import SavedRun
 from compgen.training.corpus import Corpus
 from compgen.training.feed import Feed
 from compgen.training.sharded import ShardedModel
-from compgen.training.step import Step
-from compgen.training.trainer import Trainer
+from compgen.training.step import Hyperparameters, Step
+from compgen.training.trainer import Course, Trainer
 
 # An array this large should not be whole on every chip of a sharded model.
 _LARGE_BYTES = 16 << 20
@@ -89,14 +89,14 @@ def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
     return list(topologies.get_topology_desc(name, "tpu", **options).devices)
 
 
-def lay_out(
-    work: Workload, devices: Sequence[Any], memory: int
-) -> tuple[dict[str, Any], ShardedModel, Feed, Step]:
+def lay_out(work: Workload, devices: Sequence[Any], memory: int) -> tuple[dict[str, Any], Trainer]:
     """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
     config, corpus = work.config, work.corpus
     model = shard_run(config, work.source, config.method(), corpus, devices=devices, memory=memory)
-    trainer = Trainer(model, config.optimizer, config.train.batch_size, config.run.seed)
-    feed, step = trainer.make_step(corpus, range(config.train.steps or 1000))
+    steps, train = range(config.train.steps or 1000), config.train
+    own = Hyperparameters(steps, config.optimizer, config.run.seed, train.dropout)
+    trainer = Trainer(model, [Course(corpus, own)], train.batch_size)
+    feed = trainer.feed
     mesh, usual = model.placement.mesh, feed.shapes[0]
     passes = model.passes + (model.placement.remat is True)
     forward_flops = sum(
@@ -107,26 +107,27 @@ def lay_out(
         "parameters": sum(array.size for array in model.layout.values()),
         "mesh": dict(mesh.shape),
         "remat": model.placement.remat,
-        "batch_size": feed.batch_size,
+        "batch_size": train.batch_size,
         "micro_batch": {"rows": usual.rows, **usual.lengths},
         "micro_batches_per_step": sum(feed.micro_batches),
         "flops_per_step": passes * forward_flops,
-        "idle_devices": max(batch_shards(mesh) - feed.batch_size, 0) * mesh.shape["tensor"],
+        "idle_devices": max(batch_shards(mesh) - train.batch_size, 0) * mesh.shape["tensor"],
         "large_replicated": _large_replicated(model) if mesh.size > mesh.shape["data"] else [],
         "bytes_available": memory,
     }
-    return found, model, feed, step
+    return found, trainer
 
 
 def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
     """That layout, and whether the compiled step fits."""
-    found, model, feed, step = lay_out(work, devices, memory)
-    state = _bytes((model.layout, step.optimizer_layout))
+    found, trainer = lay_out(work, devices, memory)
+    model = trainer.sharded
+    state = _bytes((model.layout, trainer.optimizer_layout))
     needed = state + _bytes(model.trainable)
     compiled = needed <= memory  # Past that, there is no need to ask the compiler.
     if compiled:
         try:
-            needed = state + _working_bytes(step, feed)
+            needed = state + _working_bytes(trainer.step, trainer.feed)
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise

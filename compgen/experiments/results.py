@@ -84,5 +84,6 @@ def _training(experiment: Experiment, progress: Progress, flops: float | None) -
         "utilisation": progress.ideal_seconds / progress.seconds,
         **shares(progress.flops, progress.busy_seconds, progress.waited_seconds, flops),
         "compile_seconds": progress.compile_seconds,
+        "group_size": progress.group_size,
         **({"stages": experiment.stages.summary()} if train.stages else {}),
     }

@@ -1,44 +1,116 @@
-"""A run from start to end."""
+"""A run from start to end, alone or in a group that trains together."""
 
 import contextlib
+from collections.abc import Hashable, Iterator, Mapping
 
 from compgen.errors import UserError
-from compgen.experiments import evaluation, loading, results
+from compgen.experiments import evaluation, fitting, loading, results
 from compgen.experiments.config.settings import Config
 from compgen.experiments.display import Bar
 from compgen.experiments.experiment import NOTHING, Experiment, Given, start_devices
-from compgen.experiments.fitting import fit
+from compgen.experiments.fitting import Fit
 from compgen.experiments.recorder import Recorder
+from compgen.models.network import Weights
+from compgen.predictors.local import LocalModel
 from compgen.records.saved_run import Results
+from compgen.training.attempt import Attempt
 from compgen.training.signals import Signals
 
 
 def run(config: Config, given: Given = NOTHING) -> Results:
     """Does whatever of the run is not yet done, and returns its results.json."""
+    if config.run.seeds:
+        raise UserError("Run.seeds is for `cgen run`. Here, make one run for each seed.")
     if not config.run.out:
         raise UserError("No run folder is named. Give one with --out, or in Python with out=.")
     start_devices()
+    ((_, outcome),) = run_together({"": config}, Bar(), given)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def run_together(
+    configs: Mapping[str, Config], bar: Bar, given: Given = NOTHING
+) -> Iterator[tuple[str, Results | Exception]]:
+    """Yields each run's name with its results, or with the error that ended it and no other.
+
+    None is scored until all have trained. So a group that is cut short while it trains has the
+    same runs when it is resumed.
+    """
+    runs, signals = {name: _Run(Attempt(name)) for name in configs}, Signals()
     with contextlib.ExitStack() as stack:
-        # Open. A mistake in the settings, the model or the data shows here, before any work.
-        experiment = Experiment(config, loading.load, given)
-        recorder = Recorder(experiment, stack)
-        if not recorder.is_trained:
-            evaluation.check_metric(experiment)
-        folder, signals, bar = recorder.folder, Signals(), Bar()
+        for name, each in runs.items():
+            stack.enter_context(each.held)
+            with each.attempt:
+                each.open(configs[name], given)
+        for each in runs.values():
+            if not each.outcome:
+                with each.attempt:
+                    each.begin(signals)
+        fitting.train([e.fit for e in runs.values() if e.fit and not e.outcome], signals, bar)
+        frozen: dict[Hashable, Weights] = {}
+        for name, each in runs.items():
+            if not each.outcome:
+                with each.attempt:
+                    each.finish(frozen, bar)
+            each.held.close()
+            assert each.outcome
+            yield name, each.outcome
+
+
+class _Run:
+    """Its steps are: open, fit, predict, score, record."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.held = contextlib.ExitStack()  # The folder's lock, and the trackers.
+        self.fit: Fit | None = None
+        self._results: Results | None = None
+
+    @property
+    def outcome(self) -> Results | Exception | None:
+        return self.attempt.error or self._results
+
+    def open(self, config: Config, given: Given) -> None:
+        """A mistake in the settings, the model or the data shows here, before any work."""
+        self._experiment = Experiment(config, loading.load, given)
+        self._recorder = Recorder(self._experiment, self.held)
+        if not self._recorder.is_trained:
+            evaluation.check_metric(self._experiment)
+
+    def begin(self, signals: Signals) -> None:
+        experiment, recorder = self._experiment, self._recorder
         if recorder.claim() == "complete":
-            return recorder.revisit()
-        corpora = experiment.corpora(folder)
+            self._results = recorder.revisit()
+            return
+        corpora = experiment.corpora(recorder.folder)
         model = experiment.place(corpora)
         recorder.begin(model)
+        self._evaluator = evaluation.Evaluator(experiment, model, signals)
+        if corpora:
+            self.fit = Fit(self._evaluator, corpora, recorder, self.attempt)
 
-        # Fit, if the method trains.
-        weights, progress = fit(experiment, model, corpora, recorder, signals, bar)
-
-        # Predict and score.
-        evaluator, splits = evaluation.Evaluator(experiment, model, signals), {}
+    def finish(self, frozen: dict[Hashable, Weights], bar: Bar) -> None:
+        """Predicts, scores and records."""
+        experiment, evaluator, folder = self._experiment, self._evaluator, self._recorder.folder
+        weights, progress, splits = (
+            self._weights(frozen),
+            self.fit.progress if self.fit else None,
+            {},
+        )
         for split in experiment.data.scored:
             predicted = evaluator.predict(weights, split, progress, folder, bar)
             splits[split.name] = evaluator.score(weights, split, predicted, folder)
+        found = results.collect(experiment, evaluator.model, progress, splits)
+        self._results = self._recorder.finish(found)
 
-        # Record.
-        return recorder.finish(results.collect(experiment, model, progress, splits))
+    def _weights(self, frozen: dict[Hashable, Weights]) -> Weights:
+        """`frozen` holds the last run's frozen weights, for the next one that has the same."""
+        model, seed = self._evaluator.model, self._experiment.config.run.seed
+        if not self.fit:
+            return model.sharded.load(seed) if isinstance(model, LocalModel) else {}
+        if (key := self.fit.frozen_key) not in frozen:
+            frozen.clear()
+            frozen[key] = self.fit.sharded.load(seed, self.fit.sharded.frozen)
+        return self.fit.selected_weights(frozen[key])

@@ -9,7 +9,8 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from compgen.gscan import worlds
-from compgen.models.layers import Dropout, Linear, parameter
+from compgen.models.dropout import Dropout, Noise
+from compgen.models.layers import Linear, parameter
 
 
 def dense(inputs: int, outputs: int, *, bias: bool = True) -> Linear:
@@ -43,7 +44,7 @@ class Convolutions(nnx.Module):
         self.dropout = dropout
 
     def __call__(
-        self, cells: Int[Array, "*batch cells"], dtype: str, key: jax.Array | None
+        self, cells: Int[Array, "*batch cells"], dtype: str, noise: Noise | None
     ) -> Float[Array, "*batch cells features"]:
         side = math.isqrt(cells.shape[-1])
         grids = worlds.channels(cells, dtype).reshape(-1, side, side, worlds.CHANNELS)
@@ -53,7 +54,7 @@ class Convolutions(nnx.Module):
             convolved = _convolve(grids, kernel).reshape(*cells.shape, -1)
             parts.append(convolved + layer.bias[...].astype(dtype))
         features = jax.nn.relu(jnp.concatenate(parts, axis=-1))
-        return Dropout(self.dropout, key, shared=False)(features)
+        return Dropout(noise and noise._replace(rate=self.dropout))(features)
 
     def flops(self, cells: int) -> float:
         return 2.0 * cells * sum(math.prod(layer.kernel.shape) for layer in self.kernels)

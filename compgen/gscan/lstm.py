@@ -10,7 +10,8 @@ from compgen.errors import at_least
 from compgen.gscan.layers import AdditiveAttention, Convolutions, LstmCell, dense
 from compgen.gscan.recurrent import Recurrent, Shape
 from compgen.gscan.tokenizer import COMMAND_LENGTH, OUTPUTS, WORDS
-from compgen.models.layers import Dropout, parameter
+from compgen.models.dropout import Dropout, Noise
+from compgen.models.layers import parameter
 from compgen.models.network import Numerics
 
 
@@ -56,8 +57,8 @@ class LstmModel(Recurrent):
         self.mix = dense(4 * width, width, bias=False)
         self.output = dense(width, len(OUTPUTS), bias=False)
 
-    def read(self, words: jax.Array, key: jax.Array | None) -> tuple[Command, Any]:
-        x, visible = self._embedded(self.words[...], words, key), words > 0
+    def read(self, words: jax.Array, noise: Noise | None) -> tuple[Command, Any]:
+        x, visible = self._embedded(self.words[...], words, noise), words > 0
 
         def run(cell: LstmCell, *, reverse: bool) -> tuple[jax.Array, jax.Array]:
             def step(state: Any, now: Any) -> tuple[Any, jax.Array]:
@@ -74,13 +75,13 @@ class LstmModel(Recurrent):
         first = jnp.tanh(self.start(ahead[0] + behind[0]))
         return Command(self.command_keys(ahead[1] + behind[1]), visible), (first, first)
 
-    def see(self, command: Command, cells: jax.Array, key: jax.Array | None) -> jax.Array:
-        return self.grid_keys(self.convolutions(cells, self.numerics.dtype, key))
+    def see(self, command: Command, cells: jax.Array, noise: Noise | None) -> jax.Array:
+        return self.grid_keys(self.convolutions(cells, self.numerics.dtype, noise))
 
     def act(
-        self, command: Command, sight: jax.Array, state: Any, last: jax.Array, key: Any
+        self, command: Command, sight: jax.Array, state: Any, last: jax.Array, noise: Noise | None
     ) -> tuple[Any, jax.Array]:
-        action = self._embedded(self.embedding[...], last, key)
+        action = self._embedded(self.embedding[...], last, noise)
         said = self.command_attention(state[0], *command)
         query = jnp.tanh(self.grid_query(jnp.concatenate([state[0], said], axis=-1)))
         seen = self.grid_attention(query, sight)
@@ -97,6 +98,6 @@ class LstmModel(Recurrent):
         act = width * (24 * width + 2 * (COMMAND_LENGTH + self.cells) + len(OUTPUTS))
         return 2.0 * read, see, 2.0 * act
 
-    def _embedded(self, table: jax.Array, ids: jax.Array, key: jax.Array | None) -> jax.Array:
+    def _embedded(self, table: jax.Array, ids: jax.Array, noise: Noise | None) -> jax.Array:
         x = (jax.nn.one_hot(ids, len(table)) @ table).astype(self.numerics.dtype)
-        return Dropout(self.numerics.dropout, key, shared=False)(x)
+        return Dropout(noise)(x)

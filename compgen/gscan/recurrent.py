@@ -14,6 +14,7 @@ from compgen.errors import UserError, at_least
 from compgen.gscan.tokenizer import COMMAND_LENGTH, OUTPUTS
 from compgen.gscan.worlds import Worlds
 from compgen.models import layers
+from compgen.models.dropout import Noise, token_numbers
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
 from compgen.models.slots import Slots
 
@@ -54,6 +55,7 @@ class Recurrent(LanguageModel):
     """In `read`, `see` and `act`, every array has a first axis of examples."""
 
     recurrent = True
+    always_drops = True
 
     def __init__(self, shape: Shape, width: int, numerics: Numerics, std: float) -> None:
         assert shape.side
@@ -61,16 +63,16 @@ class Recurrent(LanguageModel):
         self.recursive, self.cells = shape.recursive, shape.side**2
 
     @abc.abstractmethod
-    def read(self, words: Int[Array, "batch length"], key: jax.Array | None) -> tuple[Any, Any]:
+    def read(self, words: Int[Array, "batch length"], noise: Noise | None) -> tuple[Any, Any]:
         """What the model makes of each command, and its first state."""
 
     @abc.abstractmethod
-    def see(self, command: Any, cells: Int[Array, "batch cells"], key: jax.Array | None) -> Any:
+    def see(self, command: Any, cells: Int[Array, "batch cells"], noise: Noise | None) -> Any:
         """What it makes of each grid."""
 
     @abc.abstractmethod
     def act(
-        self, command: Any, sight: Any, state: Any, last: Int[Array, " batch"], key: Any
+        self, command: Any, sight: Any, state: Any, last: Int[Array, " batch"], noise: Noise | None
     ) -> tuple[Any, jax.Array]:
         """The next state, and what `choose` needs."""
 
@@ -99,18 +101,17 @@ class Recurrent(LanguageModel):
         """The weights are read again for each place in a row, so short rows are best."""
         return 32 * lengths["targets"] * self.flops()[2]
 
-    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
-        return self._losses(batch, key)[0].reshape(-1, len(batch["targets"]["labels"])).T
+    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
+        return self._losses(batch, noise)[0].reshape(-1, len(batch["targets"]["labels"])).T
 
-    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        return self.total(*self._losses(batch, key))
+    def loss(self, batch: Batch, noise: Noise | None) -> tuple[jax.Array, jax.Array]:
+        return self.total(*self._losses(batch, noise))
 
-    def _losses(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, Any, jax.Array]:
+    def _losses(self, batch: Batch, noise: Noise | None) -> tuple[jax.Array, Any, jax.Array]:
         """Returns the arguments of `total`, each flattened from [length, rows]."""
         targets = {name: x.T for name, x in batch["targets"].items() if name != "slots"}
         tokens, segments = targets["tokens"], targets["segments"]  # [length, rows]
         begins = targets["positions"] == 0
-        keys: Any = [None] * 3 if key is None else jax.random.split(key, 3)
 
         # Inputs are equally long, so a row's examples lie at fixed places.
         size, packed = COMMAND_LENGTH + self.cells, batch["inputs"]["tokens"]
@@ -121,21 +122,26 @@ class Recurrent(LanguageModel):
             return jax.tree.map(lambda x: _spread(x, owners), tree)
 
         cells = inputs[:, COMMAND_LENGTH:]
-        read = self.read(inputs[:, :COMMAND_LENGTH], keys[0])
+        examples = (
+            noise and batch["inputs"]["examples"][:, : owners.shape[-1] * size : size].ravel()
+        )
+        numbers: Any = token_numbers(targets, noise)
+        read = self.read(inputs[:, :COMMAND_LENGTH], noise and noise.fork(0, examples))
         command, first = by_token(read)
         if self.recursive:
             cells = _along_plans(Worlds.of(by_token(cells)), tokens, begins)
-            sight = self.see(_merged(command), _merged(cells), keys[1])
+            own = noise and noise.fork(1, numbers.ravel())
+            sight = self.see(_merged(command), _merged(cells), own)
             sight = jax.tree.map(lambda x: x.reshape(*tokens.shape, *x.shape[1:]), sight)
         else:
-            sight = by_token(self.see(read[0], cells, keys[1]))
+            sight = by_token(self.see(read[0], cells, noise and noise.fork(1, examples)))
 
         def act(state: Any, now: Any) -> tuple[Any, jax.Array]:
-            begin, first, command, sight, last, key = now
-            return self.act(command, sight, _where(begin, first, state), last, key)
+            begin, first, command, sight, last, number = now
+            own = noise and noise.fork(2, number)
+            return self.act(command, sight, _where(begin, first, state), last, own)
 
-        step_keys = None if key is None else jax.random.split(keys[2], len(tokens))
-        steps = (begins, first, command, sight, tokens, step_keys)
+        steps = (begins, first, command, sight, tokens, numbers)
         _, x = jax.lax.scan(act, jax.tree.map(lambda x: x[0], first), steps)
         logits = self.choose(*_merged((command, x)))
         losses = layers.token_losses(logits, targets["labels"].ravel())

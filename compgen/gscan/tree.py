@@ -20,6 +20,7 @@ from compgen.forms.grid.world import COLOURS, SHAPES
 from compgen.gscan.layers import Convolutions, dense
 from compgen.gscan.recurrent import Recurrent, Shape
 from compgen.gscan.tokenizer import OUTPUTS, WORDS
+from compgen.models.dropout import Noise
 from compgen.models.layers import Linear, parameter
 from compgen.models.network import Numerics
 
@@ -90,15 +91,15 @@ class TreeModel(Recurrent):
         self.upper = Gru(shape.width, shape.width)
         self.output = dense(shape.width, _TOPS * len(OUTPUTS))
 
-    def read(self, words: jax.Array, key: jax.Array | None) -> tuple[Command, Any]:
+    def read(self, words: jax.Array, noise: Noise | None) -> tuple[Command, Any]:
         said = (words[..., None] == np.array([WORDS.index(word) for word in _MODULES])).any(axis=1)
         verbs, manners = jnp.split(said[:, -_TOPS:], [len(VERBS)], axis=1)
         top = jnp.concatenate([verbs & ~manners.any(axis=1, keepdims=True), manners], axis=1)
         empty = jnp.zeros((len(words), self.width), self.numerics.dtype)
         return Command(said, top), (empty, empty)
 
-    def see(self, command: Command, cells: jax.Array, key: jax.Array | None) -> Sight:
-        features = self.convolutions(cells, self.numerics.dtype, key)
+    def see(self, command: Command, cells: jax.Array, noise: Noise | None) -> Sight:
+        features = self.convolutions(cells, self.numerics.dtype, noise)
         # A map only scales a cell's features, so it can be applied after their product.
         projected = self.attention(features).reshape(*cells.shape, len(_MODULES), -1)
         below, overlap = jnp.ones(cells.shape), jnp.zeros(len(cells))
@@ -116,7 +117,7 @@ class TreeModel(Recurrent):
         return Sight((below[..., None].astype(features.dtype) * features).sum(axis=1), overlap)
 
     def act(
-        self, command: Command, sight: Sight, state: Any, last: jax.Array, key: Any
+        self, command: Command, sight: Sight, state: Any, last: jax.Array, noise: Noise | None
     ) -> tuple[Any, jax.Array]:
         lower = self.lower(sight.summary, state[0], command.top)
         upper = self.upper(lower, state[1], command.top)

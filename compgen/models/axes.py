@@ -9,6 +9,8 @@ import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 MESH_AXES = ("data", "fsdp", "tensor")
+# The first axis of a group's mesh. No rule names it, so a `vmap` over runs can take it.
+RUNS = "runs"
 
 _RULES: dict[str | None, tuple[str, ...]] = {
     "batch": ("data", "fsdp"),
@@ -60,6 +62,18 @@ def batch_shards(mesh: Mesh) -> int:
 
 def rows_sharding(mesh: Mesh, axis: int = 0) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(*[None] * axis, _RULES["batch"]))
+
+
+def with_runs(sharding: NamedSharding) -> NamedSharding:
+    return sharding.update(spec=PartitionSpec(RUNS, *sharding.spec))
+
+
+def by_run(arrays: Any, count: int) -> Any:
+    """Returns the layout of `count` of each of these arrays, along a new first axis."""
+    return jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((count, *x.shape), x.dtype, sharding=with_runs(x.sharding)),
+        arrays,
+    )
 
 
 def from_host(value: np.ndarray, sharding: NamedSharding) -> jax.Array:

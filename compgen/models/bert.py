@@ -10,7 +10,6 @@ from jaxtyping import Array, Float, Int
 
 from compgen.models.layers import (
     ACTIVATIONS,
-    Dropout,
     LayerNorm,
     Linear,
     attend,
@@ -54,9 +53,7 @@ class Layer(nnx.Module):
             split_heads(project(x), self.shape.heads)
             for project in (self.query, self.key, self.value)
         )
-        mixed = attend(
-            query * query.shape[-1] ** -0.5, key.mT, value, visible, None, Dropout(0, None)
-        )
+        mixed = attend(query * query.shape[-1] ** -0.5, key.mT, value, visible, None)
         x = self.attention_norm(x + self.out(mixed))
         return self.mlp_norm(x + self.down(ACTIVATIONS[self.shape.activation](self.up(x))))
 

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int
 
 from compgen.models import cache, layers
 from compgen.models.axes import constrain
-from compgen.models.layers import Dropout, Kernel, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.dropout import Dropout, Noise
+from compgen.models.layers import Kernel, KeysAndValues, LayerNorm, Linear, RMSNorm
 from compgen.models.network import Numerics
 from compgen.models.slots import Slots, pack, unpack
 
@@ -58,16 +59,15 @@ class Attention(nnx.Module):
         memory: KeysAndValues,
         visible: jax.Array,
         bias: jax.Array | None,
-        dropout: Dropout,
         slots: Slots | None,
         causal: bool = False,
     ) -> jax.Array:
         query = self.queries(x, slots)
-        if layers.can_fuse(self.kernel, query, memory[0], dropout):
+        if layers.can_fuse(self.kernel, query, memory[0]):
             mixed = layers.attend_fused(query, *memory, visible, bias, self.kernel)
         else:
             attend = layers.attend_causally if causal else layers.attend
-            mixed = attend(query, *memory, visible, bias, dropout)
+            mixed = attend(query, *memory, visible, bias)
         return self.out(pack(slots, mixed))
 
 
@@ -92,6 +92,9 @@ class View(NamedTuple):
     bias: jax.Array | None  # [heads, q, k]
     inputs_visible: jax.Array | None = None  # [batch, q, inputs]; the decoder's alone
     slots: Slots | None = None  # If given, the others are of the unpacked examples.
+    # For dropout, the numbers of the stack's own tokens, and of the inputs' in the decoder.
+    tokens: jax.Array | None = None
+    input_tokens: jax.Array | None = None
 
 
 class Written(NamedTuple):
@@ -112,26 +115,31 @@ class Layer(nnx.Module):
             self.cross_attention = Attention(shape, numerics.attention_kernel)
         self.mlp_norm = shape.norm()
         self.mlp = FeedForward(shape)
-        self.dropout, self.paging = numerics.dropout, numerics.paging
+        self.paging = numerics.paging
 
     def __call__(
         self,
         x: Float[Array, "batch length embed"],
         view: View,
         encoded: jax.Array | None,
-        key: jax.Array | None,
+        noise: Noise | None,
     ) -> jax.Array:
-        dropout = Dropout(self.dropout, key)
+        dropout = Dropout(noise)
         # Where unpacking adds little padding, one gather before the products beats three after.
         is_snug = view.slots and view.slots.sources.size < 1.25 * view.slots.places.size
         outer, inner = (view.slots, None) if is_snug else (None, view.slots)
         normed = unpack(outer, self.attention_norm(x))
-        memory, causal = self.attention.memory(normed, inner), encoded is not None
-        mixed = self.attention(normed, memory, view.visible, view.bias, dropout, inner, causal)
+        key, value = self.attention.memory(normed, inner)
+        memory, causal = (key, dropout.of_values(value, view.tokens)), encoded is not None
+        mixed = self.attention(normed, memory, view.visible, view.bias, inner, causal)
         x += dropout(pack(outer, mixed))
         if encoded is not None and (visible := view.inputs_visible) is not None:
-            normed, memory = self.cross_attention_norm(x), self.cross_attention.memory(encoded)
-            x += dropout(self.cross_attention(normed, memory, visible, None, dropout, view.slots))
+            normed, (key, value) = (
+                self.cross_attention_norm(x),
+                self.cross_attention.memory(encoded),
+            )
+            memory = key, dropout.of_values(value, view.input_tokens)
+            x += dropout(self.cross_attention(normed, memory, visible, None, view.slots))
         x += dropout(self.mlp(self.mlp_norm(x), dropout))
         return constrain(x, "batch", None, None)
 
@@ -147,5 +155,5 @@ class Layer(nnx.Module):
         query = self.cross_attention.queries(self.cross_attention_norm(x), at.slots)
         mixed = cache.read_inputs(query, encoded, at.inputs_visible).result(x.dtype)
         x += self.cross_attention.out(pack(at.slots, mixed))
-        x += self.mlp(self.mlp_norm(x), Dropout(0, None))
+        x += self.mlp(self.mlp_norm(x), Dropout(None))
         return constrain(x, "batch", None, None), past

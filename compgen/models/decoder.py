@@ -16,7 +16,8 @@ from compgen.models.axes import constrain
 from compgen.models.cache import empty, part
 from compgen.models.decoder_attention import Rotation, frequencies
 from compgen.models.decoder_layers import Layer, Written, make_norm
-from compgen.models.layers import Dropout, KeysAndValues, Linear
+from compgen.models.dropout import Dropout, Noise, token_numbers
+from compgen.models.layers import KeysAndValues, Linear
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
 from compgen.models.slots import Slots, pack
 from compgen.models.stacking import run_layers
@@ -129,28 +130,31 @@ class DecoderModel(LanguageModel):
         output = lengths["targets"] * shape.width * self.output_size
         return 2.0 * (length * shape.layers * layer + output)
 
-    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length outputs"]:
+    def logits(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length outputs"]:
         """After every token of the text."""
-        return self._project(self._read(batch["text"], key))
+        return self._project(self._read(batch["text"], noise))
 
-    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
+    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
         """Only the positions that have a label are projected on the vocabulary."""
         text, targets = batch["text"], batch["targets"]
         segments = text["segments"][:, None]
         starts = ((segments > 0) & (segments < targets["segments"][..., None])).sum(axis=-1)
         places = (starts + targets["after"])[..., None]
-        x = jnp.take_along_axis(self._read(text, key), places, axis=1, mode="clip")
+        x = jnp.take_along_axis(self._read(text, noise), places, axis=1, mode="clip")
         return layers.token_losses(self._project(x), targets["labels"], self.output_tokens)
 
-    def _read(self, text: Mapping[str, jax.Array], key: jax.Array | None) -> jax.Array:
-        dropout = Dropout(self.numerics.dropout, key)
+    def _read(self, text: Mapping[str, jax.Array], noise: Noise | None) -> jax.Array:
+        noise = noise and noise.fork(0, text["examples"])
         slots = jnp.arange(text["tokens"].shape[1])
         visible = layers.same_segment(text["segments"], text["segments"])
         x, rotation = self._embed(text["tokens"], text["positions"])
-        view = rotation, visible & (slots[:, None] >= slots)
-        keys = dropout.keys(len(self.layers))
+        view = rotation, visible & (slots[:, None] >= slots), token_numbers(text, noise)
         return run_layers(
-            self.layers, dropout(x), lambda own: (*view, own), keys, self.numerics.remat
+            self.layers,
+            Dropout(noise)(x),
+            lambda number: (*view, noise and noise.fork(number)),
+            np.arange(len(self.layers)),
+            self.numerics.remat,
         )
 
     def prefill(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from compgen.models import cache
-from compgen.models.layers import Dropout, KeysAndValues
+from compgen.models.layers import KeysAndValues
 
 if TYPE_CHECKING:
     from compgen.models.decoder import Decoder
@@ -41,12 +41,14 @@ def attend(
     query: Float[Array, "batch heads q head"],
     memory: KeysAndValues,
     visible: Bool[Array, "batch q k"],
-    dropout: Dropout,
+    kept: Float[Array, "batch heads k"] | None,
 ) -> Float[Array, "batch q joined"]:
-    """`query` is already scaled."""
+    """`query` is already scaled. `kept` is dropout's mask."""
     scores = jnp.where(visible[:, None, None], cache.scores(query, memory[0]), cache.HIDDEN)
-    weights = dropout(jax.nn.softmax(scores)).astype(query.dtype)
-    return cache.joined(jnp.einsum("bngqk,bnkd->bngqd", weights, memory[1]))
+    weights = jax.nn.softmax(scores)
+    if kept is not None:
+        weights *= kept.reshape(*scores.shape[:3], 1, -1)
+    return cache.joined(jnp.einsum("bngqk,bnkd->bngqd", weights.astype(query.dtype), memory[1]))
 
 
 def attend_in_blocks(

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Int
 from compgen.models import cache, layers
 from compgen.models.axes import constrain
 from compgen.models.decoder_attention import Rotation, attend, attend_in_blocks
-from compgen.models.layers import ACTIVATIONS, Dropout, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.dropout import Dropout, Noise
+from compgen.models.layers import ACTIVATIONS, KeysAndValues, LayerNorm, Linear, RMSNorm
 from compgen.models.network import Numerics
 from compgen.models.slots import Slots, pack, unpack
 
@@ -90,15 +91,17 @@ class Layer(nnx.Module):
         x: Float[Array, "batch length embed"],
         rotation: Rotation | None,
         visible: jax.Array,
-        key: jax.Array | None,
+        tokens: jax.Array | None,
+        noise: Noise | None,
     ) -> jax.Array:
-        """On packed rows, in training."""
-        dropout, kernel = Dropout(self.numerics.dropout, key), self.numerics.attention_kernel
+        """On packed rows, in training. `tokens` are their numbers, for dropout."""
+        dropout, kernel = Dropout(noise), self.numerics.attention_kernel
 
         def within_rows(query: jax.Array, own: KeysAndValues) -> tuple[jax.Array, None]:
-            if layers.can_fuse(kernel, query, own[0], dropout):
+            kept = dropout.of_attention(tokens, query.shape[1])
+            if kept is None and layers.can_fuse(kernel, query, own[0]):
                 return layers.attend_fused(query, *own, visible, None, kernel), None
-            return attend(query, own, visible, dropout), None
+            return attend(query, own, visible, kept), None
 
         return self._apply(x, rotation, within_rows, dropout)[0]
 
@@ -111,7 +114,7 @@ class Layer(nnx.Module):
             longer = cache.write(inputs, own, start)
             return attend_in_blocks(query, longer, start), longer
 
-        return self._apply(x, rotation, up_to_itself, Dropout(0, None))
+        return self._apply(x, rotation, up_to_itself, Dropout(None))
 
     def step(
         self, x: jax.Array, at: Written, inputs: KeysAndValues, past: KeysAndValues
@@ -125,7 +128,7 @@ class Layer(nnx.Module):
                 query, longer, at.positions, self.numerics.paging, before=before
             ), longer
 
-        return self._apply(x, at.rotation, all_before, Dropout(0, None), at.slots)
+        return self._apply(x, at.rotation, all_before, Dropout(None), at.slots)
 
     def _apply(
         self,

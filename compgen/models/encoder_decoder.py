@@ -13,7 +13,8 @@ from compgen.models import layers
 from compgen.models.blocks import Block, Layer, View, Written
 from compgen.models.cache import empty
 from compgen.models.compression import Compression
-from compgen.models.layers import Dropout, KeysAndValues, Linear
+from compgen.models.dropout import Dropout, Noise, token_numbers
+from compgen.models.layers import KeysAndValues, Linear
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
 from compgen.models.positions import Buckets, sinusoids
 from compgen.models.slots import Slots, pack, unpack
@@ -47,20 +48,19 @@ class Stack(nnx.Module):
         x: jax.Array,
         view: View,
         encoded: jax.Array | None,
-        dropout: Dropout,
+        noise: Noise | None,
         same_level: jax.Array | None = None,
         meet_in: tuple[int, ...] = (),
     ) -> jax.Array:
         """With `same_level`, a token sees those of other levels only in the layers `meet_in`."""
 
-        def arguments(own: tuple[jax.Array | None, jax.Array]) -> tuple[Any, ...]:
-            key, meets = own
-            if same_level is None:
-                return view, encoded, key
-            return view._replace(visible=view.visible & (same_level | meets)), encoded, key
+        def arguments(own: tuple[jax.Array, jax.Array]) -> tuple[Any, ...]:
+            number, meets = own
+            visible = view.visible if same_level is None else view.visible & (same_level | meets)
+            return view._replace(visible=visible), encoded, noise and noise.fork(number)
 
-        depth = len(self.layers)
-        by_layer = (dropout.keys(depth), np.isin(np.arange(depth), meet_in))
+        numbers, dropout = np.arange(len(self.layers)), Dropout(noise)
+        by_layer = (numbers, np.isin(numbers, meet_in))
         x = run_layers(self.layers, dropout(x), arguments, by_layer, self.numerics.remat)
         return dropout(self.norm(x))
 
@@ -127,25 +127,30 @@ class EncoderDecoder(LanguageModel):
             + targets * block.width * self.output_size
         )
 
-    def logits(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length outputs"]:
-        dropout = Dropout(self.numerics.dropout, key)
+    def logits(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length outputs"]:
         inputs, targets = batch["inputs"], batch["targets"]
         slots = Slots.of(inputs)
         visible = slots.visible if slots else layers.same_segment(*[inputs["segments"]] * 2)
-        encoded = self._encode(inputs["tokens"], inputs["positions"], visible, slots, dropout)
+        numbers = token_numbers(inputs, noise)
+        # As in T5X, an example has one dropout mask along its whole length.
+        own = noise and noise.fork(0, inputs["examples"])
+        encoded = self._encode(inputs["tokens"], inputs["positions"], visible, slots, own, numbers)
         places = jnp.arange(targets["tokens"].shape[1])
         view = View(
             layers.same_segment(targets["segments"], targets["segments"])
             & (places[:, None] >= places),
             self.decoder.bias(len(places)),
             layers.same_segment(targets["segments"], inputs["segments"]),
+            tokens=token_numbers(targets, noise),
+            input_tokens=numbers,
         )
         x = self._placed(self.embed(targets["tokens"], prompted=False), targets["positions"])
-        return self._project(self.decoder(x, view, encoded, dropout))
+        own = noise and noise.fork(1, targets["examples"])
+        return self._project(self.decoder(x, view, encoded, own))
 
-    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
+    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
         labels = batch["targets"]["labels"]
-        return layers.token_losses(self.logits(batch, key), labels, self.output_tokens)
+        return layers.token_losses(self.logits(batch, noise), labels, self.output_tokens)
 
     def prefill(
         self,
@@ -159,7 +164,7 @@ class EncoderDecoder(LanguageModel):
         places = jnp.broadcast_to(jnp.arange(longest), inputs.shape)
         visible = (places < lengths[:, None])[:, None]
         tokens, positions = (pack(slots, x[..., None])[..., 0] for x in (inputs, places))
-        encoded = self._encode(tokens, positions, visible, slots, Dropout(0, None))
+        encoded = self._encode(tokens, positions, visible, slots)
         size = (batch, self.block.heads, outputs, self.block.head_width)
         return Cache(
             [layer.cross_attention.memory(encoded, slots) for layer in self.decoder.layers],
@@ -205,14 +210,16 @@ class EncoderDecoder(LanguageModel):
         positions: Tokens,
         visible: jax.Array,
         slots: Slots | None,
-        dropout: Dropout,
+        noise: Noise | None = None,
+        numbers: Tokens | None = None,
     ) -> jax.Array:
-        view = View(visible, self.encoder.bias(visible.shape[-1]), slots=slots)
+        numbers = None if numbers is None else unpack(slots, numbers[..., None])[..., 0]
+        view = View(visible, self.encoder.bias(visible.shape[-1]), slots=slots, tokens=numbers)
         x = self.embed_inputs(tokens, positions)
         if (meet_in := self.compression.meet_in) is None:
-            return self.encoder(x, view, None, dropout)
+            return self.encoder(x, view, None, noise)
         level = unpack(slots, self.compression.level(tokens)[..., None])[..., 0]
-        return self.encoder(x, view, None, dropout, layers.same_segment(level, level), meet_in)
+        return self.encoder(x, view, None, noise, layers.same_segment(level, level), meet_in)
 
     def _project(self, x: jax.Array) -> jax.Array:
         if self.tied:

@@ -119,35 +119,6 @@ class LayerNorm(nnx.Module):
         return (wide + self.bias[...] if self.biased else wide).astype(x.dtype)
 
 
-class Dropout:
-    """Draws a new mask at each call. With no key or no rate, it changes nothing.
-
-    As in T5X, a `shared` mask is the same along the sequence (the last axis but one), and so cheap.
-    """
-
-    def __init__(self, rate: float, key: jax.Array | None, *, shared: bool = True) -> None:
-        self.rate, self.shared = rate, shared
-        self.key = key if rate else None
-
-    def next_key(self) -> jax.Array | None:
-        if self.key is None:
-            return None
-        self.key, key = jax.random.split(self.key)
-        return key
-
-    def keys(self, count: int) -> jax.Array | None:
-        key = self.next_key()
-        return None if key is None else jax.random.split(key, count)
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        key = self.next_key()
-        if key is None:
-            return x
-        shape = (*x.shape[:-2], 1, x.shape[-1]) if self.shared else x.shape
-        keep = jax.random.bernoulli(key, 1 - self.rate, shape)
-        return x * (keep / (1 - self.rate)).astype(x.dtype)
-
-
 def split_heads(
     x: Float[Array, "batch length joined"], heads: int
 ) -> Float[Array, "batch heads length head"]:
@@ -162,14 +133,13 @@ def attend(
     value: Float[Array, "batch heads k head"],
     visible: Bool[Array, "#batch #q k"],
     bias: Float[Array, "*batch heads q k"] | None,
-    dropout: Dropout,
 ) -> Float[Array, "batch q joined"]:
     """Unscaled dot-product attention, with the softmax in float32."""
     scores = wide_einsum("bhqd,bhdk->bhqk", query, key)
     if bias is not None:
         scores += bias
     weights = jax.nn.softmax(jnp.where(visible[:, None], scores, -1e30))
-    mixed = jnp.einsum("bhqk,bhkd->bhqd", dropout(weights.astype(value.dtype)), value)
+    mixed = jnp.einsum("bhqk,bhkd->bhqd", weights.astype(value.dtype), value)
     return mixed.swapaxes(1, 2).reshape(query.shape[0], query.shape[2], -1)
 
 
@@ -179,7 +149,6 @@ def attend_causally(
     value: jax.Array,
     visible: jax.Array,
     bias: jax.Array | None,
-    dropout: Dropout,
 ) -> jax.Array:
     """As `attend`, where no query sees a later key. A long row then skips most of those."""
     length = query.shape[2]
@@ -188,17 +157,15 @@ def attend_causally(
     for start, stop in itertools.pairwise(length * n // count for n in range(count + 1)):
         corner = (..., slice(start, stop), slice(stop))
         seen = key[..., :stop], value[:, :, :stop], visible[corner]
-        parts.append(
-            attend(query[:, :, start:stop], *seen, None if bias is None else bias[corner], dropout)
-        )
+        parts.append(attend(query[:, :, start:stop], *seen, None if bias is None else bias[corner]))
     return jnp.concatenate(parts, axis=1)
 
 
-def can_fuse(kernel: Kernel, query: jax.Array, key: jax.Array, dropout: Dropout) -> bool:
-    """No kernel drops weights out. cuDNN's also wants 16 bits, even lengths and narrow heads."""
+def can_fuse(kernel: Kernel, query: jax.Array, key: jax.Array) -> bool:
+    """cuDNN's kernel wants 16 bits, even lengths and narrow heads."""
     (*_, queries, width), keys = query.shape, key.shape[-1]
     fits = query.dtype.itemsize == 2 and width <= 128 and not (width % 8 or queries % 2 or keys % 2)
-    return dropout.key is None and (kernel == "xla" or (kernel == "cudnn" and fits))
+    return kernel == "xla" or (kernel == "cudnn" and fits)
 
 
 def attend_fused(

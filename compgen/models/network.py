@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from compgen.models.axes import constrain
 from compgen.models.cache import Paging
+from compgen.models.dropout import Noise
 from compgen.models.layers import Kernel, Linear, parameter, wide_einsum
 from compgen.models.slots import Slots
 from compgen.models.stacking import Remat, Stacked
@@ -23,8 +24,9 @@ Weights = dict[str, jax.Array]
 
 # One example as parallel sequences: lane -> feature -> values. A lane's features are equally
 # long, and "tokens" are those that the model reads. Packing joins examples lane by lane into rows,
-# and adds "segments" (which example of the row, from 1; 0 is padding) and "positions" (within the
-# example). To the lane "inputs" it may add "slots", which a model is free to ignore: see slots.py.
+# and adds "segments" (which example of the row, from 1; 0 is padding), "positions" (within the
+# example) and "examples" (which of the step, for dropout). To the lane "inputs" it may add "slots",
+# which a model is free to ignore: see slots.py.
 Lanes = dict[str, dict[str, np.ndarray]]
 Batch = Mapping[str, Mapping[str, jax.Array]]
 
@@ -36,7 +38,6 @@ class Numerics:
     """How a network computes, whatever its weights."""
 
     dtype: str = "float32"
-    dropout: float = 0.0
     remat: Remat = False
     attention_kernel: Kernel = None
     paging: Paging = Paging()  # noqa: RUF009  A tuple.
@@ -54,6 +55,11 @@ class Network(nnx.Module):
         return jax.tree.unflatten(
             jax.tree.structure(self), [weights[name] for name in self.parameters()]
         )
+
+    def signature(self) -> tuple[Any, tuple[Any, ...]]:
+        """Equal for networks that compute alike. `jax.tree.unflatten` makes a copy from it."""
+        leaves, structure = jax.tree.flatten(self)
+        return structure, tuple(leaves)
 
     def stacked(self) -> Self:
         """A copy that binds stacked weights, and so can run its layers under `lax.scan`."""
@@ -78,6 +84,8 @@ class LanguageModel(Network):
     packs_inputs: ClassVar[bool] = False
     # If so, `step` takes one token an example, and can't go back.
     recurrent: ClassVar[bool] = False
+    # If so, training drops features out even where Train.dropout is 0.
+    always_drops: ClassVar[bool] = False
 
     def __init__(
         self, vocab_size: int, width: int, numerics: Numerics, prompt_length: int, std: float
@@ -153,13 +161,13 @@ class LanguageModel(Network):
         return 64 * self.forward_flops(dict.fromkeys(lengths, 1))
 
     @abc.abstractmethod
-    def token_losses(self, batch: Batch, key: jax.Array | None) -> Float[Array, "batch length"]:
+    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
         """The cross-entropy at each place of the lane "targets", padding included."""
 
-    def loss(self, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    def loss(self, batch: Batch, noise: Noise | None) -> tuple[jax.Array, jax.Array]:
         """The summed cross-entropy of the target tokens, and their count."""
         real = (batch["targets"]["segments"] > 0).astype(jnp.float32)
-        return jnp.sum(self.token_losses(batch, key) * real), jnp.sum(real)
+        return jnp.sum(self.token_losses(batch, noise) * real), jnp.sum(real)
 
     @abc.abstractmethod
     def prefill(

@@ -1,5 +1,6 @@
 """Every default that depends on the kind of device. docs/speed.md gives the measurements."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 from compgen.models.cache import Paging
@@ -13,8 +14,10 @@ class Platform(NamedTuple):
     tile: int  # A packed row's length is a multiple of this.
     micro_batch_tokens: int  # With more, a device is no faster.
     flops: float  # Roughly, of one device. It only decides how many steps go to a dispatch.
-    # Whether training goes on during a save. That takes a copy of the state in the host's memory.
-    overlaps_saves: bool
+    # Runs train together on a device while their steps add up to no more operations than this.
+    group_flops: float
+    # Training goes on during a save of up to so many parameters, since the host holds a copy.
+    overlapped_save: float
     # Past these two, decoding is no cheaper a token, and its last steps are emptier.
     decoding_rows: int
     cached_tokens: int
@@ -34,7 +37,8 @@ PLATFORMS: dict[Kind, Platform] = {
         tile=4,
         micro_batch_tokens=2560,
         flops=1.6e11,
-        overlaps_saves=False,
+        group_flops=5e10,
+        overlapped_save=1e7,
         decoding_rows=72,
         cached_tokens=16384,
         fewest_tokens=32,
@@ -47,7 +51,8 @@ PLATFORMS: dict[Kind, Platform] = {
         tile=64,
         micro_batch_tokens=16384,
         flops=2e14,
-        overlaps_saves=True,
+        group_flops=4e13,
+        overlapped_save=math.inf,
         decoding_rows=256,
         cached_tokens=2**31,
         fewest_tokens=256,

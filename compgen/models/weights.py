@@ -63,6 +63,18 @@ def read_shards(read: Reader, wanted: Layout) -> Weights:
     return {name: place(name, array) for name, array in wanted.items()}
 
 
+def zeros(wanted: Layout) -> Weights:
+    return _zeros(tuple(wanted.items()))()
+
+
+@functools.lru_cache(8)
+def _zeros(wanted: tuple[tuple[str, jax.ShapeDtypeStruct], ...]) -> Callable[[], Weights]:
+    return jax.jit(
+        lambda: {name: jnp.zeros(array.shape, array.dtype) for name, array in wanted},
+        out_shardings={name: array.sharding for name, array in wanted},
+    )
+
+
 def random_weights(network: Network, wanted: Layout, seed: int) -> Weights:
     """Fresh weights. They depend on the seed and their names, and not on the mesh."""
     declared = network.parameters()

@@ -1,5 +1,6 @@
 """Scores as tables on stdout."""
 
+import statistics
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -101,6 +102,18 @@ def score_rows(splits: Mapping[str, Summary]) -> list[list[str]]:
         if "loss" in summary:
             rows.append([split, size, "loss", f"{summary['loss']:.4g}"])
     return rows
+
+
+def print_seeds(runs: Sequence[Mapping[str, Any]]) -> None:
+    """Takes each seed's results.json. The spread is the sample standard deviation."""
+    rows = []
+    for split, summary in runs[0]["splits"].items():
+        for key in names.score_keys(summary):
+            scores = [run["splits"][split][key] for run in runs]
+            spread = f"{statistics.stdev(scores):.1f}" if scores[1:] else ""
+            each = [f"{score:.1f}" for score in (statistics.fmean(scores), *scores)]
+            rows.append([split, f"{summary['n']:,}", names.score(key), each[0], spread, *each[1:]])
+    print_table(["split", "n", "metric", "mean", "sd", *(f"seed {r['seed']}" for r in runs)], rows)
 
 
 def print_scores(splits: Mapping[str, Summary]) -> None:

@@ -27,7 +27,7 @@ def round_up(size: float, tile: int, per_octave: int = 16) -> int:
 
 def choose_buckets(
     lengths: Mapping[str, np.ndarray],
-    steps: Sequence[np.ndarray],
+    steps: np.ndarray,
     *,
     shards: int,
     max_tokens: int,
@@ -36,7 +36,8 @@ def choose_buckets(
 ) -> tuple[list[Shape], np.ndarray]:
     """The shapes, and for each example the number of its own.
 
-    `lengths` has every example's length in each lane, and `steps` are some steps' examples.
+    `lengths` has every example's length in each lane, and `steps` are some steps' examples, as
+    [steps, runs, examples].
     """
     sizes = np.stack(list(lengths.values()), axis=1)
     shapes: list[Shape] = []
@@ -47,9 +48,9 @@ def choose_buckets(
         usual = left if is_last else left & (sizes <= np.maximum(bound, 64)).all(axis=1)
         usual = usual if usual.any() else left
         longest = dict(zip(lengths, sizes[usual].max(axis=0).tolist(), strict=True))
-        drawn = [sizes[step[usual[step]]] for step in steps if usual[step].any()]
+        drawn = [[sizes[own[usual[own]]] for own in step] for step in steps if usual[step].any()]
         shape = choose_shape(
-            drawn or [sizes[usual][:1]], longest, shards, max_tokens, tile=tile, model=model
+            drawn or [[sizes[usual][:1]]], longest, shards, max_tokens, tile=tile, model=model
         )
         fitting = left & (sizes <= shape.row_lengths).all(axis=1)
         if "inputs" in lengths:
@@ -60,7 +61,7 @@ def choose_buckets(
 
 
 def choose_shape(
-    steps: Sequence[np.ndarray],
+    steps: Sequence[Sequence[np.ndarray]],
     longest: Mapping[str, int],
     shards: int,
     max_tokens: int,
@@ -68,12 +69,13 @@ def choose_shape(
     tile: int,
     model: LanguageModel,
 ) -> Shape:
-    """The shape in which some sample `steps`, each of sizes [examples, lanes], cost least.
+    """The shape in which some sample `steps` cost least.
 
-    Its rows hold the `longest` example and divide among `shards`, each of which gets at most
-    `max_tokens`, or else one row.
+    A step has sizes [examples, lanes] for each run of a group, and costs what its fullest does.
+    The shape's rows hold the `longest` example and divide among `shards`, each of which gets at
+    most `max_tokens`, or else one row.
     """
-    totals = np.array([sizes.sum(axis=0) for sizes in steps])
+    totals = np.array([np.max([sizes.sum(axis=0) for sizes in step], axis=0) for step in steps])
 
     def micro_batch_cost(shape: Shape) -> float:
         flops, overhead = model.forward_flops(shape.lengths), model.overhead_flops(shape.lengths)
@@ -85,7 +87,7 @@ def choose_shape(
         counts = np.ceil((totals / (shape.row_lengths * shape.rows)).max(axis=1))
         return counts.sum() * micro_batch_cost(shape)
 
-    most_rows = math.ceil(max(map(len, steps)) / shards)
+    most_rows = math.ceil(max(len(sizes) for step in steps for sizes in step) / shards)
     candidates = _candidates(totals / shards, longest, most_rows, max_tokens, tile)
     shapes = {str(shape): Shape(shape.rows * shards, shape.lengths) for shape in candidates}
     ranked = sorted(shapes.values(), key=lower_bound)
@@ -94,8 +96,8 @@ def choose_shape(
         if lower_bound(shape) >= best_cost:
             break
         cost, each = 0.0, micro_batch_cost(shape)
-        for done, sizes in enumerate(steps, 1):
-            cost += assign(sizes, shape)[1] * each
+        for done, step in enumerate(steps, 1):
+            cost += max(assign(sizes, shape)[1] for sizes in step) * each
             if cost + (len(steps) - done) * each >= best_cost:
                 break
         else:

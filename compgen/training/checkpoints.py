@@ -32,6 +32,10 @@ from compgen.training.step import State
 FORMAT = 2
 # A file of format 1 lacks these, and their defaults are right for it.
 _SINCE_FORMAT_2 = ("validation_due", "flops", "busy_seconds", "waited_seconds")
+_OPTIONAL = ("group_size",)
+
+# The runs of a group save in turn, so that the host holds a copy of only one state.
+_WRITER = concurrent.futures.ThreadPoolExecutor(1, "checkpoints")
 
 
 class NotFinite(Exception):
@@ -56,6 +60,7 @@ class Progress:
     flops: float = 0.0  # Useful ones, in the time that the next two add up to.
     busy_seconds: float = 0.0
     waited_seconds: float = 0.0
+    group_size: int = 1  # Runs that train together each count an equal share of the time.
 
     @property
     def selected_step(self) -> int:
@@ -67,7 +72,6 @@ class Checkpoints:
 
     def __init__(self, folder: epath.Path) -> None:
         self.folder = folder
-        self._thread = concurrent.futures.ThreadPoolExecutor(1, "checkpoints")
         self._writing: concurrent.futures.Future[None] | None = None
 
     def last(self) -> Progress | None:
@@ -77,16 +81,18 @@ class Checkpoints:
         path = self._path(max(whole)) / "progress.json"
         cure = f"Put back a copy, or delete {self.folder} to train from the start."
         hints = typing.get_type_hints(Progress)
-        first = {name: kind for name, kind in hints.items() if name not in _SINCE_FORMAT_2}
+        needed = {name: kind for name, kind in hints.items() if name not in _OPTIONAL}
+        first = {name: kind for name, kind in needed.items() if name not in _SINCE_FORMAT_2}
         record = files.read_record(path, FORMAT, first, cure)
         if record["format"] > 1:
-            files.read_record(path, FORMAT, hints, cure)
+            files.read_record(path, FORMAT, needed, cure)
         return Progress(**{name: record[name] for name in hints if name in record})
 
     def save(self, state: State, progress: Progress) -> None:
         """The arrays of `state` may be donated as soon as this returns."""
         self.wait()
-        path = self._path(state.step)
+        _WRITER.submit(lambda: None).result()
+        path = self._path(progress.step)
         items = {"weights": state.trainable, "optimizer": state.optimizer}
         items = {name: stacking.unstack(arrays) for name, arrays in items.items()}
         inspected = jax.tree.map(_inspect, items)
@@ -96,7 +102,7 @@ class Checkpoints:
             item: {name: total for name, (total, _) in arrays.items()}
             for item, arrays in inspected.items()
         }
-        hosts.on_leader(lambda: self._remove(state.step))
+        hosts.on_leader(lambda: self._remove(progress.step))
         with _explained(path):
             for name, arrays in items.items():
                 _checkpointer(name).save(path / name, arrays)
@@ -161,22 +167,26 @@ class Checkpoints:
     def read_optimizer(self, step: int, wanted: Layout) -> Weights:
         return _restore(self._path(step) / "optimizer", wanted)
 
-    def check_space(self, trainable: Layout, optimizer: Layout, *, keeps_best: bool) -> None:
-        """The last checkpoint stays until the next is whole, so two must fit."""
+    def check_space(
+        self, trainable: Layout, optimizer: Layout, *, keeps_best: bool, runs: int = 1
+    ) -> None:
+        """The last checkpoint stays until the next is whole, so a group's and one more must fit."""
         if files.is_remote(self.folder):
             return
-        needed = 2 * _bytes((trainable, optimizer)) + keeps_best * _bytes(trainable)
+        whole = _bytes((trainable, optimizer))
+        needed = whole + runs * (whole + keeps_best * _bytes(trainable))
         self.folder.mkdir(parents=True, exist_ok=True)
         held = sum(
             (epath.Path(parent) / name).stat().length
             for parent, _, names in self.folder.walk()
             for name in names
         )
-        free = shutil.disk_usage(self.folder).free + held
+        free = shutil.disk_usage(self.folder).free + runs * held
         if free < needed:
+            whose = f" of the {runs} runs that train together" * (runs > 1)
             raise UserError(
-                f"Checkpoints need {needed / 1e9:.2f} GB in {self.folder}, which has room for "
-                f"{free / 1e9:.2f} GB. Free some space, or choose another --out."
+                f"Checkpoints{whose} need {needed / 1e9:.2f} GB in {self.folder}, which has room "
+                f"for {free / 1e9:.2f} GB. Free some space, or choose another --out."
             )
 
     def _then(self, path: epath.Path, action: Callable[[], None]) -> None:
@@ -189,7 +199,7 @@ class Checkpoints:
             with _explained(path):
                 action()
 
-        self._writing = self._thread.submit(act)
+        self._writing = _WRITER.submit(act)
 
     def _prune(self, progress: Progress) -> None:
         for step in self._steps():

@@ -3,13 +3,13 @@
 import concurrent.futures
 import functools
 import math
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from compgen.models.axes import batch_shards, from_host, replicated, rows_sharding
+from compgen.models.axes import batch_shards, from_host, replicated, rows_sharding, with_runs
 from compgen.models.network import Lanes, LanguageModel
 from compgen.training import packing
 from compgen.training.buckets import choose_buckets
@@ -18,68 +18,98 @@ from compgen.training.mesh import Placement
 from compgen.training.order import Order
 from compgen.training.step import Batches
 
+# For each seat that trains, its steps. All have as many.
+Dispatch = Mapping[int, range]
+
+
+class Counts(NamedTuple):
+    """For each step of one run."""
+
+    tokens: list[int]  # Real ones.
+    forward_flops: list[float]  # Of its examples, taken alone and with no padding.
+
 
 class Work(NamedTuple):
     """What one dispatch trains on."""
 
-    steps: range
+    steps: Dispatch
     batches: Batches
-    tokens: list[int]  # Each step's real ones.
-    forward_flops: list[float]  # Of each step's examples, taken alone and with no padding.
+    counts: Mapping[int, Counts]
 
 
-class Feed:
-    """A pure function of the seed and the step. Each host plans every row, and builds its own."""
+class Stream:
+    """One run's examples, step by step: a pure function of the seed and the step."""
 
     def __init__(
-        self,
-        corpus: Corpus,
-        model: LanguageModel,
-        placement: Placement,
-        *,
-        batch_size: int,
-        seed: int,
-        first: int = 0,
+        self, corpus: Corpus, model: LanguageModel, batch_size: int, seed: int, first: int = 0
     ) -> None:
         """`first` is the number of the first step, which is not 0 in a later stage."""
-        self.batch_size = batch_size
-        self._mesh = mesh = placement.mesh
-        self._table = table = Table(map(model.lanes, corpus.inputs, corpus.targets))
-        lengths = dict(zip(table.features, table.lengths.T, strict=True))
-        self._flops = model.forward_flops(lengths)
+        self.batch_size, self._first = batch_size, first
+        self.table = table = Table(map(model.lanes, corpus.inputs, corpus.targets))
+        self.flops = model.forward_flops(dict(zip(table.features, table.lengths.T, strict=True)))
         self._tokens = table.lengths @ ["tokens" in lane for lane in table.features.values()]
         # A target token passes through more of an encoder-decoder than an input token does.
         costs = np.array(
             [len(x) + 3 * len(y) for x, y in zip(corpus.inputs, corpus.targets, strict=True)]
         )
-        order = functools.partial(Order, corpus.sizes, corpus.rates, costs, batch_size)
-        drawn = order(seed)
-        self._order = lambda step: drawn(step - first)
-        self.unseen = drawn.unseen
-        # Sampled under a fixed seed, so that the runs of a sweep share one compiled step.
-        sample = list(map(order(0), range(max(8, min(96, 4096 // batch_size)))))
-        self.shapes, self._buckets = choose_buckets(
-            lengths,
-            sample,
-            shards=batch_shards(mesh),
+        self.order = functools.partial(Order, corpus.sizes, corpus.rates, costs, batch_size)
+        self._drawn = self.order(seed)
+        self.unseen = self._drawn.unseen
+
+    def __call__(self, steps: range) -> list[np.ndarray]:
+        return [self._drawn(step - self._first) for step in steps]
+
+    def counts(self, steps: Sequence[np.ndarray]) -> Counts:
+        return Counts(
+            *([x[each].sum().item() for each in steps] for x in (self._tokens, self.flops))
+        )
+
+
+class Feed:
+    """Packs the streams of a group into one shape. Each host plans every row, and builds its own.
+
+    A step has as many micro-batches as its fullest seat needs. Padding adds exactly zero to a
+    gradient, so no run is changed by its neighbours' examples.
+    """
+
+    def __init__(
+        self,
+        streams: Sequence[Stream],
+        model: LanguageModel,
+        placement: Placement,
+        seats: int | None = None,
+    ) -> None:
+        """With no `seats` there is one stream, and the arrays have no axis of seats."""
+        self.streams, self._seats, self._mesh = streams, seats, placement.mesh
+        rows = rows_sharding(self._mesh, axis=1)
+        self._sharding = with_runs(rows) if seats else rows
+        # The seat stands for the seed, so that runs and groups of other seeds share a program.
+        count = max(8, min(96, 4096 // streams[0].batch_size) // math.isqrt(len(streams)))
+        sample = {n: list(map(each.order(n), range(count))) for n, each in enumerate(streams)}
+        sizes = np.concatenate([stream.table.lengths for stream in streams])
+        starts = np.cumsum([0, *(len(stream.flops) for stream in streams)])
+        self.shapes, buckets = choose_buckets(
+            dict(zip(streams[0].table.features, sizes.T, strict=True)),
+            np.stack([np.array(steps) + starts[n] for n, steps in sample.items()], axis=1),
+            shards=batch_shards(self._mesh),
             max_tokens=placement.micro_batch_tokens,
             tile=placement.platform.tile,
             model=model,
         )
+        self._buckets = np.split(buckets, starts[1:-1])
         # For each shape, how many micro-batches a step has on average.
         self.micro_batches = [
-            self._assign(n, sample)[2][-1] / len(sample) for n in range(len(self.shapes))
+            self._assign(number, sample)[1][-1] / count for number in range(len(self.shapes))
         ]
-        self.steps_per_dispatch = placement.steps_per_dispatch(3 * batch_size * self._flops.mean())
+        flops = sum(3 * stream.batch_size * stream.flops.mean() for stream in streams)
+        self.steps_per_dispatch = placement.steps_per_dispatch(flops)
 
-    def __call__(self, steps: range) -> Work:
-        drawn = [self._order(step) for step in steps]
-        tokens, flops = (
-            [x[each].sum().item() for each in drawn] for x in (self._tokens, self._flops)
-        )
-        return Work(steps, self.pack(drawn), tokens, flops)
+    def __call__(self, steps: Dispatch) -> Work:
+        drawn = {seat: self.streams[seat](own) for seat, own in steps.items()}
+        counts = {seat: self.streams[seat].counts(own) for seat, own in drawn.items()}
+        return Work(steps, self.pack(drawn), counts)
 
-    def ahead(self, dispatches: Iterable[range]) -> Generator[Work, None, None]:
+    def ahead(self, dispatches: Iterable[Dispatch]) -> Generator[Work, None, None]:
         """A thread builds each dispatch's batches while the one before it runs."""
         with concurrent.futures.ThreadPoolExecutor(1, "feed") as thread:
             ready = None
@@ -90,28 +120,22 @@ class Feed:
             if ready:
                 yield ready.result()
 
-    def pack(self, steps: Sequence[np.ndarray]) -> Batches:
-        """Of up to `steps_per_dispatch` steps, each given as its examples."""
-        sharding = rows_sharding(self._mesh, axis=1)
+    def pack(self, drawn: Mapping[int, Sequence[np.ndarray]]) -> Batches:
+        """Takes up to `steps_per_dispatch` steps for some seats, each given as its examples."""
         buckets = []
         ends = np.zeros((len(self.shapes), self.steps_per_dispatch + 1), np.int32)
-        for number, shape in enumerate(self.shapes):
-            examples, rows, counts = self._assign(number, steps)
-            ends[number, : len(counts)] = counts
-            own = np.zeros(shape.rows, bool)
-            for index in sharding.addressable_devices_indices_map((1, shape.rows)).values():
-                own[index[1] if index else slice(None)] = True
-            kept = own[rows % shape.rows]
-            arrays = self._fill(number, examples[kept], rows[kept], counts[-1])
-            buckets.append(jax.tree.map(functools.partial(from_host, sharding=sharding), arrays))
+        for number in range(len(self.shapes)):
+            placed, own_ends = self._assign(number, drawn)
+            ends[number, : len(own_ends)] = own_ends
+            arrays = self._fill(number, placed, own_ends[-1])
+            buckets.append(jax.tree.map(lambda x: from_host(x, self._sharding), arrays))
         return Batches(buckets, from_host(ends, replicated(self._mesh)))
 
     def layout(self) -> Batches:
         """The shapes of a dispatch's batches, with nothing on a device."""
-        none, sharding = np.zeros(0, int), rows_sharding(self._mesh, axis=1)
         buckets = jax.tree.map(
-            lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding),
-            [self._fill(number, none, none, 0) for number in range(len(self.shapes))],
+            lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=self._sharding),
+            [self._fill(number, {}, 0) for number in range(len(self.shapes))],
         )
         size = (len(self.shapes), self.steps_per_dispatch + 1)
         return Batches(
@@ -119,20 +143,35 @@ class Feed:
         )
 
     def _assign(
-        self, bucket: int, steps: Sequence[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, list[int]]:
-        """The steps' examples of a bucket, their rows, and the micro-batches before each step."""
-        shape = self.shapes[bucket]
-        examples, rows, ends = [], [], [0]
-        for step in steps:
-            examples.append(own := step[self._buckets[step] == bucket])
-            found, count = packing.assign(self._table.lengths[own], shape)
-            rows.append(found + ends[-1] * shape.rows)
-            ends.append(ends[-1] + count)
-        return np.concatenate(examples), np.concatenate(rows), ends
+        self, bucket: int, drawn: Mapping[int, Sequence[np.ndarray]]
+    ) -> tuple[dict[int, np.ndarray], list[int]]:
+        """Returns each seat's examples of a bucket, and the micro-batches before each step.
 
-    def _fill(self, bucket: int, examples: np.ndarray, rows: np.ndarray, needed: int) -> Lanes:
+        A seat's array has three rows: the examples, their rows, and their places in their steps.
+        """
+        shape, ends = self.shapes[bucket], [0]
+        placed: dict[int, list[np.ndarray]] = {seat: [] for seat in drawn}
+        for steps in zip(*drawn.values(), strict=True):
+            most = 0
+            for seat, step in zip(drawn, steps, strict=True):
+                places = np.flatnonzero(self._buckets[seat][step] == bucket)
+                rows, count = packing.assign(self.streams[seat].table.lengths[step[places]], shape)
+                placed[seat].append(np.stack([step[places], rows + ends[-1] * shape.rows, places]))
+                most = max(most, count)
+            ends.append(ends[-1] + most)
+        return {seat: np.concatenate(parts, axis=1) for seat, parts in placed.items()}, ends
+
+    def _fill(self, bucket: int, placed: Mapping[int, np.ndarray], needed: int) -> Lanes:
         """The arrays have spare micro-batches, so that their shape hardly ever changes."""
         usual = 1.25 * self.steps_per_dispatch * self.micro_batches[bucket] + 4
-        count = 2 ** math.ceil(math.log2(max(usual, needed)))
-        return packing.fill(self._table, examples, rows, self.shapes[bucket], count)
+        count, shape = 2 ** math.ceil(math.log2(max(usual, needed))), self.shapes[bucket]
+        is_local = np.zeros((self._seats, 1, shape.rows) if self._seats else (1, shape.rows), bool)
+        for index in self._sharding.addressable_devices_indices_map(is_local.shape).values():
+            is_local[index or ()] = True
+        filled = []
+        for seat, own_rows in enumerate(is_local.reshape(-1, shape.rows)):
+            given = placed.get(seat, np.zeros((3, 0), int))
+            examples, rows, places = given[:, own_rows[given[1] % shape.rows]]
+            table = self.streams[seat if seat in placed else 0].table
+            filled.append(packing.fill(table, examples, rows, shape, count, places))
+        return jax.tree.map(lambda *each: np.stack(each), *filled) if self._seats else filled[0]

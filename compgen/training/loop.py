@@ -1,176 +1,121 @@
-"""The training loop."""
+"""The training loop, for a group of runs or for one."""
 
 import contextlib
 import dataclasses
-import time
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
 import jax
 
-from compgen.errors import Interrupted, RunFailed, at_least
-from compgen.models.network import Weights
+from compgen.errors import Interrupted
 from compgen.training import allocator, hosts
-from compgen.training.callbacks import Callbacks, Validator
-from compgen.training.checkpoints import Checkpoints, NotFinite, Progress
-from compgen.training.feed import Feed
-from compgen.training.meter import Meter
+from compgen.training.feed import Dispatch, Work
+from compgen.training.member import Member, OwnState
+from compgen.training.meter import Clock
 from compgen.training.profiling import Profile
 from compgen.training.signals import Signals
-from compgen.training.step import State, Step
+from compgen.training.step import Report, State
+from compgen.training.trainer import Trainer
 
 # What a host may ask of all, besides to stop, which it asks by its signal's number.
 _SAVE = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Saving:
-    """A checkpoint is written `every` so many steps if given, and at least every `minutes`.
-
-    `profile` is a folder for a trace of a few steps.
-    """
-
-    every: int | None = None
-    minutes: float = 5.0
-    log_every: int = 10
-    profile: str | None = None
-
-    def __post_init__(self) -> None:
-        at_least(1, self, "every", "log_every")
-        at_least(0, self, "minutes")
-
-
-@dataclasses.dataclass
 class Loop:
-    step: Step
-    feed: Feed
-    checkpoints: Checkpoints
-    saving: Saving
-    validator: Validator | None
-    callbacks: Callbacks
-    # The weights of a state, as decoding takes them.
-    for_decoding: Callable[[State], Weights]
-    meter: Meter
+    trainer: Trainer
+    members: Mapping[int, Member]  # By seat.
+    clock: Clock
     profile: Profile
     signals: Signals
-    seed: int
-    overlaps_saves: bool
-    _saved_step: int = 0
+    on_dispatch: Callable[[], None]
 
-    def run(self, state: State, progress: Progress, steps: int) -> None:
-        """Trains up to step `steps`, or until it is stopped early. The last step is saved.
+    def run(self, state: State) -> None:
+        """Trains until each run has reached its last step, stopped early or failed.
 
         The host hears from the devices once a dispatch. Every host reads the same report at the
         same step, and so takes the same branches.
         """
-        dispatches = self.feed.ahead(self._dispatches(state.step, steps))
-        with (
-            self.checkpoints.writing(),
-            contextlib.closing(dispatches),
-            contextlib.closing(self.profile),
-            jax.transfer_guard("disallow"),
-        ):
-            self._saved_step = state.step
-            if progress.validation_due:  # A signal cut it short.
-                self._after_step(state, progress, steps)
-            saved_at, has_paused = time.monotonic(), True
-            while not progress.stopped_early and (work := next(dispatches, None)):
-                with self.profile.around(work.steps), self.meter.timing("training"):
-                    report = self.step(state, work.batches, len(work.steps), self.seed)
-                    report = jax.device_get(report)
-                if diverged_at := self.meter.record(work, report, progress, steps):
-                    raise self._diverged(diverged_at)
-                if has_paused:
-                    allocator.return_freed_memory()
-
-                hosts.alive()
-                overdue = time.monotonic() - saved_at >= 60 * self.saving.minutes
-                request = hosts.highest(self.signals.received or _SAVE * overdue)
-                progress.validation_due = self._validates(state.step, steps)
-                if has_paused := bool(request) or self._pauses(state.step, steps):
-                    self._save(state, progress)
-                    saved_at = time.monotonic()
-                self.checkpoints.check()
-                if not (request > _SAVE and progress.validation_due):
-                    self._after_step(state, progress, steps)
-                if request > _SAVE:
-                    raise Interrupted(request)
-
-    def _dispatches(self, start: int, steps: int) -> Iterator[range]:
-        """Each ends where the host has something to do. The first is one step, to show life."""
-        boundaries = {start + 1, *self.profile.boundaries}
-        for step in range(start + 1, steps + 1):
-            is_full = step - start == self.feed.steps_per_dispatch
-            if (
-                is_full
-                or step in boundaries
-                or self._pauses(step, steps)
-                or self.callbacks.due(step)
-            ):
-                yield range(start, step)
-                start = step
-
-    def _pauses(self, step: int, steps: int) -> bool:
-        """Whether a step is saved, whatever the time and the signals."""
-        every = self.saving.every or steps
-        return step == steps or step % every == 0 or self._validates(step, steps)
-
-    def _validates(self, step: int, steps: int) -> bool:
-        first = self.step.first
-        return self.validator is not None and self.validator.due(step - first, steps - first)
-
-    def _after_step(self, state: State, progress: Progress, steps: int) -> None:
-        """Validates, and then calls the user's callbacks, so that they see the scores."""
-        self._validate_if_due(state, progress)
-        if not self.callbacks.due(state.step):
-            return
-        observer = self.meter.observer
-        try:
-            with self.meter.timing("validating"), jax.transfer_guard("allow"):
-                at = self.callbacks(state.step, observer.latest, lambda: self.for_decoding(state))
-        except Exception:
-            if jax.process_count() == 1:  # Other hosts may not have failed, and would not join in.
-                self._save(state, progress)
-            raise
-        if at.logged:
-            observer.log({"step": state.step, **at.logged})
-            observer.flush()
-        if hosts.highest(at.stopped) and state.step < self.callbacks.steps:
-            progress.stopped_early = True
-            progress.validation_due = bool(self.validator) and not self._validates(
-                state.step, steps
-            )
-            self._save(state, progress)
-            self._validate_if_due(state, progress)
-
-    def _validate_if_due(self, state: State, progress: Progress) -> None:
-        """The step is saved first, so a signal that ends validation loses none."""
-        if progress.validation_due and self.validator:
-            with self.meter.timing("validating"), jax.transfer_guard("allow"):
-                scalars = self.validator(self.for_decoding(state), progress)
-            self.meter.observer.log({"step": state.step, **scalars})
-            self.meter.observer.flush()
-            self.checkpoints.amend(progress)
-
-    def _save(self, state: State, progress: Progress) -> None:
-        with self.meter.timing("saving"), jax.transfer_guard("allow"):
-            self.meter.observer.flush()
-            if state.step == self._saved_step:
-                self.checkpoints.amend(progress)
-                return
-            self._saved_step = state.step
+        with contextlib.ExitStack() as stack:
+            for member in self.members.values():
+                stack.enter_context(member.checkpoints.writing())
+            ahead = self.trainer.feed.ahead(self._dispatches())
+            dispatches = stack.enter_context(contextlib.closing(ahead))
+            stack.enter_context(contextlib.closing(self.profile))
+            stack.enter_context(jax.transfer_guard("disallow"))
             try:
-                self.checkpoints.save(state, progress)
-            except NotFinite:  # An update can overflow though its loss and gradients were finite.
-                raise self._diverged(state.step) from None
-            if not self.overlaps_saves:
-                self.checkpoints.wait()
+                self._train(state, dispatches)
+            except Interrupted:
+                for seat, member in self.members.items():
+                    if not (member.is_saved or member.attempt.error):
+                        with member.attempt:
+                            member.save(self._own(state, seat))
+                raise
+            for member in self.members.values():
+                with member.attempt:
+                    member.checkpoints.wait()
 
-    def _diverged(self, step: int) -> RunFailed:
-        self.meter.observer.flush()
-        self.checkpoints.wait()
-        last = self.checkpoints.last()
-        kept = f"The checkpoint of step {last.step} is kept." if last else "Nothing was saved."
-        return RunFailed(
-            f"The loss or the weights stopped being finite at step {step}. {kept}\n"
-            "Try a lower --learning-rate, in a new folder."
-        )
+    def _train(self, state: State, dispatches: Iterator[Work]) -> None:
+        for seat, member in self.members.items():
+            if member.progress.validation_due:  # A signal cut it short.
+                with member.attempt:
+                    member.after_step(self._own(state, seat))
+        has_saved = True
+        while members := self._training():
+            work = next(dispatches)
+            with self.profile.around(work.steps[min(members)]), self.clock.timing("training"):
+                reports = self.trainer.advance(state, work)
+            self._record(members, work, reports)
+            if has_saved:
+                allocator.return_freed_memory()
+
+            hosts.alive()
+            is_overdue = any(member.is_overdue for member in members.values())
+            request = hosts.highest(self.signals.received or _SAVE * is_overdue)
+            has_saved = False
+            # A signal can cut validation short, so the runs that have none to do come first.
+            for seat in sorted(members, key=lambda seat: members[seat].progress.validation_due):
+                member, own = members[seat], self._own(state, seat)
+                if member.attempt.error:
+                    continue
+                with member.attempt:
+                    if request or member.saves(member.progress.step):
+                        member.save(own)
+                        has_saved = True
+                    member.checkpoints.check()
+                    if not (request > _SAVE and member.progress.validation_due):
+                        member.after_step(own)
+            if request > _SAVE:
+                raise Interrupted(request)
+
+    def _record(self, members: Mapping[int, Member], work: Work, reports: list[Report]) -> None:
+        times = self.clock.lap(shared_by=len(members))
+        for seat, member in members.items():
+            with member.attempt:
+                member.record(work.counts[seat], reports[seat], times)
+        self.on_dispatch()
+
+    def _dispatches(self) -> Iterator[Dispatch]:
+        """Each ends where any run needs the host. The first is one step, to show life.
+
+        All runs take as many steps, each from its own: after a kill they need not be level.
+        """
+        members, most = self.members, 1
+        done = {seat: member.progress.step for seat, member in members.items()}
+        while seats := [seat for seat in self._training() if done[seat] < members[seat].steps.stop]:
+            needed = (
+                count
+                for count in range(1, most)
+                for seat in seats
+                if members[seat].needs_host(done[seat] + count)
+                or done[seat] + count in self.profile.boundaries
+            )
+            count, most = next(needed, most), self.trainer.feed.steps_per_dispatch
+            yield {seat: range(done[seat], done[seat] + count) for seat in seats}
+            done = {seat: done[seat] + count for seat in seats}
+
+    def _training(self) -> dict[int, Member]:
+        return {seat: member for seat, member in self.members.items() if member.is_training}
+
+    def _own(self, state: State, seat: int) -> OwnState:
+        return functools.cache(functools.partial(self.trainer.seats.take, state, seat))

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +12,15 @@ import numpy as np
 from jax.experimental import mesh_utils
 
 from compgen.errors import UserError, at_least
-from compgen.models.axes import MESH_AXES
+from compgen.models.axes import MESH_AXES, RUNS
 from compgen.models.network import LanguageModel
-from compgen.models.platforms import LONGEST_DISPATCH_SECONDS, Kind, Platform, platform_of
+from compgen.models.platforms import (
+    LONGEST_DISPATCH_SECONDS,
+    PLATFORMS,
+    Kind,
+    Platform,
+    platform_of,
+)
 from compgen.models.stacking import Remat
 
 # With fewer a chip waits for weights, and recomputing activations is the lesser cost.
@@ -23,6 +29,8 @@ _FEWEST_TOKENS = 1024
 _KEPT: dict[Remat, float] = {False: 1.0, "dots": 1 / 2, True: 1 / 6}
 # The host's turn between two dispatches is then a small share of the time.
 _USUAL_DISPATCH_SECONDS = 1.0
+# On one replica. The host packs, saves and validates them one after another.
+_MOST_RUNS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +59,32 @@ class Mesh:
         at_least(1, self, "steps_per_dispatch", "peak_flops")
 
 
+class Footprint(NamedTuple):
+    """The bytes that training takes, before anything is sharded."""
+
+    frozen: float
+    per_run: float
+    activations: float  # Of a token, with no remat.
+    logits: float  # Likewise.
+
+    @classmethod
+    def of(cls, model: LanguageModel, trainable: Collection[str], optimizer_slots: int) -> Self:
+        sizes = {name: math.prod(shape) for name, shape in model.shapes().items()}
+        total, learning = sum(sizes.values()), sum(sizes[name] for name in trainable)
+        # A trainable weight brings its slots, a gradient, and the gradients' running sum. A frozen
+        # one may be half as wide, but validation then holds a copy that is not stacked.
+        frozen, per_run = 4 * (total - learning), 4 * (optimizer_slots + 3) * learning
+        # A matrix with `width` on one side has about two values a token kept for each on its other.
+        activations = 2 * jnp.dtype(model.numerics.dtype).itemsize * total / model.width
+        return cls(frozen, per_run, activations, 8 * model.vocab_size)
+
+    def tokens(self, memory: int, fsdp: int, tensor: int, remat: Remat, runs: int = 1) -> int:
+        """Returns how many tokens of each of its runs a device can take at once."""
+        held = runs + (runs > 1)  # A group's run is copied out to be saved and validated.
+        free_bytes = max(memory - (self.frozen + held * self.per_run) / (fsdp * tensor), 0) / 2
+        return int(free_bytes * tensor / (self.activations * _KEPT[remat] + self.logits) / runs)
+
+
 @dataclasses.dataclass(frozen=True)
 class Placement:
     mesh: jax.sharding.Mesh
@@ -58,6 +92,18 @@ class Placement:
     remat: Remat
     platform: Platform
     wanted: Mesh
+    footprint: Footprint
+    memory: int  # Of one device.
+
+    def fitting_tokens(self, runs: int) -> int:
+        """For each run, if a device holds so many."""
+        fsdp, tensor = self.mesh.shape["fsdp"], self.mesh.shape["tensor"]
+        return self.footprint.tokens(self.memory, fsdp, tensor, self.remat, runs)
+
+    @property
+    def replicas(self) -> int:
+        """How many parts of the mesh can each take runs of their own. Mesh.data keeps it whole."""
+        return 1 if self.wanted.data else self.mesh.shape["data"]
 
     @property
     def scan(self) -> bool:
@@ -96,11 +142,9 @@ def place(
     memory: int,
 ) -> Placement:
     """Shards the weights no more than it must, and gives the rest of `memory` to activations."""
-    sizes = {name: math.prod(shape) for name, shape in model.shapes().items()}
     platform = platform_of(devices[0], wanted.tuned_for)
-    # A trainable weight brings its slots, a gradient, and the gradients' running sum. A frozen one
-    # may be half as wide, but validation then holds a copy that is not stacked.
-    state = 4 * (sum(sizes.values()) + (optimizer_slots + 2) * sum(sizes[n] for n in trainable))
+    footprint = Footprint.of(model, trainable, optimizer_slots)
+    state = footprint.frozen + footprint.per_run
     data, fsdp = _axes(wanted, len(devices), lambda shards: state / shards <= memory / 4)
     shape = (data, fsdp, wanted.tensor)
     if devices[0].platform == "tpu":
@@ -108,16 +152,40 @@ def place(
     else:
         grid = np.array(devices).reshape(shape)
 
-    # A matrix with `width` on one side has about two values a token kept for each on its other.
-    itemsize = jnp.dtype(model.numerics.dtype).itemsize
-    kept = 2 * itemsize * sum(sizes.values()) / model.width / wanted.tensor
-    logits = 8 * model.vocab_size / wanted.tensor
-    free_bytes = max(memory - state / (fsdp * wanted.tensor), 0) / 2
-    fitting = {remat: int(free_bytes / (kept * share + logits)) for remat, share in _KEPT.items()}
+    fitting = {remat: footprint.tokens(memory, fsdp, wanted.tensor, remat) for remat in _KEPT}
     enough = (remat for remat, count in fitting.items() if count >= max(longest, _FEWEST_TOKENS))
     remat = next(enough, True) if wanted.remat is None else wanted.remat
     tokens = wanted.micro_batch_tokens or max(1, min(fitting[remat], platform.micro_batch_tokens))
-    return Placement(jax.sharding.Mesh(grid, MESH_AXES), tokens, remat, platform, wanted)
+    whole = jax.sharding.Mesh(grid, MESH_AXES)
+    return Placement(whole, tokens, remat, platform, wanted, footprint, memory)
+
+
+def group_size(alone: Placement, step_flops: float) -> int:
+    """Returns how many runs to train together, if each is placed so and its step is this large.
+
+    A replica takes as many as its memory holds, and as keep it busy. A run that would keep an
+    accelerator busy by itself takes the whole mesh.
+    """
+    devices = alone.mesh.size // alone.replicas
+    if step_flops > PLATFORMS["accelerator"].group_flops * devices:
+        return 1
+    most = min(int(alone.platform.group_flops * devices / step_flops), _MOST_RUNS)
+    fitting = (n for n in range(most, 1, -1) if alone.fitting_tokens(n) >= _FEWEST_TOKENS)
+    return alone.replicas * next(fitting, 1)
+
+
+def place_group(alone: Placement, runs: int) -> tuple[int, Placement]:
+    """Returns a group's number of seats, and its placement. Runs take replicas before they share.
+
+    Few runs each keep several replicas. Seats are added until the replicas have as many each.
+    """
+    divisors = (n for n in range(runs, alone.replicas) if alone.replicas % n == 0)
+    parts = next(divisors, alone.replicas)
+    each, grid = math.ceil(runs / parts), alone.mesh.devices
+    whole = jax.sharding.Mesh(grid.reshape(parts, -1, *grid.shape[1:]), (RUNS, *MESH_AXES))
+    fitting = max(1, min(alone.micro_batch_tokens, alone.fitting_tokens(each)))
+    tokens = alone.wanted.micro_batch_tokens or fitting
+    return parts * each, dataclasses.replace(alone, mesh=whole, micro_batch_tokens=tokens)
 
 
 def _axes(wanted: Mesh, count: int, fits: Callable[[int], bool]) -> tuple[int, int]:

@@ -10,15 +10,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from compgen.training.checkpoints import Progress
-from compgen.training.feed import Work
+from compgen.training.feed import Counts
 from compgen.training.step import Report
 
 
 class Observer(Protocol):
     latest: dict[str, float]  # Each figure's last value.
-
-    def stepped(self, row: dict[str, Any]) -> None:
-        """Takes the figures at the end of each dispatch, whether or not they are logged."""
 
     def log(self, row: dict[str, Any]) -> None: ...
 
@@ -51,17 +48,24 @@ class _Step(NamedTuple):
     seconds: float  # Those two, less any spent on saving.
 
 
-class Meter:
-    """Its clock runs from when it is made. Whatever is not timed is time that the devices wait."""
+class Times(NamedTuple):
+    """The seconds of a dispatch: the last fields of `_Step`."""
 
-    def __init__(
-        self, observer: Observer, speeds: Speeds, *, batch_size: int, passes: int, log_every: int
-    ) -> None:
-        """`passes` is a step's operations over those of its forward pass."""
-        self.observer, self._speeds = observer, speeds
-        self._batch_size, self._passes, self._log_every = batch_size, passes, log_every
-        self._unlogged: list[_Step] = []
-        self._since, self._spent = time.monotonic(), collections.defaultdict[str, float](float)
+    busy: float
+    waited: float
+    seconds: float
+
+
+class Clock:
+    """It runs from when it is started. Whatever is not timed is time that the devices wait."""
+
+    def __init__(self) -> None:
+        self._spent = collections.defaultdict[str, float](float)
+        self.start()
+
+    def start(self) -> None:
+        self._since = time.monotonic()
+        self._spent.clear()
 
     @contextlib.contextmanager
     def timing(self, activity: Literal["training", "saving", "validating"]) -> Iterator[None]:
@@ -69,21 +73,44 @@ class Meter:
         yield
         self._spent[activity] += time.monotonic() - started
 
-    def record(self, work: Work, report: Report, progress: Progress, last: int) -> int | None:
+    def lap(self, shared_by: int) -> Times:
+        """Returns each run's equal share of the time since the last lap."""
+        spent = self._spent
+        elapsed = max(time.monotonic() - self._since - spent["validating"], 1e-9)
+        times = (spent["training"], elapsed - spent["training"], elapsed - spent["saving"])
+        self.start()
+        return Times(*(seconds / shared_by for seconds in times))
+
+
+class Meter:
+    def __init__(
+        self,
+        observer: Observer,
+        clock: Clock,
+        speeds: Speeds,
+        *,
+        batch_size: int,
+        passes: int,
+        log_every: int,
+    ) -> None:
+        """`passes` is a step's operations over those of its forward pass."""
+        self.observer, self.clock, self._speeds = observer, clock, speeds
+        self._batch_size, self._passes, self._log_every = batch_size, passes, log_every
+        self._unlogged: list[_Step] = []
+
+    def record(
+        self, counts: Counts, report: Report, times: Times, progress: Progress, last: int
+    ) -> int | None:
         """Adds a dispatch to `progress`, up to its first step that is not finite, which it returns.
 
         Steps are not timed one by one, so each gets an equal share. The step `last` is logged.
         """
-        count, now, spent = len(work.steps), time.monotonic(), self._spent
-        elapsed = max(now - self._since - spent["validating"], 1e-9)
-        times = (spent["training"], elapsed - spent["training"], elapsed - spent["saving"])
-        self._since = now
-        spent.clear()
+        count = len(counts.tokens)
         for n, (loss, norm, rate) in enumerate(np.stack(report, axis=1)[:count].tolist()):
             if not math.isfinite(loss + norm):
                 return progress.step + 1
-            flops = self._passes * work.forward_flops[n]
-            self._add(progress, _Step(loss, work.tokens[n], flops, *(x / count for x in times)))
+            flops = self._passes * counts.forward_flops[n]
+            self._add(progress, _Step(loss, counts.tokens[n], flops, *(x / count for x in times)))
             is_logged = progress.step % self._log_every == 0 or progress.step == last
             if is_logged or n == count - 1:
                 means = self._means(norm, rate).items()
@@ -91,7 +118,7 @@ class Meter:
             if is_logged:
                 self.observer.log(row)
                 self._unlogged.clear()
-        self.observer.stepped(row)
+        self.observer.latest |= {name: x for name, x in row.items() if name != "step"}
         return None
 
     def _add(self, progress: Progress, step: _Step) -> None:

@@ -55,6 +55,12 @@ class Optimizer:
         return dataclasses.replace(self, warmup_steps=warmup, decay_steps=decay)
 
     @property
+    def update_rule(self) -> "Optimizer":
+        """Without the rate and its schedule: all of it that is part of a compiled program."""
+        kept = ("name", "clip_norm", "weight_decay", "parameter_scaling")
+        return Optimizer(**{name: getattr(self, name) for name in kept})
+
+    @property
     def slots(self) -> int:
         """How many arrays as large as the weights it keeps."""
         return 2 if self.name == "adamw" else 0

@@ -96,9 +96,20 @@ def _relieve(sizes: np.ndarray, rows: np.ndarray, count: int, limits: np.ndarray
     return bool((spare >= 0).all())
 
 
-def fill(table: Table, examples: np.ndarray, rows: np.ndarray, shape: Shape, count: int) -> Lanes:
-    """The arrays of `count` micro-batches, each [count, rows, length], with examples in `rows`."""
+def fill(
+    table: Table,
+    examples: np.ndarray,
+    rows: np.ndarray,
+    shape: Shape,
+    count: int,
+    numbers: np.ndarray | None = None,
+) -> Lanes:
+    """The arrays of `count` micro-batches, each [count, rows, length], with examples in `rows`.
+
+    `numbers` are the examples' places within their steps.
+    """
     order = np.argsort(rows, kind="stable")
+    numbers = order if numbers is None else numbers[order]
     examples, rows = examples[order], rows[order]
     first = np.searchsorted(rows, rows)  # Of the examples that share each one's row.
     segments = np.arange(len(rows)) - first + 1
@@ -111,6 +122,7 @@ def fill(table: Table, examples: np.ndarray, rows: np.ndarray, shape: Shape, cou
         places = np.repeat(rows * length + before - before[first], sizes) + positions
         values = {name: flat[sources] for name, flat in features.items()}
         values |= {"segments": np.repeat(segments, sizes), "positions": positions}
+        values["examples"] = np.repeat(numbers, sizes)
         batch[lane] = {name: np.zeros((count, shape.rows, length), np.int32) for name in values}
         for name, array in batch[lane].items():
             array.reshape(-1)[places] = values[name]

@@ -75,15 +75,25 @@ class ShardedModel:
             }
         return found
 
-    def load(self, seed: int = 0, names: Iterable[str] | None = None) -> Weights:
-        """Returns the weights that a run starts from: all of them, or those named."""
+    def load(
+        self, seed: int = 0, names: Iterable[str] | None = None, frozen: Weights | None = None
+    ) -> Weights:
+        """Returns the weights that a run starts from: all of them, or those named.
+
+        The method may make new weights from `frozen` ones, which are as training holds them.
+        """
         layout = self.layout
         wanted = layout if names is None else {name: layout[name] for name in names}
-        return starting_weights(self.source, self.tuning, self.model, wanted, seed)
+        return starting_weights(self.source, self.tuning, self.model, wanted, seed, frozen)
 
 
 def starting_weights(
-    source: Source, tuning: Tuning, model: LanguageModel, wanted: Layout, seed: int
+    source: Source,
+    tuning: Tuning,
+    model: LanguageModel,
+    wanted: Layout,
+    seed: int,
+    frozen: Weights | None = None,
 ) -> Weights:
     """Reads those that the source has. The method makes those that it has added to `model`."""
     if source.load is None or not wanted:
@@ -92,7 +102,9 @@ def starting_weights(
     own = {name: array for name, array in wanted.items() if name in held}
     new = {name: array for name, array in wanted.items() if name not in held}
     loaded = source.load(own) if own else {}
-    return loaded | (tuning.initial(model, new, loaded, seed) if new else {})
+    if not new:
+        return loaded
+    return loaded | tuning.initial(model, new, stacking.unstack(frozen or {}) | loaded, seed)
 
 
 def shard(
@@ -101,7 +113,6 @@ def shard(
     wanted: mesh.Mesh,
     dtype: str = "auto",
     *,
-    dropout: float = 0.0,
     optimizer_slots: int = 0,
     longest: int = 0,
     devices: Sequence[Any] | None = None,
@@ -119,7 +130,7 @@ def shard(
         kernel = "cudnn" if devices[0].platform == "gpu" else "xla"
 
     def build(*, remat: stacking.Remat) -> LanguageModel:
-        return tuning.adapt(source.build(Numerics(dtype, dropout, remat, kernel, paging)))
+        return tuning.adapt(source.build(Numerics(dtype, remat, kernel, paging)))
 
     model = build(remat=False)
     names = tuning.trainable(model)

@@ -1,75 +1,108 @@
-"""A model's training step, its batches and its state."""
+"""One stage's program, batches and state, for a group of runs of one model or for a single run."""
 
 import concurrent.futures
-import dataclasses
+import functools
 import logging
 import time
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from compgen.models import stacking
+import jax
+
+from compgen.models import stacking, weights
 from compgen.models.network import Weights
-from compgen.training.checkpoints import Checkpoints, Progress
+from compgen.training import mesh
+from compgen.training.checkpoints import Checkpoints
 from compgen.training.corpus import Corpus
-from compgen.training.feed import Feed
+from compgen.training.feed import Feed, Stream, Work
 from compgen.training.optimizers import Optimizer
+from compgen.training.seats import Seats
 from compgen.training.sharded import ShardedModel
-from compgen.training.step import State, Step
+from compgen.training.step import Hyperparameters, Report, State, Step, optimizer_layout
 
 logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
+class Course(NamedTuple):
+    """What one run trains on, and how."""
+
+    corpus: Corpus
+    hyperparameters: Hyperparameters
+
+
 class Trainer:
-    sharded: ShardedModel
-    optimizer: Optimizer
-    batch_size: int
-    seed: int
+    """Making one compiles nothing and allocates nothing. A course's number is its seat."""
 
-    def make_step(self, corpus: Corpus, span: range) -> tuple[Feed, Step]:
-        """Returns the batches of these steps and their program, not yet compiled."""
-        sharded, placement = self.sharded, self.sharded.placement
-        options = {"batch_size": self.batch_size, "seed": self.seed, "first": span.start}
-        model = sharded.model.stacked() if placement.scan else sharded.model
-        step = Step(
-            lambda weights, batch, key: model.bind(weights).loss(batch, key),
-            self.optimizer.for_steps(len(span)),
-            placement.mesh,
-            sharded.for_training(dict(sharded.trainable)),
-            sharded.for_training(dict(sharded.frozen)),
-            span.start,
+    def __init__(self, sharded: ShardedModel, courses: Sequence[Course], batch_size: int) -> None:
+        self.sharded, self._courses = sharded, courses
+        model, count, placement = sharded.model, None, sharded.placement
+        if courses[1:]:
+            count, placement = mesh.place_group(sharded.placement, len(courses))
+        self.placement = placement
+        self.seats = Seats(count, sharded.placement.mesh, placement.mesh)
+        streams = [
+            Stream(corpus, model, batch_size, own.seed, own.steps.start) for corpus, own in courses
+        ]
+        self.feed = Feed(streams, model, placement, count)
+        rule = courses[0].hyperparameters.optimizer.update_rule
+        trainable, frozen = map(
+            sharded.for_training, map(dict, (sharded.trainable, sharded.frozen))
         )
-        return Feed(corpus, sharded.model, placement, **options), step
+        self.optimizer_layout = optimizer_layout(rule, trainable)
+        self.step = _shared_step(
+            (model.stacked() if placement.scan else model).signature(),
+            rule,
+            placement.mesh,
+            *(tuple(self.seats.layout(layout).items()) for layout in (trainable, frozen)),
+            seats=count,
+            drops=model.always_drops or any(own.dropout for _, own in courses),
+        )
 
-    def initial_state(self, step: Step) -> State:
-        frozen = self.sharded.load(self.seed)
-        trainable = {name: frozen.pop(name) for name in self.sharded.trainable}
-        trainable, frozen = map(self.sharded.for_training, (trainable, frozen))
-        return State(0, trainable, frozen, step.initial_optimizer())
+    def advance(self, state: State, work: Work) -> list[Report]:
+        """Takes the steps of a dispatch, and returns each seat's report."""
+        schedules = [
+            own.schedule(work.steps.get(seat, own.steps).start, self.feed.steps_per_dispatch)
+            for seat, (_, own) in enumerate(self._courses)
+        ]
+        return self.step(state, work.batches, max(map(len, work.steps.values())), schedules)
 
-    def read_weights(self, checkpoints: Checkpoints, step: int) -> tuple[Weights, Weights]:
-        """Returns the trainable weights of a step, and the frozen ones."""
-        frozen = self.sharded.load(self.seed, self.sharded.frozen)
-        return checkpoints.read_weights(step, self.sharded.trainable), frozen
-
-    def start(self, feed: Feed, step: Step, checkpoints: Checkpoints, progress: Progress) -> State:
-        """Reads the state after `progress.step`, and compiles the step meanwhile."""
+    def start(self, states: Iterable[tuple[int, State]]) -> tuple[State | None, float]:
+        """Seats the states, and compiles the step meanwhile. Also returns how long that took."""
 
         def compile_step() -> float:
             started = time.monotonic()
-            step.compiled(feed.layout())
+            self.step.compiled(self.feed.layout())
             return time.monotonic() - started
 
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
             compiling = thread.submit(compile_step)
-            state = self._state(step, checkpoints, progress.step)
-        progress.compile_seconds += compiling.result()
-        return state
+            return self.seats.join(states), compiling.result()
 
-    def _state(self, step: Step, checkpoints: Checkpoints, done: int) -> State:
-        if not done:
-            return self.initial_state(step)
-        trainable, frozen = map(self.sharded.for_training, self.read_weights(checkpoints, done))
-        if done == step.first:
-            return State(done, trainable, frozen, step.initial_optimizer())
+    def initial_state(self, seat: int, frozen: Weights) -> State:
+        """`frozen` are the frozen weights, as `ShardedModel.for_training` gives them."""
+        sharded, seed = self.sharded, self._courses[seat].hyperparameters.seed
+        trainable = sharded.for_training(sharded.load(seed, sharded.trainable, frozen))
+        return State(trainable, frozen, weights.zeros(self.optimizer_layout))
+
+    def saved_state(self, seat: int, frozen: Weights, checkpoints: Checkpoints, done: int) -> State:
+        """Each stage starts the optimizer anew."""
+        sharded = self.sharded
+        trainable = sharded.for_training(checkpoints.read_weights(done, sharded.trainable))
+        if done == self._courses[seat].hyperparameters.steps.start:
+            return State(trainable, frozen, weights.zeros(self.optimizer_layout))
         logger.info("Resuming after step %d.", done)
-        optimizer = checkpoints.read_optimizer(done, stacking.unstack(step.optimizer_layout))
-        return State(done, trainable, frozen, self.sharded.for_training(optimizer))
+        optimizer = checkpoints.read_optimizer(done, stacking.unstack(self.optimizer_layout))
+        return State(trainable, frozen, sharded.for_training(optimizer))
+
+
+@functools.lru_cache(4)
+def _shared_step(
+    signature: Any, rule: Optimizer, devices: Any, trainable: Any, frozen: Any, **options: Any
+) -> Step:
+    """Later runs of the same model in this process then compile nothing."""
+    model = jax.tree.unflatten(*signature)
+
+    def loss(weights: Weights, batch: Any, noise: Any) -> tuple[jax.Array, jax.Array]:
+        return model.bind(weights).loss(batch, noise)
+
+    return Step(loss, rule, devices, dict(trainable), dict(frozen), **options)

@@ -24,7 +24,7 @@ from compgen.models.t5 import T5
 from compgen.models.transformer import Transformer
 from compgen.records.trackers import Tracking
 from compgen.training.callbacks import Validation
-from compgen.training.loop import Saving
+from compgen.training.member import Saving
 from compgen.training.mesh import Mesh
 from compgen.training.optimizers import Optimizer
 
@@ -44,8 +44,10 @@ class Run:
     method_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     form: str | None = None
     callbacks: tuple[str, ...] = ()
+    seeds: int | None = None  # How many runs to make, from `seed` up, each in a folder of its own.
 
     def __post_init__(self) -> None:
+        at_least(1, self, "seeds")
         if not 0 <= self.seed < 2**32:
             raise UserError(f"Run.seed must be from 0 to {2**32 - 1}, and is {self.seed}.")
 
@@ -183,6 +185,11 @@ class Sweep:
     # {condition: "model=M task=T"}: whose search a cell takes its rate from. Its own by default.
     search_on: Mapping[str, str] = dataclasses.field(default_factory=dict)
     keep_weights: bool = True
+    # The most cells that train together. By default it follows the devices and the model.
+    group_size: int | None = None
+
+    def __post_init__(self) -> None:
+        at_least(1, self, "group_size")
 
 
 class ModelChoice(NamedTuple):

@@ -1,26 +1,22 @@
-"""One run of a sweep: its command, whether it is done, and running it in a process of its own."""
+"""One run of a sweep: its command, whether it is done, and what the worker says of it."""
 
-import contextlib
 import functools
 import os
 import shlex
-import signal
-import subprocess
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple
+
+from etils import epath
 
 from compgen import lookup
-from compgen.errors import Interrupted, UserError
+from compgen.errors import UserError
 from compgen.experiments import identity
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
 from compgen.experiments.config.values import as_json
 from compgen.records.saved_run import SavedRun, flatten
-from compgen.training.signals import Signals
-
-COMMAND = [sys.executable, "-m", "compgen"]
-_STOPPED = {75: signal.SIGTERM, 130: signal.SIGINT}
+from compgen.report import names
 
 
 def hosts() -> int:
@@ -32,19 +28,40 @@ def is_leader() -> bool:
     return hosts() == 1 or os.environ.get("COMPGEN_PROCESS_ID") == "0"
 
 
-class JobFailed(UserError):
-    def __init__(self, job: "Job", status: int) -> None:
-        ending = f"exit status {status}" if status > 0 else f"signal {-status}"
-        command = shlex.join(["cgen", *job.arguments])
-        super().__init__(f"It ended with {ending}. To see why again: {command}")
-        self.status = status
+def sweep_folder(out: str | os.PathLike[str]) -> epath.Path:
+    folder = SavedRun(out)
+    if folder.started:
+        raise UserError(f"{folder.path} holds a single run. Give these runs a folder of their own.")
+    return folder.path
+
+
+class Failure(NamedTuple):
+    # Only divergence is a result. After a crash, the worker or its devices may be unusable.
+    kind: Literal["diverged", "refused", "failed", "crashed"]
+    message: str
+
+
+class Ended(NamedTuple):
+    name: str
+    failure: Failure | None
+
+
+class Logged(NamedTuple):
+    name: str  # Of the job that it concerns, if it concerns only one.
+    level: int
+    text: str
+
+
+class Stepped(NamedTuple):
+    title: str
+    done: int
+    total: int
+    notes: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    # The same on every host of a pod, and different for each job.
-    number: int
     folder: SavedRun
     gin_files: Sequence[str]
     bindings: Sequence[str]
@@ -53,6 +70,10 @@ class Job:
     @functools.cached_property
     def config(self) -> Config:
         return configure.resolve(self.gin_files, self.bindings, self.search_paths)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The worker reads the gin files itself, which imports the user's modules there too."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def arguments(self) -> list[str]:
@@ -81,28 +102,14 @@ class Job:
         compared = (then.keys() & now.keys()) - set(identity.execution_settings(settings))
         return "finished" if all(then[key] == now[key] for key in compared) else "changed"
 
-    def run(self) -> None:
-        """On a signal, the run is stopped and given time to save before `Interrupted`."""
-        environment = dict(os.environ)
-        if hosts() > 1:  # Or a host that is ahead would join the coordinator of the last job.
-            host, _, port = environment["COMPGEN_COORDINATOR"].rpartition(":")
-            environment["COMPGEN_COORDINATOR"] = f"{host}:{int(port) + self.number % 1000}"
-        signals = Signals()
-        with (
-            signals.deferring(),
-            # A run's scores are progress here, so they go to stderr too.
-            subprocess.Popen([*COMMAND, *self.arguments], stdout=2, env=environment) as process,
-        ):
-            while process.poll() is None and not signals.received:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(0.2)
-            # The run may have had the signal already, and a second Ctrl-C would not let it save.
-            process.terminate()
-            status = process.wait()
-        if number := signals.received or _STOPPED.get(status):
-            raise Interrupted(number, "The sweep is stopped")
-        if status:
-            raise JobFailed(self, status)
+    def scores(self) -> str:
+        splits = self.folder.read_results()["splits"]
+        return ", ".join(f"{name} {s[names.headline(s)]:.1f}" for name, s in splits.items())
+
+    def error(self, failure: Failure) -> UserError:
+        return UserError(
+            f"{failure.message} To run it alone: {shlex.join(['cgen', *self.arguments])}"
+        )
 
     def drop_weights(self) -> None:
         if is_leader():

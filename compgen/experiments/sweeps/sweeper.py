@@ -1,17 +1,19 @@
-"""Runs a study's cells one after another, choosing learning rates first. docs/sweeps.md."""
+"""Runs a study: first the searches for learning rates, and then its cells. docs/sweeps.md."""
 
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from compgen import lookup
 from compgen.benchmarks import registry
 from compgen.errors import UserError
 from compgen.experiments.config import configure
-from compgen.experiments.sweeps import jobs
+from compgen.experiments.experiment import start_devices
+from compgen.experiments.sweeps import groups, jobs
 from compgen.experiments.sweeps.grid import Cell, Grid
-from compgen.experiments.sweeps.jobs import Job, JobFailed
+from compgen.experiments.sweeps.jobs import Failure, Job
+from compgen.experiments.sweeps.runner import Runner, running
 from compgen.methods.table import METHODS
 from compgen.records import files
 from compgen.records.saved_run import SavedRun
@@ -31,15 +33,8 @@ class Sweeper:
         out: str | os.PathLike[str],
     ) -> None:
         self._gin_files, self._bindings, self._search_paths = gin_files, bindings, search_paths
-        self.out = files.locate(out)
-        if SavedRun(out).started:
-            raise UserError(f"{self.out} holds a single run. Give the sweep a folder of its own.")
+        self.out = jobs.sweep_folder(out)
         self.grid = Grid(configure.read_sweep(gin_files, bindings, search_paths))
-        self._numbers = {cell.name: index for index, cell in enumerate(self.grid.cells)}
-        for source in filter(None, map(self.grid.searched_by, self.grid.cells)):
-            for name in self._trial_names(source).values():
-                self._numbers.setdefault(name, len(self._numbers))
-        self._failed_searches: dict[Cell, UserError] = {}
         self.job = functools.cache(self._job)  # Each keeps the configuration that it has read.
         known = {
             "task": registry.names(),
@@ -78,7 +73,6 @@ class Sweeper:
         bindings = [text for text in own if text not in gin_files]
         return Job(
             name,
-            self._numbers.get(name, 0),
             folder,
             [*self._gin_files, *gin_files],
             [*bindings, *self._bindings, *configure.to_bindings(fixed)],
@@ -114,23 +108,22 @@ class Sweeper:
         )
         return choice["learning_rate"] if holds else None
 
-    def _search(self, source: Cell) -> float:
+    def _choose(self, source: Cell, failures: Mapping[str, Failure]) -> float:
+        """A rate that diverges has lost. One that failed in another way was never tried."""
         scores: dict[float, float | None] = {}
         validation = self.job(source).config.validation
         for rate, job in self.trials(source).items():
-            try:
-                self._finish(job, keep_weights=False)
+            if failure := failures.get(job.name):
+                if failure.kind != "diverged":
+                    raise job.error(failure)
+                logger.warning("The learning rate %g diverged, and is out of the search.", rate)
+                scores[rate] = None
+            else:
                 summaries = job.folder.read_results()["splits"].values()
                 scores[rate] = sum(map(validation.value, summaries)) / len(summaries)
-            except JobFailed as error:
-                # A rate that diverges has lost. One that was refused or killed was never tried.
-                if error.status != 1 or jobs.hosts() > 1:
-                    raise
-                logger.warning("The learning rate %g is out of the search. %s", rate, error)
-                scores[rate] = None
         tried = {rate: score for rate, score in scores.items() if score is not None}
         if not tried:
-            raise UserError(f"Every trial of the search on {source.group} failed.")
+            raise UserError(f"Every trial of the search on {source.group} diverged.")
         # A tie goes to the rate listed first.
         best = max(tried, key=lambda rate: validation.sign * tried[rate])
         logger.info("Chose the learning rate %g on %s: %.4g.", best, source.group, tried[best])
@@ -139,29 +132,62 @@ class Sweeper:
             files.write_json(self.out / _SEARCH / source.group / "choice.json", choice)
         return best
 
-    def _finish(self, job: Job, keep_weights: bool) -> None:
-        if job.state() != "finished":
-            logger.info("Running %s", job.name)
-            job.run()
-        if not keep_weights:
-            job.drop_weights()
+    def _searches(self, cells: Sequence[Cell]) -> list[Cell]:
+        return list(dict.fromkeys(filter(None, map(self.grid.searched_by, cells))))
+
+    def _search(self, runner: Runner, sources: Sequence[Cell]) -> dict[Cell, float | UserError]:
+        """Returns each search's rate, or why it has none. The trials of all share groups."""
+        known = {source: self.chosen_rate(source) for source in sources}
+        trials = {job.name: (job, s) for s in sources for job in self.trials(s).values()}
+        settled = [
+            name
+            for name, (job, source) in trials.items()
+            if known[source] is not None or job.state() == "finished"
+        ]
+        every = [job for job, _ in trials.values()]
+        failures = runner.finish("trials", every, settled, keep_weights=False)
+        rates: dict[Cell, float | UserError] = {}
+        for source, rate in known.items():
+            try:
+                rates[source] = self._choose(source, failures) if rate is None else rate
+            except UserError as error:
+                rates[source] = error
+        return rates
 
     def state(self, cell: Cell) -> str:
         """As `Job.state`. A mistake in the cell's settings is an error."""
+        if self.job(cell).config.run.seeds:
+            raise UserError("Run.seeds is for `cgen run`. A sweep takes a list, as Sweep.seeds.")
         source = self.grid.searched_by(cell)
         rate = self.chosen_rate(source) if source else None
         state = self.job(cell, rate).state()
         return "changed" if source and rate is None and state == "finished" else state
 
-    def finish(self, cell: Cell) -> None:
-        """Does whatever the cell still needs, or raises the reason why it can't."""
-        rate = None
-        if source := self.grid.searched_by(cell):
-            if source in self._failed_searches:
-                raise self._failed_searches[source]
-            try:
-                rate = self.chosen_rate(source) or self._search(source)
-            except UserError as error:
-                self._failed_searches[source] = error
-                raise
-        self._finish(self.job(cell, rate), self.grid.sweep.keep_weights)
+    def plan(self, cells: Sequence[Cell]) -> list[list[str]]:
+        """Returns the groups of the trials and of the cells, by name. It takes the devices."""
+        start_devices()
+        trials = [job for source in self._searches(cells) for job in self.trials(source).values()]
+        return [
+            group
+            for some in (trials, list(map(self.job, cells)))
+            for group in groups.plan(
+                {j.name: j.config for j in some}, self.grid.sweep.group_size
+            ).groups
+        ]
+
+    def finish(self, cells: Sequence[Cell]) -> dict[Cell, UserError]:
+        """Does whatever the cells still need, and returns why for those that did not finish."""
+        sweep, errors, ready = self.grid.sweep, {}, {}
+        with running(sweep.group_size) as runner:
+            rates = self._search(runner, self._searches(cells))
+            for cell in cells:
+                rate = rates[source] if (source := self.grid.searched_by(cell)) else None
+                if isinstance(rate, UserError):
+                    errors[cell] = rate
+                else:
+                    ready[cell] = self.job(cell, rate)
+            settled = {job.name for job in ready.values() if job.state() == "finished"}
+            every = list(ready.values())
+            failures = runner.finish("cells", every, settled, keep_weights=sweep.keep_weights)
+        failed = {cell: job for cell, job in ready.items() if job.name in failures}
+        return errors | {cell: job.error(failures[job.name]) for cell, job in failed.items()}

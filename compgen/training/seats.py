@@ -1,0 +1,96 @@
+"""Where the runs of a group lie: each has a seat on a first axis of the state's arrays.
+
+That axis is split over the mesh's own "runs" axis, so seats on different devices, or hosts, never
+exchange anything while they train. Frozen weights have no such axis, and all seats share them.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from compgen.models import weights
+from compgen.models.axes import RUNS, by_run
+from compgen.models.weights import Layout
+from compgen.training.step import State
+
+
+class Seats:
+    """With a `count` of None there is one run, and its arrays have no further axis."""
+
+    def __init__(self, count: int | None, alone: Mesh, together: Mesh) -> None:
+        self.count, self._alone, self._together = count, alone, together
+
+    def layout(self, layout: Layout) -> Layout:
+        """Returns a run's layout on the group's mesh, with no axis of seats yet."""
+        return {
+            name: array.update(sharding=NamedSharding(self._together, array.sharding.spec))
+            for name, array in layout.items()
+        }
+
+    def join(self, states: Iterable[tuple[int, State]]) -> State | None:
+        """Seats each state as it comes, so that only one is ever held twice. Others are zeros."""
+        joined = None
+        for seat, state in states:
+            if self.count is None:
+                return state
+            own = _moved((state.trainable, state.optimizer), self._together)
+            if joined is None:
+                empty = (weights.zeros(by_run(arrays, self.count)) for arrays in own)
+                joined = State(next(empty), state.frozen, next(empty))
+            held = (joined.trainable, joined.optimizer)
+            joined.trainable, joined.optimizer = _inserter(*_shardings(held))(held, own, seat)
+        return joined
+
+    def take(self, state: State, seat: int) -> State:
+        """Returns a copy of one run's state, laid out as it would be alone."""
+        if self.count is None:
+            return state
+        held = (state.trainable, state.optimizer)
+        trainable, optimizer = _moved(_taker(*_shardings(held))(held, seat), self._alone)
+        return State(trainable, state.frozen, optimizer)
+
+
+def _moved(arrays: Any, mesh: Mesh) -> Any:
+    """Both meshes have the same devices in the same order, so no data moves."""
+    return jax.device_put(
+        arrays, jax.tree.map(lambda array: NamedSharding(mesh, array.sharding.spec), arrays)
+    )
+
+
+def _shardings(arrays: Any) -> tuple[Any, tuple[NamedSharding, ...]]:
+    leaves, structure = jax.tree.flatten(arrays)
+    return structure, tuple(array.sharding for array in leaves)
+
+
+@functools.lru_cache(4)
+def _inserter(structure: Any, shardings: tuple[NamedSharding, ...]) -> Any:
+    def insert(held: Any, own: Any, seat: jax.Array) -> Any:
+        return jax.tree.map(lambda x, new: jnp.where(_marks(x, seat), new, x), held, own)
+
+    return jax.jit(insert, out_shardings=structure.unflatten(shardings), donate_argnums=0)
+
+
+@functools.lru_cache(4)
+def _taker(structure: Any, shardings: tuple[NamedSharding, ...]) -> Any:
+    parts = shardings[0].mesh.shape[RUNS]
+
+    def take(array: jax.Array, seat: jax.Array) -> jax.Array:
+        """Indexing across devices would gather every seat on each. A masked sum moves one."""
+        part, within = jnp.divmod(seat, len(array) // parts)
+        some = array.reshape(parts, -1, *array.shape[1:])[:, within]
+        return jnp.where(_marks(some, part), some, 0).sum(axis=0)
+
+    own = [each.update(spec=each.spec[1:]) for each in shardings]
+    return jax.jit(
+        lambda held, seat: jax.tree.map(lambda array: take(array, seat), held),
+        out_shardings=structure.unflatten(own),
+    )
+
+
+def _marks(array: jax.Array, index: jax.Array) -> jax.Array:
+    return np.arange(len(array)).reshape(-1, *[1] * (array.ndim - 1)) == index
