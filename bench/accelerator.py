@@ -1,4 +1,4 @@
-"""All that needs a GPU, in ten minutes: the numerical tests, a real run, and speed beside PyTorch.
+"""All that needs a GPU, in 20 minutes: numerical tests, a run, a study, and speed beside PyTorch.
 
 It uses no network and no TensorFlow. t5-small and the data must be at hand. Each row has a process
 of its own, and is written as it ends. One that fails or runs out of time stops no other.
@@ -18,7 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench import decoding, harness, training
+from bench import decoding, harness, sweep, training
 from compgen.records.saved_run import SavedRun
 
 TESTS = (
@@ -101,13 +101,43 @@ def train(
     return training.race(job, args.rounds, variants, peers)
 
 
+def study(args: argparse.Namespace) -> dict[str, Any]:
+    """GeoQuery's 8 splits by 3 seeds, beside one cell in a process of its own, times 24."""
+    splits = ["standard", "length", *(f"{k}{n}" for k in ("template", "tmcd") for n in (1, 2, 3))]
+    tasks, steps = [f"geoquery_{split}" for split in splits], 750
+    lines = [f"Sweep.models = [{args.model!r}]", "Mesh.tuned_for = 'accelerator'"]
+    if args.rehearse:
+        tasks, steps = tasks[:1], 2
+        lines += ["Model.pretrained = False", *SMALL, "Evaluation.limit = 4"]
+        lines += ["Evaluation.max_output_tokens = 16"]
+    lines += [f"Train.steps = {steps}", "Sweep.keep_weights = False"]
+    grid = [f"Sweep.tasks = {tasks}", "Sweep.seeds = [0, 1, 2]"]
+    whole = sweep.sweep([*lines, *grid], args.scratch / "study")
+    root = args.baseline or harness.ROOT
+    one = sweep.sweep([*lines, f"Sweep.tasks = {tasks[:1]}"], args.scratch / "cell", root)
+    ratio = round(3 * len(tasks) * one["seconds"] / whole["seconds"], 2)
+    return {"ratio": ratio, "study": whole, "one_cell": one, "of_baseline": bool(args.baseline)}
+
+
+def prompts(args: argparse.Namespace) -> dict[str, Any]:
+    """16 prompts on one copy of t5-base's weights, beside one."""
+    settings = ["Run.model=t5-base", "Run.method=prompt", *ACCELERATOR, *SMALL * args.rehearse]
+    examples = 16 * (1 if args.rehearse else 32)
+    job = training.make_job(
+        "geoquery_standard", [], settings, examples, args.model, pretrained=False
+    )
+    return sweep.together(job, 2 if args.rehearse else 16, args.rounds)
+
+
 _on_cfq = functools.partial(train, model="t5-base", task="cfq_mcd1", batch_size=128, steps=16)
 
-# Name -> (how to measure it, the most seconds of the ten minutes that it may take)
+# Name -> (how to measure it, the most seconds of the 20 minutes that it may take)
 ROWS: dict[str, tuple[Callable[[argparse.Namespace], dict[str, Any]], int]] = {
     "run": (tests_and_a_run, 150),
     "greedy": (functools.partial(decode, 1), 75),
     "beam": (functools.partial(decode, 4), 75),
+    "study": (study, 450),
+    "prompts": (prompts, 120),
     "t5-small": (
         functools.partial(
             train,
@@ -163,10 +193,11 @@ def main() -> None:
     add("--model", default=training.MODEL, help="t5-small's folder, unless the hub's cache has it")
     add("--out", type=Path, help="a JSON file; by default bench/results/accelerator.json")
     add("--only", choices=ROWS, nargs="+", help="greedy and beam need run")
-    add("--minutes", type=float, default=10)
+    add("--minutes", type=float, default=20)
     add("--rounds", type=int, default=3)
     add("--compile", action="store_true", help="torch.compile in every row, which takes longer")
     add("--rehearse", action="store_true", help="on the CPU, in small, to try the script")
+    add("--baseline", type=Path, help="another checkout, for the study's cell")
     add("--row", help=argparse.SUPPRESS)
     add("--scratch", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -184,7 +215,7 @@ def main() -> None:
         for row in names:
             print(row, flush=True)
             started = time.monotonic()
-            most = ROWS[row][1] * args.minutes / 10 if names[1:] else deadline - started
+            most = ROWS[row][1] * args.minutes / 20 if names[1:] else deadline - started
             found = measure(row, scratch, min(most, deadline - started))
             results[row] = found | {"row_seconds": round(time.monotonic() - started)}
             print(

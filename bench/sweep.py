@@ -27,14 +27,17 @@ STUDIES = {
         "Sweep.seeds = [0, 1, 2, 3]",
         "Train.steps = 100",
         "Train.dropout = 0.1",
+        "Evaluation.limit = 100",
+        "Evaluation.max_output_tokens = 64",
         *tiny(64),
     ],
     "4 seeds of t5-small": [
         "Sweep.tasks = ['geoquery_standard']",
         "Sweep.models = ['t5-small']",
         "Sweep.seeds = [0, 1, 2, 3]",
-        "Train.steps = 30",
-        "Evaluation.limit = 64",
+        "Train.steps = 20",
+        "Evaluation.limit = 32",
+        "Evaluation.max_output_tokens = 64",
     ],
 }
 
@@ -86,12 +89,11 @@ def fusing() -> dict[str, Any]:
     """Random weights. The tiny models have only the task's own tokens, as such models do."""
     rows = {}
     for name, bindings, examples, runs in (
-        *((f"width {width}", tiny(width), 2048, 8) for width in (32, 64, 128)),
-        ("width 256", tiny(256, depth=4), 256, 4),
-        ("t5-small", [], 64, 4),
+        *((f"width {width}", tiny(width), 512, 8) for width in (32, 64, 128)),
+        ("t5-small", [], 32, 4),
         ("t5-small, prompts", ["Run.method=prompt"], 32, 4),
     ):
-        job = training.make_job("geoquery_standard", [], bindings, 512, pretrained=False)
+        job = training.make_job("geoquery_standard", [], bindings, examples, pretrained=False)
         if name.startswith("width"):
             job["bindings"] += ["T5.vocab_size = 512"]
             ids = sorted({n for batch in job["batches"] for pair in batch for x in pair for n in x})
@@ -99,7 +101,6 @@ def fusing() -> dict[str, Any]:
                 [[[ids.index(n) for n in side] for side in pair] for pair in batch]
                 for batch in job["batches"]
             ]
-        job["batches"] = (4 * job["batches"])[:: max(1, 2048 // examples)]
         rows[name] = together(job, runs, 3)
         print(name, rows[name], flush=True)
     return rows

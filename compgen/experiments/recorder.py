@@ -37,6 +37,7 @@ class Recorder:
         self._experiment, self._stack = experiment, stack
         config, data = experiment.config, experiment.data
         self.folder, self.trackers = SavedRun(config.run.out), Trackers()
+        lock.notice(self.folder.path)
         settings, defaults = as_json(config.settings()), identity.defaults()
         own_task = os.path.realpath(self.folder.own_task)
         self.record = Record(

@@ -14,8 +14,8 @@ class Platform(NamedTuple):
     tile: int  # A packed row's length is a multiple of this.
     micro_batch_tokens: int  # With more, a device is no faster.
     flops: float  # Roughly, of one device. It only decides how many steps go to a dispatch.
-    # Runs train together on a device while their steps add up to no more operations than this.
-    group_flops: float
+    # A step of fewer operations leaves a device partly idle, so such runs train together on it.
+    busy_flops: float
     # Training goes on during a save of up to so many parameters, since the host holds a copy.
     overlapped_save: float
     # Past these two, decoding is no cheaper a token, and its last steps are emptier.
@@ -37,7 +37,7 @@ PLATFORMS: dict[Kind, Platform] = {
         tile=4,
         micro_batch_tokens=2560,
         flops=1.6e11,
-        group_flops=5e10,
+        busy_flops=2e9,
         overlapped_save=1e7,
         decoding_rows=72,
         cached_tokens=16384,
@@ -51,7 +51,7 @@ PLATFORMS: dict[Kind, Platform] = {
         tile=64,
         micro_batch_tokens=16384,
         flops=2e14,
-        group_flops=4e13,
+        busy_flops=1e13,
         overlapped_save=math.inf,
         decoding_rows=256,
         cached_tokens=2**31,

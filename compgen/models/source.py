@@ -1,9 +1,12 @@
 """A model as it is found, before any weight is read."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol
+
+import jax
 
 from compgen.errors import UserError
 from compgen.models.compression import Compression
@@ -55,17 +58,24 @@ class Source:
     @property
     def parameters(self) -> int:
         """With no soft prompt and no adapters."""
-        return sum(map(math.prod, self.architecture.build(Numerics()).shapes().values()))
+        return sum(map(math.prod, _built(self.architecture, Numerics(), 0).shapes().values()))
 
     def build(self, numerics: Numerics | None = None) -> LanguageModel:
         """Returns the model that these weights are for, as shapes."""
-        model = self.architecture.build(numerics or Numerics(), self.prompt_length)
+        built = _built(self.architecture, numerics or Numerics(), self.prompt_length)
+        model = jax.tree.unflatten(*built.signature())
         model.output_tokens = self.output_tokens
         if isinstance(model, EncoderDecoder):
             model.compress(self.compression)
         for adapt in self.adapters:
             model = adapt(model)
         return model
+
+
+@functools.lru_cache(8)
+def _built(architecture: Any, numerics: Numerics, prompt_length: int) -> LanguageModel:
+    """A run asks for its model's shapes many times, and a copy is far quicker than a new one."""
+    return architecture.build(numerics, prompt_length)
 
 
 def check_shapes(

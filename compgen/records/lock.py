@@ -20,6 +20,20 @@ NAME = ".lock"
 RENEW_SECONDS = 10.0
 
 
+# For each lease that was noticed, what it held and when.
+_noticed: dict[epath.Path, tuple[bytes | None, float]] = {}
+
+
+def notice(folder: epath.Path) -> None:
+    """Starts to watch a lease, so that a group's runs wait out their stale ones all at once."""
+    if files.is_remote(folder):
+        _noticed[folder / NAME] = _read(folder / NAME), time.monotonic()
+
+
+def _read(path: epath.Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
 @contextlib.contextmanager
 def exclusive(folder: epath.Path) -> Iterator[None]:
     """However its holder dies, the lock ends with it."""
@@ -42,18 +56,16 @@ def exclusive(folder: epath.Path) -> Iterator[None]:
 @contextlib.contextmanager
 def _lease(path: epath.Path, busy: UserError) -> Iterator[None]:
     """A bucket has no locks. The holder keeps rewriting an object; one that stays is stale."""
-
-    def read() -> bytes | None:
-        return path.read_bytes() if path.exists() else None
-
-    if seen := read():
+    before, since = _noticed.pop(path, (None, 0.0))
+    if seen := _read(path):
+        watched = time.monotonic() - since if seen == before else 0.0
         logger.info("Waiting to see whether the last process to use %s is alive.", path.parent)
-        time.sleep(3 * RENEW_SECONDS)
-        if read() not in (seen, None):
+        time.sleep(max(3 * RENEW_SECONDS - watched, 0))
+        if _read(path) not in (seen, None):
             raise busy
     path.write_bytes(mine := uuid.uuid4().bytes)
     time.sleep(RENEW_SECONDS / 10)  # Of two that start together, the later write stands.
-    if read() != mine:
+    if _read(path) != mine:
         raise busy
     ended = threading.Event()
 

@@ -163,13 +163,13 @@ def place(
 def group_size(alone: Placement, step_flops: float) -> int:
     """Returns how many runs to train together, if each is placed so and its step is this large.
 
-    A replica takes as many as its memory holds, and as keep it busy. A run that would keep an
-    accelerator busy by itself takes the whole mesh.
+    A replica that one run leaves partly idle takes as many as its memory holds. A run that would
+    keep accelerators busy by itself takes the whole mesh.
     """
     devices = alone.mesh.size // alone.replicas
-    if step_flops > PLATFORMS["accelerator"].group_flops * devices:
+    if step_flops > PLATFORMS["accelerator"].busy_flops * devices:
         return 1
-    most = min(int(alone.platform.group_flops * devices / step_flops), _MOST_RUNS)
+    most = _MOST_RUNS if step_flops < alone.platform.busy_flops * devices else 1
     fitting = (n for n in range(most, 1, -1) if alone.fitting_tokens(n) >= _FEWEST_TOKENS)
     return alone.replicas * next(fitting, 1)
 

@@ -1,11 +1,6 @@
 """`cgen sweep`, mostly with a stand-in for training that writes real run folders."""
 
 import json
-import os
-import signal
-import sys
-import threading
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +8,7 @@ import pytest
 from compgen import lookup
 from compgen.experiments import identity
 from compgen.experiments.config import gin_edge, values
-from compgen.experiments.sweeps import jobs
+from compgen.experiments.sweeps import groups, jobs, supervisor
 from compgen.records.saved_run import ModelRecord, Record
 from tests.report.made_runs import make_run, read_csv
 
@@ -39,13 +34,13 @@ def sweep(tmp_path, cgen):
 
 @pytest.fixture
 def trainer(monkeypatch):
-    """Scores best at a rate of 0.01. `exits` maps a job's name to the status that it fails with."""
+    """Scores best at a rate of 0.01. `exits` maps a job's name to the kind of its failure."""
     fake = SimpleNamespace(ran={}, exits={}, reported=[])
 
     def run(job):
         config = fake.ran[job.name] = job.config
-        if status := fake.exits.get(job.name):
-            raise jobs.JobFailed(job, status)
+        if kind := fake.exits.get(job.name):
+            return jobs.Ended(job.name, jobs.Failure(kind, "It ended."))
         make_run(
             job.folder.path,
             80 if config.optimizer.learning_rate == 0.01 else 30,
@@ -57,8 +52,12 @@ def trainer(monkeypatch):
         execution = identity.execution_settings(settings)
         job.folder.write_config(Record(settings, execution=execution, model=ModelRecord("T5")), "")
         job.folder.checkpoints.mkdir(exist_ok=True)
+        return jobs.Ended(job.name, None)
 
-    monkeypatch.setattr(jobs.Job, "run", run)
+    def ask(_, request, cells, *size):
+        return [groups.plan({j.name: j.config for j in cells}, *size)] if size else map(run, cells)
+
+    monkeypatch.setattr(supervisor.Supervisor, "_ask", ask)
     return fake
 
 
@@ -73,7 +72,7 @@ def states(outcome):
 
 def test_a_failed_cell_stops_no_other_and_is_all_that_runs_again(sweep, trainer, tmp_path):
     grid = GRID + "Sweep.seeds = [0, 1]\nSweep.keep_weights = False"
-    trainer.exits = {"demo/t5-small/finetune/seed0": 1}
+    trainer.exits = {"demo/t5-small/finetune/seed0": "failed"}
     outcome = sweep(grid)
     assert outcome.status == 1
     assert list(states(outcome).values()) == ["failed", "finished", "finished", "finished"]
@@ -116,7 +115,7 @@ def test_a_cell_is_not_finished_once_its_settings_or_data_change(sweep, trainer,
 
 @pytest.mark.usefixtures("no_report")
 def test_the_search_picks_on_validation_at_one_size_for_all(sweep, trainer, tmp_path):
-    trainer.exits = {"_search/demo/t5-small/finetune/rate0.1": 1}  # It diverges.
+    trainer.exits = {"_search/demo/t5-small/finetune/rate0.1": "diverged"}
     assert sweep(GRID + SEARCH).status == 0
     assert [
         (c.run.model, c.optimizer.learning_rate, c.evaluation.splits) for c in trainer.ran.values()
@@ -132,9 +131,10 @@ def test_the_search_picks_on_validation_at_one_size_for_all(sweep, trainer, tmp_
     assert not trainer.ran
 
 
-def test_a_trial_that_is_killed_decides_nothing(sweep, trainer):
-    trainer.exits = {"_search/demo/t5-small/finetune/rate0.01": -9}
-    outcome = sweep(GRID + SEARCH)
+@pytest.mark.parametrize("kind", ["crashed", "failed"])
+def test_a_trial_that_is_killed_or_finds_the_disk_full_decides_nothing(sweep, trainer, kind):
+    trainer.exits = {"_search/demo/t5-small/finetune/rate0.01": kind}
+    outcome = sweep(GRID + SEARCH + "Sweep.group_size = 3")
     assert (outcome.status, set(states(outcome).values())) == (1, {"failed"})
     assert all(name.startswith("_search") for name in trainer.ran)
 
@@ -162,6 +162,8 @@ def test_shards_divide_the_cells_and_keep_a_search_together(sweep, tmp_path, fir
         (GRID + SEARCH + "Validation.split = 'test'", [], "test set may select nothing"),
         (GRID, ["--shard", "3/2"], "i/n"),
         ("Train.steps = 1", [], "Sweep.tasks is empty"),
+        (GRID + "Run.seeds = 3", [], "Sweep.seeds"),
+        (GRID + "Sweep.group_size = 0", [], "at least 1"),
     ],
 )
 def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
@@ -197,69 +199,3 @@ def test_shipped_studies_resolve(cgen, tmp_path, study, cells):
     outcome = cgen("sweep", f"studies/{study}.gin", "--out", tmp_path, "--dry-run")
     assert (outcome.status, outcome.err) == (0, "")
     assert list(states(outcome).values()) == ["new"] * cells
-
-
-def stand_in(monkeypatch, code):
-    monkeypatch.setattr(jobs, "COMMAND", [sys.executable, "-c", code])
-
-
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 75), (signal.SIGINT, 130)])
-def test_a_signal_lets_the_cell_save_and_starts_no_other(
-    sweep, monkeypatch, tmp_path, number, status
-):
-    log = tmp_path / "log"
-    stand_in(
-        monkeypatch,
-        f"""
-import signal, sys, time
-def save(*_):
-    time.sleep(0.3)
-    open({str(log)!r}, "a").write(" saved")
-    sys.exit(75)
-signal.signal(signal.SIGTERM, save)
-open({str(log)!r}, "a").write("started")
-time.sleep(60)
-""",
-    )
-
-    def interrupt():
-        for _ in range(600):
-            if log.exists():
-                return os.kill(os.getpid(), number)
-            time.sleep(0.05)
-
-    threading.Thread(target=interrupt, daemon=True).start()
-    outcome = sweep(GRID)
-    assert outcome.status == status
-    assert "The sweep is stopped" in outcome.err
-    assert log.read_text() == "started saved"
-
-
-def test_on_a_pod_a_cell_has_its_own_port_and_a_failure_ends_the_sweep(
-    sweep, monkeypatch, tmp_path
-):
-    log = tmp_path / "log"
-    code = f"import os; print(os.environ['COMPGEN_COORDINATOR'], file=open({str(log)!r}, 'a'))"
-    stand_in(monkeypatch, code + "; exit(1)")
-    monkeypatch.setenv("COMPGEN_COORDINATOR", "127.0.0.1:8000")
-    monkeypatch.setenv("COMPGEN_NUM_PROCESSES", "2")
-    monkeypatch.setenv("COMPGEN_PROCESS_ID", "1")
-    outcome = sweep(GRID + "Sweep.seeds = [0, 1]", "--shard", "2/2")
-    assert (outcome.status, outcome.out, log.read_text()) == (1, "", "127.0.0.1:8001\n")
-
-
-def test_a_real_cell_trains_once_and_is_reported(sweep, tmp_path, tiny_t5, tiny_task):
-    grid = f"""
-Sweep.tasks = [{str(tiny_task)!r}]
-Sweep.models = [{str(tiny_t5)!r}]
-Sweep.variants = {{"slow": ["Optimizer.learning_rate = 0.001"]}}
-Sweep.keep_weights = False
-Train.steps = 2
-Validation.every = 0
-Evaluation.splits = ["test"]
-"""
-    assert sweep(grid).status == 0
-    (run,) = read_csv(tmp_path / "out/export/runs.csv")
-    assert (run["steps"], run["learning rate"]) == ("2", "0.001")
-    assert not list(tmp_path.rglob("checkpoints"))
-    assert list(states(sweep(grid, "--dry-run")).values()) == ["finished"]

@@ -10,6 +10,7 @@ import pytest
 from compgen.methods.lora import Lora, LoraTuning
 from compgen.models import cache, layers, stacking, weights
 from compgen.models.compression import Compression
+from compgen.models.dropout import Noise
 from compgen.models.network import Numerics
 from tests import tiny, tiny_decoder
 
@@ -34,12 +35,12 @@ def flat(gradients):
 @FAMILIES
 @pytest.mark.parametrize("remat", [False, "dots", True])
 def test_scanned_layers_compute_what_unrolled_ones_do(shape, remat):
-    plain, scanned = (shape.build(Numerics(dropout=0.2, remat=each)) for each in (False, remat))
+    plain, scanned = (shape.build(Numerics(remat=each)) for each in (False, remat))
     for model in (plain, scanned):
         LoraTuning(Lora(rank=2)).adapt(model)
         if shape is T5:
             model.compress(Compression((2,), meet_in=(1,)))
-    values, batch, key = tiny.random_weights(plain), batch_for(plain), jax.random.key(0)
+    values, batch, key = tiny.random_weights(plain), batch_for(plain), Noise(np.uint32(0), 0.2)
     loss, gradients = loss_and_gradients(plain, values, batch, key)
     found = loss_and_gradients(scanned.stacked(), stacking.stack(dict(values)), batch, key)
     assert float(found[0]) == pytest.approx(float(loss), rel=1e-5)
@@ -81,22 +82,18 @@ def test_fused_attention_is_plain_attention(shape, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "length", "width", "rate", "fuses"),
+    ("dtype", "length", "width", "fuses"),
     [
-        ("bfloat16", 8, 64, 0, True),
-        ("float32", 8, 64, 0, False),
-        ("bfloat16", 7, 64, 0, False),
-        ("bfloat16", 8, 60, 0, False),
-        ("bfloat16", 8, 256, 0, False),
-        ("bfloat16", 8, 64, 0.1, False),
+        ("bfloat16", 8, 64, True),
+        ("float32", 8, 64, False),
+        ("bfloat16", 7, 64, False),
+        ("bfloat16", 8, 60, False),
+        ("bfloat16", 8, 256, False),
     ],
 )
-def test_cudnn_gets_only_what_it_can_express(dtype, length, width, rate, fuses):
-    query, dropout = (
-        jnp.zeros((1, 2, length, width), dtype),
-        layers.Dropout(rate, jax.random.key(0)),
-    )
-    assert layers.can_fuse("cudnn", query, query.mT, dropout) == fuses
+def test_cudnn_gets_only_what_it_can_express(dtype, length, width, fuses):
+    query = jnp.zeros((1, 2, length, width), dtype)
+    assert layers.can_fuse("cudnn", query, query.mT) == fuses
 
 
 def test_logits_that_bfloat16_would_tie_stay_apart():

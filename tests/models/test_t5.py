@@ -6,6 +6,7 @@ import pytest
 
 from compgen.experiments.config import configure
 from compgen.models import weights
+from compgen.models.dropout import Noise
 from compgen.models.huggingface import reading
 from compgen.models.network import Numerics
 from compgen.models.positions import Buckets
@@ -121,10 +122,10 @@ def test_a_restricted_loss_is_the_softmax_of_those_tokens_alone(tied):
 
 def test_remat_changes_no_gradient_and_dropout_follows_its_key():
     def gradient(remat, seed):
-        model = tiny.SHAPE.build(Numerics(dropout=0.3, remat=remat))
+        model = tiny.SHAPE.build(Numerics(remat=remat))
         batch = pack(model, [[([5, 6, 1], [9, 10, 1])]])
         loss = jax.jit(jax.grad(lambda w, key: model.bind(w).loss(batch, key)[0]))
-        return loss(tiny.random_weights(model), jax.random.key(seed))["embedding"]
+        return loss(tiny.random_weights(model), Noise(np.uint32(seed), 0.3))["embedding"]
 
     plain = gradient(False, 0)
     for remat in (True, "dots"):

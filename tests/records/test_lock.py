@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 from etils import epath
@@ -27,3 +28,17 @@ def test_a_dead_holders_lease_is_taken_over(bucket):
     (bucket / lock.NAME).write_bytes(b"left behind")
     with lock.exclusive(bucket):
         assert (bucket / lock.NAME).read_bytes() != b"left behind"
+
+
+def test_stale_leases_that_were_noticed_together_are_waited_for_once(bucket, monkeypatch):
+    clock, folders = [0.0], [bucket / name for name in "abc"]
+    fake = SimpleNamespace(monotonic=lambda: sum(clock), sleep=clock.append)
+    monkeypatch.setattr(lock, "time", fake)
+    for folder in folders:
+        folder.mkdir()
+        (folder / lock.NAME).write_bytes(b"left behind")
+        lock.notice(folder)
+    for folder in folders:
+        with lock.exclusive(folder):
+            pass
+    assert 3 * lock.RENEW_SECONDS <= sum(clock) < 4 * lock.RENEW_SECONDS

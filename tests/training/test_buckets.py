@@ -12,7 +12,7 @@ MODEL = T5().build(Numerics())
 
 def choose(sizes, tile):
     lengths = {"inputs": sizes[:, 0], "targets": sizes[:, 1]}
-    steps = np.argsort(sizes[:, 1]).reshape(16, -1).T  # Dealt out evenly, as a run's are.
+    steps = np.argsort(sizes[:, 1]).reshape(16, 1, -1).T  # Dealt out evenly, as a run's are.
     return buckets.choose_buckets(lengths, steps, shards=1, max_tokens=4096, tile=tile, model=MODEL)
 
 
@@ -23,7 +23,9 @@ def usual_sizes(seed):
 @given(SIZES, st.integers(1, 4), st.integers(1, 200), st.sampled_from([8, 64]))
 def test_a_chosen_shape_respects_the_shards_the_tile_and_the_budget(sizes, shards, budget, tile):
     longest = {"inputs": 10, "targets": 20}
-    shape = buckets.choose_shape([np.array(sizes)], longest, shards, budget, tile=tile, model=MODEL)
+    shape = buckets.choose_shape(
+        [[np.array(sizes)]], longest, shards, budget, tile=tile, model=MODEL
+    )
     assert shape.rows % shards == 0
     assert all(shape.lengths[lane] >= length for lane, length in longest.items())
     assert not (shape.row_lengths % tile).any()
@@ -34,7 +36,7 @@ def test_a_chosen_shape_respects_the_shards_the_tile_and_the_budget(sizes, shard
 def test_even_steps_fill_one_micro_batch():
     lengths = np.array([[6 + n // 2, 10 + 2 * n] for n in range(16)])
     longest = {"inputs": 13, "targets": 40}
-    shape = buckets.choose_shape([lengths], longest, 1, 2048, tile=8, model=MODEL)
+    shape = buckets.choose_shape([[lengths]], longest, 1, 2048, tile=8, model=MODEL)
     assert packing.assign(lengths, shape)[1] == 1
     assert lengths.sum() > 0.9 * shape.rows * sum(shape.lengths.values())
 

@@ -17,12 +17,11 @@ from tests import tiny
 NAMES = ["embedding", "layers/0/kernel", "layers/1/kernel"]
 
 
-def state_at(step):
+def new_state():
     arrays = {name: np.full((512, 512), n + 0.1, np.float32) for n, name in enumerate(NAMES)}
     placed = [jax.device_put(each, replicated(tiny.one_device())) for each in (arrays, arrays)]
     optimizer = {f"mu/{name}": array + 0 for name, array in placed[1].items()}
     return State(
-        step,
         stacking.stack({n: a + 0 for n, a in placed[0].items()}),
         {},
         stacking.stack(optimizer),
@@ -32,7 +31,7 @@ def state_at(step):
 def test_training_goes_on_during_a_save_which_holds_the_layers_as_they_were(tmp_path, monkeypatch):
     release, write = threading.Event(), files.write_json
     monkeypatch.setattr(files, "write_json", lambda *given: release.wait(60) and write(*given))
-    checkpoints, state = Checkpoints(epath.Path(tmp_path)), state_at(5)
+    checkpoints, state = Checkpoints(epath.Path(tmp_path)), new_state()
     with checkpoints.writing():
         checkpoints.save(state, Progress(step=5))
         overwrite = jax.jit(lambda tree: jax.tree.map(jnp.negative, tree), donate_argnums=0)
@@ -49,12 +48,12 @@ def test_training_goes_on_during_a_save_which_holds_the_layers_as_they_were(tmp_
 def test_a_save_that_fails_in_the_background_is_reported_and_the_last_stays(tmp_path, monkeypatch):
     checkpoints = Checkpoints(epath.Path(tmp_path))
     with checkpoints.writing():
-        checkpoints.save(state_at(1), Progress(step=1))
+        checkpoints.save(new_state(), Progress(step=1))
 
     def full(path, value):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(files, "write_json", full)
     with pytest.raises(RunFailed, match="No space left"), checkpoints.writing():
-        checkpoints.save(state_at(2), Progress(step=2))
+        checkpoints.save(new_state(), Progress(step=2))
     assert checkpoints.last().step == 1

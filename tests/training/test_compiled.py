@@ -11,17 +11,20 @@ import jax
 import numpy as np
 import pytest
 
-from compgen.models import stacking, weights
+from compgen.methods.finetune import FineTuning
 from compgen.models.network import Numerics
+from compgen.models.source import Source
+from compgen.models.words import WordTokenizer
 from compgen.training import mesh
 from compgen.training.corpus import Corpus
-from compgen.training.feed import Feed
 from compgen.training.optimizers import Optimizer
-from compgen.training.step import State, Step
+from compgen.training.sharded import shard
+from compgen.training.step import Hyperparameters
+from compgen.training.trainer import Course, Trainer
 from tests import tiny
 
 SHAPE = dataclasses.replace(tiny.SHAPE, encoder_layers=2, decoder_layers=2)
-OPTIMIZER = Optimizer(learning_rate=0.01).for_steps(50)
+USUAL = Hyperparameters(range(50), Optimizer(learning_rate=0.01), dropout=0.1)
 
 
 def corpus_of(lengths, seed=0):
@@ -32,28 +35,28 @@ def corpus_of(lengths, seed=0):
     return Corpus(inputs, targets, [len(inputs)], [1.0])
 
 
-def trainer(corpus, *, devices=1, batch_size=8, optimizer=OPTIMIZER, seed=0, **settings):
-    model = SHAPE.build(Numerics())
-    placement = mesh.place(
+def trainer(corpus, *, devices=1, batch_size=8, seeds=(0,), own=USUAL, **settings):
+    source = Source(SHAPE, WordTokenizer.of([]), None, "random")
+    sharded = shard(
+        source,
+        FineTuning(),
         mesh.Mesh(**settings),
-        model,
-        trainable=list(model.shapes()),
+        "float32",
         optimizer_slots=2,
         longest=corpus.longest,
         devices=jax.devices()[:devices],
         memory=2**30,
     )
-    feed = Feed(corpus, model, placement, batch_size=batch_size, seed=seed)
-    layout = weights.layout(model, placement.mesh)
-    values = weights.random_weights(model, layout, 0)
-    if placement.scan:
-        model, layout, values = model.stacked(), stacking.stack(layout), stacking.stack(values)
-    step = Step(lambda w, *rest: model.bind(w).loss(*rest), optimizer, placement.mesh, layout, {})
-    return feed, step, State(0, values, {}, step.initial_optimizer())
+    return Trainer(sharded, [Course(corpus, own._replace(seed=seed)) for seed in seeds], batch_size)
 
 
-def losses(feed, step, state, count=3):
-    return step(state, feed(range(count)).batches, count, 0).loss[:count].tolist()
+def start(trainer, runs=1):
+    return trainer.start((seat, trainer.initial_state(seat, {})) for seat in range(runs))[0]
+
+
+def losses(trainer, state, runs=1):
+    reports = trainer.advance(state, trainer.feed(dict.fromkeys(range(runs), range(3))))
+    return [report.loss[:3].tolist() for report in reports[:runs]]
 
 
 def reductions_by_depth(text):
@@ -69,83 +72,106 @@ def on_eight_devices():
         "data": {"devices": 8, "data": 8},
         "scanned": {"devices": 8, "data": 8, "scan": True},
         "all": {"devices": 8, "data": 2, "fsdp": 2, "tensor": 2, "scan": True},
+        "spread": {"devices": 8, "scan": True, "seeds": range(8, -1, -1)},
+        "few": {"devices": 8, "fsdp": 2, "scan": True, "seeds": [1, 0]},
     }
     for name, settings in meshes.items():
-        feed, step, state = trainer(corpus, batch_size=32, micro_batch_tokens=16, **settings)
+        seeds = settings.pop("seeds", [0])
+        each = trainer(corpus, batch_size=32, micro_batch_tokens=16, seeds=seeds, **settings)
+        state, text = start(each, len(seeds)), each.step.compiled(each.feed.layout()).as_text()
         found[name] = {
-            "micro_batches": feed.micro_batches,
-            "reductions": reductions_by_depth(step.compiled(feed.layout()).as_text()),
-            "losses": losses(feed, step, state),
+            "mesh": each.placement.mesh.devices.shape,
+            "micro_batches": each.feed.micro_batches,
+            "reductions": reductions_by_depth(text),
+            "losses": losses(each, state, len(seeds))[-1],
+            "embedding": float(
+                np.abs(each.seats.take(state, len(seeds) - 1).trainable["embedding"]).sum()
+            ),
         }
     print(json.dumps(found))
 
 
-def test_a_step_of_four_micro_batches_reduces_its_gradients_once(pytestconfig):
+@pytest.fixture(scope="module")
+def found(pytestconfig):
     script = "from tests.training.test_compiled import on_eight_devices as run; run()"
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
     text = subprocess.check_output(
         [sys.executable, "-c", script], cwd=pytestconfig.rootpath, env=environment
     )
-    found = json.loads(text)
+    return json.loads(text)
+
+
+def test_a_step_of_four_micro_batches_reduces_its_gradients_once(found):
     for name in ("data", "scanned"):
         # It is in the loop over steps, and not in the one over micro-batches within that.
         assert (found[name]["micro_batches"], found[name]["reductions"]) == ([4], [1])
+
+
+def test_with_dropout_a_run_is_the_same_on_every_mesh_and_in_a_group(found):
     for each in found.values():
         assert each["losses"] == pytest.approx(found["one"]["losses"], rel=1e-4)
+        assert each["embedding"] == pytest.approx(found["one"]["embedding"], rel=1e-5)
+
+
+def test_a_groups_runs_take_devices_of_their_own_and_exchange_no_gradients(found):
+    assert (found["spread"]["mesh"], found["spread"]["reductions"]) == ([8, 1, 1, 1], [])
+    assert found["few"]["mesh"] == [2, 2, 2, 1]
 
 
 def test_the_state_is_donated_and_the_program_asks_nothing_of_the_host():
-    feed, step, state = trainer(corpus_of([(8, 8)] * 16))
-    before, work = jax.tree.leaves((state.trainable, state.optimizer)), feed(range(16))
+    state = start(each := trainer(corpus_of([(8, 8)] * 16)))
+    before, work = jax.tree.leaves((state.trainable, state.optimizer)), each.feed({0: range(16)})
     with jax.transfer_guard("disallow"):
-        jax.device_get(step(state, work.batches, 16, 0))
-    assert state.step == 16 and all(array.is_deleted() for array in before)
-    assert not re.search("callback|infeed|outfeed", step.lowered(work.batches).as_text())
+        each.advance(state, work)
+    assert all(array.is_deleted() for array in before)
+    assert not re.search("callback|infeed|outfeed", each.step.lowered(work.batches).as_text())
 
 
 def test_other_rates_lengths_seeds_and_like_data_share_one_program():
     programs = set()
     for seed, (rate, steps) in enumerate([(0.01, 50), (0.3, 4000), (1e-4, 7)]):
         lengths = np.random.default_rng(seed).integers((4, 6), (12, 20), (200 + 50 * seed, 2))
-        optimizer = Optimizer(learning_rate=rate).for_steps(steps)
-        options = {"optimizer": optimizer, "seed": seed, "tuned_for": "accelerator"}
-        feed, step, _ = trainer(corpus_of(lengths, seed), batch_size=16, **options)
-        programs.add(step.lowered(feed.layout()).as_text())
+        own = Hyperparameters(range(steps), Optimizer(learning_rate=rate), dropout=rate)
+        options = {"own": own, "seeds": [seed], "tuned_for": "accelerator"}
+        each = trainer(corpus_of(lengths, seed), batch_size=16, **options)
+        programs.add((each.step, each.step.lowered(each.feed.layout()).as_text()))
     assert len(programs) == 1
 
 
 def test_an_outlier_is_trained_on_in_a_shape_of_its_own():
     corpus = corpus_of([(8, 8)] * 23 + [(400, 8)])
-    feed, step, state = trainer(corpus, optimizer=Optimizer(learning_rate=0.0))
-    assert [shape.lengths["inputs"] >= 400 for shape in feed.shapes] == [False, True]
+    state = start(
+        each := trainer(corpus, own=Hyperparameters(range(3), Optimizer(learning_rate=0.0)))
+    )
+    assert [shape.lengths["inputs"] >= 400 for shape in each.feed.shapes] == [False, True]
     model = SHAPE.build(Numerics())
     rows = [[model.lanes(*pair)] for pair in zip(corpus.inputs, corpus.targets, strict=True)]
     batch = tiny.pack(rows, {"inputs": 400, "targets": 8})
     total, count = jax.jit(lambda w: model.bind(w).loss(batch, None))(state.trainable)
-    assert np.mean(losses(feed, step, state)) == pytest.approx(float(total / count), rel=1e-5)
+    assert np.mean(losses(each, state)) == pytest.approx(float(total / count), rel=1e-5)
 
 
 def test_batches_built_ahead_are_those_of_each_step_alone():
     corpus = corpus_of(np.random.default_rng(0).integers(2, 30, (100, 2)))
-    ahead, alone = (trainer(corpus, micro_batch_tokens=100)[0] for _ in range(2))
+    ahead, alone = (trainer(corpus, micro_batch_tokens=100).feed for _ in range(2))
 
     def of_step(work, step):
-        first, last = np.asarray(work.batches.ends)[0, step - work.steps.start :][:2]
+        first, last = np.asarray(work.batches.ends)[0, step - work.steps[0].start :][:2]
         return [np.asarray(x)[first:last].tolist() for x in jax.tree.leaves(work.batches.buckets)]
 
     found = {
         s: of_step(w, s)
-        for w in ahead.ahead([range(1), range(1, 20), range(20, 30)])
-        for s in w.steps
+        for w in ahead.ahead([{0: range(1)}, {0: range(1, 20)}, {0: range(20, 30)}])
+        for s in w.steps[0]
     }
     assert found == {
-        step: of_step(alone(range(step, step + 1)), step) for step in reversed(range(30))
+        step: of_step(alone({0: range(step, step + 1)}), step) for step in reversed(range(30))
     }
 
 
 def test_a_dispatch_with_more_micro_batches_than_usual_loses_none():
-    feed, *_ = trainer(corpus_of([(8, 8)] * 8), micro_batch_tokens=128, steps_per_dispatch=1)
-    batches = feed.pack([np.arange(800) % 8])
+    feed = trainer(corpus_of([(8, 8)] * 8), micro_batch_tokens=128, steps_per_dispatch=1).feed
+    batches = feed.pack({0: [np.arange(800) % 8]})
     (usual,) = feed.layout().buckets
     assert len(batches.buckets[0]["targets"]["labels"]) > usual["targets"]["labels"].shape[0]
     assert np.count_nonzero(batches.buckets[0]["targets"]["labels"]) == 800 * 8

@@ -8,10 +8,10 @@ import pytest
 
 from compgen.errors import UserError
 from compgen.experiments.config import configure
-from compgen.models import stacking
+from compgen.models import stacking, weights
 from compgen.models.axes import replicated
 from compgen.training.optimizers import Optimizer
-from compgen.training.step import Batches, State, Step
+from compgen.training.step import Batches, Hyperparameters, State, Step, optimizer_layout
 from tests import tiny
 
 RNG = np.random.default_rng(0)
@@ -37,10 +37,11 @@ def train(optimizer, pieces=1, steps=4):
     batches = Batches([bucket], pieces * np.arange(steps + 1, dtype=np.int32)[None])
     trainable, frozen = {"w": START["w"].copy()}, {"b": START["b"]}
     step = Step(loss, optimizer, mesh, layout(trainable), layout(frozen))
-    state = State(
-        0, *jax.device_put((trainable, frozen), replicated(mesh)), step.initial_optimizer()
-    )
-    return state, step(state, jax.device_put(batches, replicated(mesh)), steps, 0).loss.tolist()
+    slots = weights.zeros(optimizer_layout(optimizer, layout(trainable)))
+    state = State(*jax.device_put((trainable, frozen), replicated(mesh)), slots)
+    schedule = Hyperparameters(range(steps), optimizer).schedule(0, steps)
+    (report,) = step(state, jax.device_put(batches, replicated(mesh)), steps, [schedule])
+    return state, report.loss.tolist()
 
 
 @pytest.mark.parametrize("pieces", [1, 4])

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import os
 import sys
@@ -48,10 +49,7 @@ def read(
     macros: Mapping[str, str] = {},
 ) -> Parsed:
     """Files in order, then bindings. Each of `macros` is another name for a `Section.field`."""
-    hints = {
-        cls.__name__: {f.name: typing.get_type_hints(cls)[f.name] for f in dataclasses.fields(cls)}
-        for cls in sections
-    }
+    hints = {cls.__name__: _field_types(cls) for cls in sections}
     with _isolated(search_paths):
         for cls in sections:
             _register(cls)
@@ -82,6 +80,12 @@ def read(
             if scope and selector.startswith(f"{_MODULE}."):
                 raise UserError(f"compgen's settings have no scopes: remove {scope}/.")
         return Parsed(bound, tuple(sorted({statement.module for statement in state._IMPORTS})))
+
+
+@functools.cache
+def _field_types(cls: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
 
 def _prefixes(search_paths: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ import functools
 import math
 import statistics
 from collections.abc import Hashable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from compgen import lookup
@@ -14,6 +15,7 @@ from compgen.experiments import scratch, sources
 from compgen.experiments.config.settings import Config
 from compgen.experiments.experiment import shard_run
 from compgen.models.compressing import compressed
+from compgen.models.huggingface import hub, reading
 from compgen.models.source import Source
 from compgen.models.words import WordTokenizer
 from compgen.training import mesh
@@ -40,8 +42,11 @@ class _Work(NamedTuple):
         return self.step_flops * self.steps
 
 
-def plan(configs: Mapping[str, Config], size: int | None) -> Plan:
-    """`size` is the most cells of a group, or None to choose it. No weights are read."""
+def plan(configs: Mapping[str, Config], size: int | None, *, weighs: bool = True) -> Plan:
+    """`size` is the most cells of a group, or None to choose it. No weights are read.
+
+    Unless it `weighs` them, a cell that is the only one of its kind is not looked at.
+    """
     kinds: dict[Hashable, dict[str, Config]] = collections.defaultdict(dict)
     for name, config in configs.items():
         kinds[_kind(name, config)][name] = config
@@ -49,7 +54,7 @@ def plan(configs: Mapping[str, Config], size: int | None) -> Plan:
     for cells in kinds.values():
         found = [[name] for name in cells]
         with contextlib.suppress(UserError):  # A cell that can't be opened says so when it runs.
-            found, work = _divide(cells, size)
+            found, work = _divide(cells, size) if weighs or found[1:] else (found, {})
             flops |= {name: each.flops for name, each in work.items()}
         groups += found
     order = {name: number for number, name in enumerate(configs)}
@@ -119,9 +124,10 @@ def _sharded(config: Config) -> ShardedModel:
             e for part in lookup.parts(config.run.task) for e in part.benchmark.examples("train")
         )
         source = scratch.open_model(choice, list(examples))
-    elif choice.architecture:  # No text is read, so any tokenizer will do.
-        shape = Source(choice.architecture, WordTokenizer.of([]), None, "")
-        source = compressed(shape, choice.compression)
+    elif choice.architecture or (hub.is_hub_id(choice.name) and not Path(choice.name).exists()):
+        shape = choice.architecture or reading.rough_architecture(choice.name)
+        # No text is read, so any tokenizer will do.
+        source = compressed(Source(shape, WordTokenizer.of([]), None, ""), choice.compression)
     else:
         source = sources.open_model(choice, method)
     return shard_run(config, source, method, None)

@@ -167,13 +167,9 @@ class Sweeper:
         """Returns the groups of the trials and of the cells, by name. It takes the devices."""
         start_devices()
         trials = [job for source in self._searches(cells) for job in self.trials(source).values()]
-        return [
-            group
-            for some in (trials, list(map(self.job, cells)))
-            for group in groups.plan(
-                {j.name: j.config for j in some}, self.grid.sweep.group_size
-            ).groups
-        ]
+        phases = ({job.name: job.config for job in some} for some in (trials, map(self.job, cells)))
+        size = self.grid.sweep.group_size
+        return [group for each in phases for group in groups.plan(each, size, weighs=False).groups]
 
     def finish(self, cells: Sequence[Cell]) -> dict[Cell, UserError]:
         """Does whatever the cells still need, and returns why for those that did not finish."""

@@ -14,7 +14,7 @@ from compgen.models import weights
 from compgen.models.huggingface import gpt2, gpt_neox, hub, llama, t5
 from compgen.models.huggingface.family import Family, Stored, Tensors
 from compgen.models.network import PROMPT, Network, Numerics, Weights
-from compgen.models.source import Source, check_shapes
+from compgen.models.source import Architecture, Source, check_shapes
 from compgen.models.tokenizer import Tokenizer, read_own
 from compgen.models.words import WordTokenizer
 from compgen.records.files import locate, read_json
@@ -48,6 +48,12 @@ def open_model(name: str, tokenizer: Tokenizer | None = None) -> Source:
     tokenizer = tokenizer or _read_tokenizer(folder, family)
     outputs = _output_tokens(folder, architecture.vocab_size)
     return Source(architecture, tokenizer, load, fingerprint, prompt_length, outputs)
+
+
+def rough_architecture(name: str) -> Architecture:
+    """Returns what a model's config alone says of its shape. No weights are fetched."""
+    config, family = _read_config(hub.fetch(name, weights=False))
+    return family.read_config(config, Tensors([]))
 
 
 def _output_tokens(folder: Path, size: int) -> tuple[int, ...]:
