@@ -22,7 +22,7 @@ def copy(tiny_run, tmp_path):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(fitting, "_train", lambda *arguments: pytest.fail("It trained."))
+    monkeypatch.setattr(fitting, "_train_stage", lambda *arguments: pytest.fail("It trained."))
 
 
 def test_a_run_learns_and_leaves_a_whole_folder(tiny_run):
