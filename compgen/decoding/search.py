@@ -38,6 +38,7 @@ class Search:
         stop_ids: Sequence[int],
         usual_length: int,
         max_tokens: int,
+        longest: int = 0,
         platform: Platform | None = None,
         beam: int = 1,
         best: int = 1,
@@ -45,13 +46,14 @@ class Search:
         constraint: Constraint | None = None,
         drafts: bool = True,
     ) -> None:
-        """`max_tokens` bounds the inputs and outputs that one device holds at once.
+        """`max_tokens` bounds the inputs and outputs that one device holds at once. `longest` is
+        the highest limit that any call will have, if that is known.
 
         Greedy search computes no log-probability. If one is `scored`, a beam of one stands in.
         """
         self._model, self._mesh, self._constraint = model, mesh, constraint
         self._platform = platform or platform_of(mesh.devices.flat[0])
-        self._usual_length, self._beam = usual_length, beam
+        self._usual_length, self._longest, self._beam = usual_length, longest, beam
         self._max_tokens = min(max_tokens, self._platform.cached_tokens)
         # A recurrent model can't go back, whether on a wrong draft or on a refused token.
         is_greedy = beam == 1 and not scored and not (model.recurrent and constraint)
@@ -83,12 +85,15 @@ class Search:
         tile = max(self._platform.tile, 8)
         length = _bucket(self._usual_length * 5 // 4, tile)
         again = False
-        # A pool that fits closer takes longer to compile than a small model takes to decode.
-        is_cheap = 3 * _ROOMY_SEATS * limit * self._token_seconds < _COMPILE_SECONDS
+        # A pool that fits closer takes longer to compile than a small model takes to decode. So
+        # such a model has two, which validation and testing share.
+        longest = max(limit, self._longest)
+        is_cheap = 3 * _ROOMY_SEATS * longest * self._token_seconds < _COMPILE_SECONDS
         while waiting:
             # Starting again is not worth it where the input costs more than the cache would.
-            if limit < 1.5 * length or limit <= len(inputs[waiting[0]]) - self._model.prompt_length:
-                length = _bucket(limit, tile)
+            most = longest if is_cheap else limit
+            if most < 1.5 * length or most <= len(inputs[waiting[0]]) - self._model.prompt_length:
+                length = _bucket(most, tile)
             for alike, shape in self._classes(waiting, inputs, length, again, is_cheap):
                 guide = self._guide(self._constraint) if self._constraint else None
                 under_way, overflowed = len(alike), False
@@ -105,7 +110,7 @@ class Search:
             again = True
             waiting = [row for row in waiting if row not in outputs]
             length *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
-            length = limit if is_cheap else length
+            length = longest if is_cheap else length
         return [outputs[row] for row in range(len(inputs))]
 
     def _classes(

@@ -37,7 +37,7 @@ class LocalModel:
         self.sharded, self.network = sharded, sharded.model
         self.encoder, self.lengths = encoder, lengths
         self.likelihood = Likelihood(self.network, sharded.placement)
-        self._beam = beam
+        self._beam, self._longest = beam, 0 if prompted else lengths.limit
         self._search = functools.cache(self._make_search)
         placement, tokenizer = sharded.placement, encoder.tokenizer
         # How many inputs to decode between saves.
@@ -78,6 +78,7 @@ class LocalModel:
             stop_ids=self._stop_ids,
             usual_length=self.lengths.usual,
             max_tokens=self._max_tokens,
+            longest=self._longest,
             platform=self.sharded.placement.platform,
             beam=beam,
             best=best,

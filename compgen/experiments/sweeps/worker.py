@@ -121,6 +121,9 @@ def serve(connection: Connection) -> int:
     logger = logging.getLogger("compgen")
     logger.handlers, logger.propagate = [worker], False
     logger.setLevel(logging.INFO)
+    gc.set_threshold(
+        50_000
+    )  # Tracing makes millions of small objects, and few of them are garbage.
     threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
     try:
         while request := requests.get():
