@@ -1,10 +1,11 @@
 """How long scoring and reporting take, as a user runs them.
 
 Needs COGS and GeoQuery. The predictions are gold programs with errors put in, and the run folders
-are made from them: the times are real, and the scores mean nothing. Name `score` or `report` to
-run only that.
+are made from them: the times are real, and the scores mean nothing. Name `score`, `sql` or
+`report` to run only that.
 """
 
+import itertools
 import json
 import random
 import subprocess
@@ -14,7 +15,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench import harness
 from compgen.benchmarks import registry
+from compgen.benchmarks.in_memory import Task
 from compgen.benchmarks.scoring import score
 from compgen.data.examples import Example
 from compgen.records.saved_run import Record, SavedRun
@@ -80,6 +83,25 @@ def time_scoring(root: Path) -> dict[str, float]:
     return results
 
 
+def time_sql(root: Path) -> dict[str, float]:
+    """Geography's rows, each made distinct by a LIMIT. No prediction is exact, so all are run."""
+    task, results = registry.find("sql_geography"), {}
+    rows = [example for split in task.splits for example in task.examples(split)]
+    for count in (1000, 10_000):
+        repeated = zip(range(count), itertools.cycle(rows))
+        test = [
+            (e.input, f"SELECT * FROM ( {e.target[:-2]} ) LIMIT {500 + n}") for n, e in repeated
+        ]
+        folder, path = root / str(count), root / "predictions.txt"
+        Task(train=task.examples("train"), test=test, database="geography").save(folder)
+        path.write_text("\n".join(target.replace("alias", "_") for _, target in test))
+        with (root / "log").open("w") as log:
+            cost = harness.cgen("score", folder, path, "--json", log=log)
+        label = f"score {count:,} SQL pairs, all run"
+        results |= {f"{label} (s)": cost["seconds"], f"{label} (GB)": cost["peak_gb"]}
+    return results
+
+
 def time_reports(root: Path) -> dict[str, float]:
     runs, page = root / "runs", root / "report.html"
     count = write_runs(runs)
@@ -94,7 +116,7 @@ def time_reports(root: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parts = {"score": time_scoring, "report": time_reports}
+    parts = {"score": time_scoring, "sql": time_sql, "report": time_reports}
     out = Path(__file__).parent / "results" / "analysis.json"
     results = json.loads(out.read_text()) if out.exists() else {}
     for part in sys.argv[1:] or parts:

@@ -106,7 +106,11 @@ def command(
     """Runs it, and gives its wall time and its peak memory."""
     started = perf_counter()
     process = subprocess.Popen(
-        list(map(str, words)), cwd=root, env=os.environ | _ALLOCATOR | environment, stderr=log
+        list(map(str, words)),
+        cwd=root,
+        env=os.environ | _ALLOCATOR | environment,
+        stdout=log,
+        stderr=log,
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -113,7 +113,9 @@ def split(
     splits, _ = split_folder.divide(
         pool, str(by), [*map(str, _listed(sizes))], int(seed), **options
     )
-    kept: dict[str, Any] = {key: pool.settings.get(key) for key in ("formalism", "metrics")}
+    kept: dict[str, Any] = {
+        key: pool.settings.get(key) for key in ("formalism", "metrics", "dialect", "database")
+    }
     return Task(name=name, **(kept | splits))
 
 
@@ -149,6 +151,7 @@ def score(
     predictions: Sequence[str],
     *,
     metrics: Sequence["str | Callable[[Any, str], float | None]"] = (),
+    group_by: Sequence[str] = (),
 ) -> dict[str, Any]:
     """`cgen score --json`, for one prediction for each example of the split, in order."""
     from compgen import lookup
@@ -159,7 +162,10 @@ def score(
     if not isinstance(predictions, Iterable) or isinstance(predictions, str):
         raise UserError("Predictions must be a list of strings.")
     examples, texts = found.examples(name), list(predictions)
-    return scoring.score(found, examples, texts, metrics=_listed(metrics), split=name).summary
+    metrics, columns = _listed(metrics), _listed(group_by)
+    return scoring.score(
+        found, examples, texts, metrics=metrics, split=name, group_by=columns
+    ).summary
 
 
 def _listed(value: Any) -> list[Any]:

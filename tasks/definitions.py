@@ -49,6 +49,7 @@ class BenchmarkSource(seqio.DataSource):
             "targets": [example.target for example in examples],
             "category": [example.category or "" for example in examples],
             "alternatives": [json.dumps(example.alternatives) for example in examples],
+            "extra": [json.dumps(dict(example.extra)) for example in examples],
         }
         dataset = tf.data.Dataset.from_tensor_slices(
             {name: tf.constant(values, tf.string) for name, values in columns.items()}
@@ -66,6 +67,7 @@ def to_example(row: Mapping[str, bytes], suffix: str = "") -> Example:
         row[f"targets{suffix}"].decode(),
         row["category"].decode() or None,
         tuple(json.loads(row["alternatives"])),
+        json.loads(row["extra"]),
     )
 
 

@@ -13,7 +13,7 @@ from compgen.tasks.quiet_tensorflow import tf  # isort: skip
 import seqio
 
 from compgen.benchmarks.benchmark import Benchmark, LogProbability
-from compgen.data.examples import Example
+from compgen.data.examples import Example, pairs
 from compgen.errors import NoProbabilities, UserError
 from compgen.forms.catalog import detect
 from compgen.tasks.definitions import PREPROCESSORS, BenchmarkSource
@@ -66,7 +66,7 @@ class UsersTask:
                 "A SeqIO task",
                 dict.fromkeys(task.splits),
                 self._examples,
-                lambda: detect(e.target for e in self.benchmark.examples(self.benchmark.splits[0])),
+                lambda: detect(pairs(self.benchmark.examples(self.benchmark.splits[0]))),
                 scored_splits=tuple(s for s in task.splits if s not in ("train", "validation")),
             )
         self.benchmark: Benchmark = dataclasses.replace(

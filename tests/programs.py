@@ -17,6 +17,10 @@ PROGRAMS = {
     ],
     "sparql": ["SELECT count ( * ) WHERE { ?x0 a person . FILTER ( ?x0 != M1 ) . M0 ^p.q ?x0 }"],
     "sparql_rir": ["SELECT count(*) WHERE lb ( ?x0 a film ) . ( ?x0 ( p , q ) ( M0 , M1 ) ) rb"],
+    "sql": [
+        "SELECT t1.a , count(*) FROM t AS t1 WHERE b<2.5 AND t1.c <> 'x, y' ;",
+        "select b from u",
+    ],
     "tokens": ["I_JUMP I_WALK", 'SELECT count(*)FROM t WHERE a<b AND c = "x y"'],
 }
 

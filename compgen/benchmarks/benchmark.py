@@ -49,6 +49,8 @@ class Benchmark:
     # For a split, another that is cut from it and that its samples should keep clear of.
     held_out: Mapping[str, str] = field(default_factory=dict)
     task_metrics: TaskMetrics | None = None
+    # What its programs run on: a published database's name, or a path. See databases.py.
+    database: str = ""
     # What finds the task, and its formalism, from any folder, if their names do not.
     location: str = ""
     formalism_location: str = ""

@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from compgen.benchmarks.benchmark import Benchmark, check_size
+from compgen.benchmarks.databases import PUBLISHED, WASP
 from compgen.data.examples import Example
 from compgen.data.indices import read_ids
 from compgen.data.sources import GITHUB, Source, present
@@ -14,18 +15,13 @@ from compgen.errors import UserError
 from compgen.forms.calls import CALLS, FUNQL
 from compgen.forms.tree import Tree, call
 
-_WASP = f"{GITHUB}/andreadayo/WASP/9148a823ebe9fe9d2d303732ed3f780f201b5a34"
 _GOOGLE = f"{GITHUB}/google-research/language/865fae65f63ef7e6b2989d4ff8b47f61750415a8"
 CORPUS = Source(
     "geoquery/corpus.xml",
-    f"{_WASP}/src/data/geo-funql/corpus.xml",
+    f"{WASP}/src/data/geo-funql/corpus.xml",
     "sha256:888d2ddcf3d98d711618999f96c374c26d7a05638dc1f8a7b8c327f5fc6d1ee4",
 )
-GEOBASE = Source(
-    "geoquery/geobase",
-    f"{_WASP}/data/geo-funql/eval/geobase.pl",
-    "sha256:f3088e645e5ce1ed83e71dcf46ca4031a3c0247cd35bcac40061acd9ff71b75f",
-)
+GEOBASE = PUBLISHED["geobase"]
 _SPLIT_FILES = {
     "standard": "e05d48357694bfa7ce9b9257cc05aa413dc843b483af8b1a462f30cbebe8fbc8",
     "template_1": "754c79278ce1beeeab03f6e627e425fe7f1d8977a1f55edaff67396ae4adb795",
@@ -101,8 +97,9 @@ def entities(geobase: Path) -> dict[str, tuple[str, ...]]:
 
 def _anonymise(
     question: str, program: str, aliases: list[tuple[str, list[str]]]
-) -> tuple[str, str]:
-    question = f" {question} "
+) -> tuple[str, str, dict[str, str]]:
+    """Also returns the entity that each placeholder stands for."""
+    question, replaced = f" {question} ", {}
     for identifier, names in aliases:
         if identifier in program:
             name = next((name for name in names if f" {name} " in question), None)
@@ -110,7 +107,8 @@ def _anonymise(
                 slot = "m1" if " m0 " in question else "m0"
                 question = question.replace(f" {name} ", f" {slot} ", 1)
                 program = program.replace(identifier, slot)
-    return question.strip(), " ".join(re.sub(r"[(),]", r" \g<0> ", program).split())
+                replaced[slot] = identifier
+    return question.strip(), " ".join(re.sub(r"[(),]", r" \g<0> ", program).split()), replaced
 
 
 @lru_cache(maxsize=1)
@@ -137,7 +135,8 @@ def _corpus(corpus: Path, geobase: Path) -> list[Example]:
             program = "".join(normalise(tree).spell(call))
         except ValueError as error:
             raise UserError(f"{corpus}, example {number}: {error}.") from None
-        examples.append(Example(str(number), *_anonymise(question, program, aliases)))
+        question, program, replaced = _anonymise(question, program, aliases)
+        examples.append(Example(str(number), question, program, extra=replaced))
     return examples
 
 
@@ -166,6 +165,7 @@ def _benchmark(file: str, checksum: str) -> Benchmark:
         partial(_read, ids),
         FUNQL,
         lambda: present([CORPUS, GEOBASE, ids]),
+        database="geobase",
     )
 
 

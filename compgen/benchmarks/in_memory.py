@@ -9,6 +9,7 @@ from typing import Any
 
 from compgen.benchmarks import own, registry, split_folder
 from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
+from compgen.benchmarks.split_files import NO_SPLITS
 from compgen.data.examples import Example, fingerprint
 from compgen.data.rows import read_rows
 from compgen.errors import UserError
@@ -30,17 +31,20 @@ class Task:
         input: str | int | None = None,
         target: str | int | None = None,
         category: str | int | None = None,
+        dialect: str | None = None,
+        database: str | os.PathLike[str] | None = None,
         **splits: Any,
     ) -> None:
         given: dict[str, Any] = {"name": name, "formalism": formalism, "metrics": metrics}
-        given |= {"input": input, "target": target, "category": category}
+        given |= {"input": input, "target": target, "category": category, "dialect": dialect}
+        given["database"] = database and os.fspath(database)
         settings = own.checked(given, "compgen.Task")
         if name in registry.names():
             raise UserError(f"There is already a task called {name!r}. Choose another name.")
         examples: dict[str, Sequence[Example]] = {}
         for key, rows in splits.items():
             split = SPLIT_ALIASES.get(key, key)
-            if split in examples or split in own.NO_SPLITS or not re.fullmatch(r"[a-z\d_-]+", key):
+            if split in examples or split in NO_SPLITS or not re.fullmatch(r"[a-z\d_-]+", key):
                 raise UserError(
                     f"{key!r} can't name a split. Use lower-case letters, digits, _ and -, and "
                     "give each split once."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compgen.benchmarks.benchmark import Benchmark, LogProbability
-from compgen.data.examples import Example
+from compgen.data.examples import Example, pairs
 from compgen.forms.catalog import detect
 from compgen.forms.formalism import Formalism
 
@@ -27,7 +27,7 @@ def pooled(name: str, tasks: Sequence[Benchmark]) -> Benchmark:
 
     def formalism() -> Formalism:
         is_shared = len({task.formalism.name for task in tasks}) == 1
-        return tasks[0].formalism if is_shared else detect(e.target for e in read(splits[0]))
+        return tasks[0].formalism if is_shared else detect(pairs(read(splits[0])))
 
     def task_metrics(
         split: str,

@@ -1,32 +1,32 @@
 """The user's own task: a folder with a file for each split, or a TFDS data set."""
 
 import json
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from compgen.benchmarks import databases, split_files
 from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
-from compgen.data.examples import Example
+from compgen.benchmarks.split_files import FIRST
+from compgen.data import formats
+from compgen.data.examples import Example, pairs
 from compgen.data.layout import Layout
 from compgen.data.reader import read_examples
 from compgen.data.text import read_text
 from compgen.data.tfds import Tfds
 from compgen.errors import UserError, unknown
 from compgen.forms import plugins
+from compgen.forms.calls import FUNQL
 from compgen.forms.catalog import detect, named
+from compgen.forms.formalism import Formalism
 from compgen.forms.sparql import Sparql
-
-logger = logging.getLogger(__name__)
+from compgen.forms.sql.formalism import SQL, Sql
 
 FORMAT = 1
 TASK_FILE = "task.json"
 
-_SUFFIXES = {".tsv", ".tab", ".csv", ".txt", ".json", ".jsonl", ".ndjson"}
-_FIRST = ("train", "validation", "test")
-NO_SPLITS = {"task", "readme", "license", "licence", "notes", "citation", "dataset_info"}
 _METRICS = (
     "parsing",
     "conjuncts",
@@ -42,7 +42,7 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "input": (str, int), "target": (str, int), "category": (str, int),
     "header": (bool,), "delimiter": (str,), "quoted": (bool,), "encoding": (str,),
     "tfds": (str,), "module": (str,), "splits": (list, tuple), "made_by": (dict,),
-    "name": (str,),
+    "name": (str,), "sheet": (str,), "dialect": (str,), "database": (str,),
 }  # fmt: skip
 
 
@@ -56,15 +56,18 @@ def from_folder(folder: Path, name: str | None = None, **overrides: Any) -> Benc
     name = name or settings.get("name") or location
     if "tfds" in settings:
         return replace(from_tfds(name, settings, folder), location=location)
-    files = _split_files(folder)
-    layout = layout_of(settings)
+    files, layout = split_files.find(folder), layout_of(settings)
+    paths = [path for parts in files.values() for path in parts]
+    paths += filter(None, map(formats.targets_file, list(paths)))
+    if split_files.is_spider(folder):
+        settings.setdefault("database", split_files.SPIDER_DATABASE)
     found = make_benchmark(
         name,
         {"description": f"The files in {folder}"} | settings,
         folder,
         list(files),
-        lambda split: read_examples(files[split], layout),
-        lambda: {path.name: path for path in files.values()},
+        lambda split: _read_split(files[split], layout),
+        lambda: {path.name: path for path in paths if path.exists()},
     )
     return replace(found, location=location)
 
@@ -130,25 +133,23 @@ def layout_of(settings: Mapping[str, Any]) -> Layout:
     return Layout(**{field.name: settings.get(field.name) for field in fields(Layout)})
 
 
-def _split_files(folder: Path) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
-        word = plain.stem.lower()
-        split = SPLIT_ALIASES.get(word, word if word in _FIRST else plain.stem)
-        if path.is_dir() or path.name[0] in ".~" or word in NO_SPLITS:
-            continue
-        if plain.suffix.lower() not in _SUFFIXES and (plain.suffix or split not in _FIRST):
-            if split in _FIRST:
-                logger.warning("Not reading %s: only TSV, CSV and JSON files are splits.", path)
-        elif files.setdefault(split, path) != path:
-            raise UserError(f"{files[split]} and {path.name} are both the {split} split. Keep one.")
-    if not files.keys() & set(_FIRST):
-        raise UserError(
-            f"{folder} has no train, validation or test file in TSV, CSV or JSON. "
-            "`cgen split FILE --out DIR` makes them from one file."
-        )
-    return files
+def _read_split(paths: Sequence[Path], layout: Layout) -> list[Example]:
+    examples = [example for path in paths for example in read_examples(path, layout)]
+    if len({example.id for example in examples}) == len(examples):
+        return examples
+    return [replace(example, id=str(row)) for row, example in enumerate(examples)]
+
+
+def formalism_of(settings: Mapping[str, Any], folder: Path) -> Formalism | None:
+    """Returns the one that the settings name or imply, if any."""
+    form = named(settings["formalism"], folder) if "formalism" in settings else None
+    if "dialect" in settings:
+        if not isinstance(form, Sql | None):
+            raise UserError("`dialect` is for the formalism sql.")
+        return Sql.in_dialect(settings["dialect"])
+    if form is None and "database" in settings:
+        return FUNQL if settings["database"] == "geobase" else SQL
+    return form
 
 
 def make_benchmark(
@@ -159,9 +160,16 @@ def make_benchmark(
     read: Callable[[str], Sequence[Example]],
     files: Callable[[], Mapping[str, Path]] = dict,
 ) -> Benchmark:
-    splits = [s for s in _FIRST if s in splits] + [s for s in splits if s not in _FIRST]
-    read = cache(read)
-    form = named(settings["formalism"], folder) if "formalism" in settings else None
+    splits = [s for s in FIRST if s in splits] + [s for s in splits if s not in FIRST]
+    form = formalism_of(settings, folder)
+    database = databases.located(settings["database"], folder) if "database" in settings else ""
+
+    @cache
+    def checked_rows(split: str) -> Sequence[Example]:
+        examples = read(split)
+        databases.check(database, examples if database and split != "train" else ())
+        return examples
+
     implied = ["conjuncts"] if isinstance(form, Sparql) else []
     if "conjuncts" in settings.get("metrics", ()) and not implied:
         raise UserError(f"{name}: the metric `conjuncts` needs `sparql` as the `formalism`.")
@@ -169,10 +177,11 @@ def make_benchmark(
         name,
         settings["description"],
         dict.fromkeys(splits),
-        read,
-        form or (lambda: detect(example.target for example in read(splits[0]))),
+        checked_rows,
+        form or (lambda: detect(pairs(checked_rows(splits[0])))),
         files,
-        scored_splits=tuple(split for split in splits if split not in _FIRST[:2]),
+        scored_splits=tuple(split for split in splits if split not in FIRST[:2]),
         metrics=tuple(settings.get("metrics") or ["parsing", *implied]),
+        database=database,
         formalism_location=plugins.absolute(settings.get("formalism", ""), folder),
     )

@@ -1,27 +1,27 @@
 """Scores predictions by a benchmark's metrics. docs/scoring.md defines each key."""
 
-import functools
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from compgen.benchmarks import analysis, databases
 from compgen.benchmarks.benchmark import Benchmark, LogProbability
-from compgen.data.examples import Example
-from compgen.errors import UserError
+from compgen.data.examples import Example, extra_columns
+from compgen.errors import UserError, unknown
 from compgen.forms.formalism import Formalism
+from compgen.forms.words import composed
 from compgen.metrics import custom
 from compgen.metrics.depth import recursion_depths
-from compgen.metrics.errors import Attempt, analyse_errors
+from compgen.metrics.errors import Attempt
 from compgen.metrics.intervals import estimate
 from compgen.metrics.matching import exact_match
-from compgen.metrics.prior import Prior
-
-logger = logging.getLogger(__name__)
+from compgen.metrics.novelty import LEVELS
 
 _HEADLINES = {"rouge": "rouge2", "squad": "f1", "accuracy": "accuracy"}
 _PLAIN = Formalism()
+# Without a tree on both sides, these go by exact match alone, or leave the row out.
+_NEED_A_TREE = ("semantic_match", "original_semantic_match", "missing_conjuncts", "extra_conjuncts")
 
 
 @dataclass(frozen=True)
@@ -71,21 +71,10 @@ def _attempt(
         if _has_semantics(formalism):
             scores["original_semantic_match"] = same or _means_the_same(converted, gold, formalism)
     same_meaning = correct or any(scores.values())
-    return Attempt(prediction, example.target, correct, same_meaning, (converted, gold)), scores
-
-
-@functools.lru_cache(maxsize=1)  # A run scores several splits against one training set.
-def _prior(targets: tuple[str, ...], formalism: Formalism) -> Prior:
-    return Prior(targets, formalism)
-
-
-def _training_prior(benchmark: Benchmark, train: Sequence[Example] | None) -> Prior | None:
-    if train is None and "train" in benchmark.splits:
-        try:
-            train = benchmark.examples("train")
-        except UserError as error:
-            logger.warning("The metrics that need the training set are left out. %s", error)
-    return _prior(tuple(e.target for e in train), benchmark.formalism) if train else None
+    texts = example.input, prediction, example.target
+    parses = benchmark.formalism.parses
+    parsed = same_meaning or parses(prediction), parses(example.target)
+    return Attempt(*texts, correct, same_meaning, *parsed, (converted, gold)), scores
 
 
 def _cells(key: str, pairs: Iterable[tuple[Any, float]]) -> dict[str, dict[str, Any]]:
@@ -116,24 +105,34 @@ def _breakdowns(
     return {name: cells for name, cells in found.items() if cells or name == "by_category"}
 
 
-def _analyse(
-    benchmark: Benchmark,
-    attempts: Sequence[Attempt],
-    rows: list[dict[str, Any]],
-    train: Sequence[Example] | None,
+def has_column(examples: Sequence[Example], column: str) -> bool:
+    return any(_value(example, column) for example in examples)
+
+
+def check_columns(examples: Sequence[Example], columns: Sequence[str]) -> None:
+    for column in columns:
+        if examples and not has_column(examples, column):
+            known = {name: None for example in examples for name in example.extra}
+            hint = "" if known else "The data has no columns but those with a role."
+            raise unknown("column to group by,", column, known, hint)
+
+
+def _value(example: Example, column: str) -> str | None:
+    return example.extra.get(column, example.category if column == "category" else None)
+
+
+def _by_novelty(
+    rows: Sequence[dict[str, Any]], key: str, values: Sequence[float]
 ) -> dict[str, Any]:
-    """Marks each row's errors, and returns their summary."""
-    original: Any = (benchmark.original or benchmark).formalism
-    analysis = analyse_errors(
-        attempts,
-        benchmark.formalism,
-        _training_prior(benchmark, train),
-        domains="single_domain" in benchmark.metrics,
-        conjuncts=original.conjuncts if "conjuncts" in benchmark.metrics else None,
-    )
-    for row, kinds, unseen in zip(rows, analysis.kinds, analysis.unseen, strict=True):
-        row.update({key: value for key, value in (("errors", kinds), ("unseen", unseen)) if value})
-    return analysis.summary
+    cells = _cells(key, ((row["novelty"], x) for row, x in zip(rows, values, strict=True)))
+    return {level: cells[level] for level in LEVELS if level in cells}
+
+
+def _composed(example: Example) -> Example:
+    if example.target.isascii() and not example.alternatives:
+        return example
+    others = tuple(map(composed, example.alternatives))
+    return replace(example, target=composed(example.target), alternatives=others)
 
 
 def score(
@@ -146,6 +145,7 @@ def score(
     train: Sequence[Example] | None = None,
     split: str | None = None,
     log_probability: LogProbability | None = None,
+    group_by: Sequence[str] = (),
 ) -> Scores:
     """Scores one prediction for each example, in percent.
 
@@ -155,18 +155,24 @@ def score(
       train: what the model was trained on, if not the benchmark's whole training split.
       split: the one that the examples are from. With it, a SeqIO task's own metrics are computed.
       log_probability: the model's, for those of the task's own metrics that take scores.
+      group_by: columns of the examples, each of whose values gets a score.
     """
     if isinstance(predictions, str) or not all(isinstance(text, str) for text in predictions):
         raise UserError("Predictions must be a list of strings.")
     if len(predictions) != len(examples) or not examples:
         raise UserError(f"There are {len(predictions)} predictions for {len(examples)} examples.")
+    check_columns(examples, group_by)
+    executed = None
+    if analyse and benchmark.database:
+        executed = databases.execute(benchmark.database, benchmark.formalism, examples, predictions)
     parsing = "parsing" in benchmark.metrics
     formalism = benchmark.formalism if parsing else _PLAIN
     scorers = custom.resolve([m for m in benchmark.metrics if m in custom.BUILT_IN])
     scorers |= custom.resolve(metrics)
     columns: dict[str, list[float]] = defaultdict(list)
     rows, attempts = [], []
-    for example, prediction in zip(examples, predictions, strict=True):
+    for number, (given, written) in enumerate(zip(examples, predictions, strict=True)):
+        example, prediction = _composed(given), composed(written)
         targets = (example.target, *example.alternatives)
         correct = any(exact_match(prediction, target, formalism) for target in targets)
         scores: dict[str, float] = {"exact_match": correct}
@@ -176,6 +182,8 @@ def score(
             attempt, lenient = _attempt(benchmark, example, prediction, correct)
             attempts.append(attempt)
             scores |= lenient
+        if executed and (match := executed.matches[number]) is not None:
+            scores["execution_match"] = correct or match
         for scorer in scorers.values():
             scores |= scorer(example, prediction)
         if parsing:  # SQuAD's exact match drops punctuation, which a program can't do without.
@@ -185,11 +193,13 @@ def score(
         rows.append({
             "id": example.id,
             "input": example.input,
-            "target": example.target,
-            "prediction": prediction,
+            "target": given.target,
+            "prediction": written,
             "correct": bool(scores.pop("exact_match")),
             "category": example.category,
             **({"scores": scores} if scores else {}),
+            **(executed.notes[number] if executed else {}),
+            **extra_columns(example),
         })  # fmt: skip
 
     headline = next((_HEADLINES[m] for m in benchmark.metrics if m in _HEADLINES), "exact_match")
@@ -198,7 +208,20 @@ def score(
         summary |= estimate(key, values)
     summary |= _breakdowns(benchmark, examples, headline, columns[headline])
     if attempts:
-        summary |= _analyse(benchmark, attempts, rows, train)
+        summary |= analysis.analyse(benchmark, attempts, rows, train)
+        if summary["unparsable_gold"] or summary.get("unparsable"):
+            summary["unparsable_affects"] = [key for key in _NEED_A_TREE if key in summary]
+        if "novelty" in rows[0]:
+            summary["by_novelty"] = _by_novelty(rows, headline, columns[headline])
+            if summary["unparsable_gold"]:
+                summary["unparsable_affects"].append("by_novelty")
+    if executed:
+        summary["execution"] = executed.summary
+    for column in group_by:
+        labelled = (
+            (_value(e, column) or "", x) for e, x in zip(examples, columns[headline], strict=True)
+        )
+        summary.setdefault("by_column", {})[column] = _cells(headline, labelled)
     if split and benchmark.task_metrics:
         own = benchmark.task_metrics(split, examples, predictions, log_probability)
         summary["seqio_metrics"] = dict(own)

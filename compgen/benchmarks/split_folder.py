@@ -8,21 +8,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from compgen.benchmarks import own, registry
+from compgen.benchmarks import databases, own, registry
 from compgen.benchmarks.benchmark import Benchmark
-from compgen.data import splitting
-from compgen.data.examples import Example, fingerprint
+from compgen.data import formats, splitting
+from compgen.data.examples import Example, extra_columns, fingerprint, pairs
 from compgen.data.folders import drafting
 from compgen.data.reader import read_examples
 from compgen.data.rows import read_rows
 from compgen.data.sources import sha256
 from compgen.errors import UserError
-from compgen.forms.catalog import FORMALISMS, detect, named
+from compgen.forms.catalog import FORMALISMS, detect
 from compgen.forms.formalism import Formalism
+from compgen.forms.sql.formalism import SQL, Sql
 
 logger = logging.getLogger(__name__)
 
 _ROLES = ("input", "target", "category")
+_LANGUAGE = ("formalism", "dialect", "database")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ def pool_of(task: Benchmark) -> Pool:
     """What a copy of a task should remember of it. The pool has no examples."""
     name = task.formalism_location or task.formalism.name
     settings = {"formalism": name, "metrics": list(task.metrics)}
+    settings |= {"database": task.database} if task.database else {}
+    if isinstance(task.formalism, Sql) and task.formalism.dialect != SQL.dialect:
+        settings["dialect"] = task.formalism.dialect
     return Pool((), task.formalism, settings, task.checksums())
 
 
@@ -62,17 +67,27 @@ def read_pool(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Ben
     elif not path.is_file():
         raise UserError(f"{source} is a pipe or a device. Save its rows to a file first.")
     examples = read_examples(path, own.layout_of(choices))
-    return _pool_rows(examples, choices, {path.name: sha256(path)})
+    files = filter(None, (path, formats.targets_file(path)))
+    return _pool_rows(examples, choices, {each.name: sha256(each) for each in files})
 
 
 def _pool_rows(rows: list[Example], choices: Mapping[str, Any], checksums: dict[str, str]) -> Pool:
-    form = named(choices["formalism"]) if "formalism" in choices else detect(e.target for e in rows)
-    kept = {key: value for key, value in choices.items() if key in ("formalism", *_ROLES)}
-    return Pool(rows, form, {"formalism": form.name} | kept, checksums)
+    form = own.formalism_of(choices, Path()) or detect(pairs(rows))
+    kept = {key: value for key, value in choices.items() if key in _ROLES}
+    return Pool(rows, form, {"formalism": form.name} | _language(choices, rows) | kept, checksums)
+
+
+def _language(choices: Mapping[str, Any], rows: Sequence[Example]) -> dict[str, Any]:
+    """Returns the choices that say what the targets are, as the new folder must have them."""
+    kept = {key: value for key, value in choices.items() if key in _LANGUAGE}
+    if "database" in kept:
+        kept["database"] = databases.located(kept["database"], Path())
+        databases.check(kept["database"], rows)
+    return kept
 
 
 def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
-    if reading := {key: value for key, value in choices.items() if key != "formalism"}:
+    if reading := {key: value for key, value in choices.items() if key not in _LANGUAGE}:
         if not Path(task.location).is_absolute() or not Path(task.location).is_dir():
             raise UserError(f"--{next(iter(reading))} describes a file, and {task.name} is a task.")
         task = own.from_folder(Path(task.location), **reading)
@@ -81,9 +96,10 @@ def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
     examples = [example for split in splits for example in task.examples(split)]
     if len({example.id for example in examples}) < len(examples):
         examples = [replace(e, id=f"{s}-{e.id}") for s in splits for e in task.examples(s)]
-    if name := choices.get("formalism"):
-        return Pool(examples, named(name), {"formalism": name}, task.checksums())
-    return replace(pool_of(task), examples=examples)
+    pool, form = pool_of(task), own.formalism_of(choices, Path()) or task.formalism
+    settings = {"formalism": form.name} if form is not task.formalism else pool.settings
+    settings |= {"database": task.database} if task.database else {}
+    return Pool(examples, form, settings | _language(choices, examples), pool.checksums)
 
 
 def divide(
@@ -118,7 +134,8 @@ def write_task(
         role: pool.settings[role] for role in _ROLES if isinstance(pool.settings.get(role), str)
     }
     keys = {key: columns.get(key, key) for key in ("id", *_ROLES, "alternatives")}
-    if len({key.casefold() for key in keys.values()}) < len(keys):
+    others = {name for rows in splits.values() for example in rows for name in example.extra}
+    if len({key.casefold() for key in keys.values()}) < len(keys) or others & {*columns.values()}:
         columns, keys = {}, {key: key for key in keys}
 
     files = dict(beside or {})
@@ -137,6 +154,7 @@ def write_task(
                 for field, key in keys.items()
                 if (value := getattr(e, field)) or field in columns
             }
+            | extra_columns(e)
             for e in splits[name]
         )
         lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)

@@ -18,8 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from compgen import lookup
-    from compgen.forms.grammars import inference, notation
+    from compgen.benchmarks import task_grammar
+    from compgen.forms.grammars import notation
+    from compgen.forms.targets import TargetForm
 
     task = lookup.find(args.task)
-    targets = (example.target for example in task.examples("train"))
-    print(notation.write(inference.infer(targets, task.formalism, tight=args.tight)), end="")
+    grammar = task_grammar.infer(task, task.examples("train"), tight=args.tight)
+    print(notation.write(grammar), end="")
+    task_grammar.coverage(grammar, task, TargetForm())

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--profile", metavar="DIR", help="write a trace of a few steps, for TensorBoard or Perfetto"
     )
     add("--limit", type=int, metavar="N", help="score a sample of each split, whatever the seed")
+    add("--group-by", action="append", metavar="COLUMN", help="also score each of its values")
     add("--track", action="append", metavar="NAME", help="also log to wandb or mlflow")
     add_decoding_arguments(parser)
     gin_flags.add_arguments(parser)
@@ -68,6 +69,7 @@ def main(args: argparse.Namespace) -> int:
         "Saving.every": args.save_every,
         "Saving.profile": args.profile,
         "Evaluation.limit": args.limit,
+        "Evaluation.group_by": args.group_by,
         "Icl.retriever": args.retriever,
         "Decoding.constrain": args.constrain,
         "Decoding.beam": args.beam,

@@ -1,4 +1,4 @@
-"""Score and analyse anybody's predictions: one a line, or JSON Lines as we or T5X write them."""
+"""Score and analyse anybody's predictions: one a line, a table, or JSON as T5X writes it."""
 
 import argparse
 import io
@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="one more metric: rouge, squad, file.py:function or module:function",
     )
+    parser.add_argument(
+        "--group-by", action="append", default=[], metavar="COLUMN", help="scores for each value"
+    )
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     gin_flags.add_module_import(parser)
     saving = parser.add_argument_group("to keep them as a run, for `cgen report` and `compare`")
@@ -57,7 +60,8 @@ def main(args: argparse.Namespace) -> None:
     elif files.is_remote(name):
         origin = io.BytesIO(files.locate(name).read_bytes())
     predictions = read_predictions(origin, name, examples)
-    scores = score(benchmark, examples, predictions, metrics=args.metric, split=split)
+    options = {"metrics": args.metric, "group_by": args.group_by}
+    scores = score(benchmark, examples, predictions, split=split, **options)
     scores.summary.update(data=fingerprint(examples), of=len(benchmark.examples(split)))
     if args.out:
         from compgen.report.outside import save_scores

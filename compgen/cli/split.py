@@ -10,7 +10,10 @@ from compgen.cli import gin_flags
 
 logger = logging.getLogger(__name__)
 
-_CHOICES = ("formalism", "input", "target", "category", "header", "delimiter", "quoted", "encoding")
+_CHOICES = (
+    "formalism", "dialect", "database", "input", "target", "category", "header", "delimiter",
+    "quoted", "encoding", "sheet",
+)  # fmt: skip
 
 
 def _column(word: str) -> str | int:
@@ -19,7 +22,11 @@ def _column(word: str) -> str | int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="TSV, CSV or JSON; or a task, whose splits are pooled")
+    add(
+        "file",
+        metavar="FILE",
+        help="a table, JSON or .src file; or a task, whose splits are pooled",
+    )
     add("--by", required=True, choices=("random", "length", "template", "tmcd"))
     add("--out", required=True, metavar="DIR", help="a new folder")
     add(
@@ -36,13 +43,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     gin_flags.add_module_import(parser)
 
     add = parser.add_argument_group("what is otherwise worked out from the file").add_argument
-    add("--formalism", metavar="NAME", help="such as funql, sexpr, calls, tokens or file.py:Class")
+    add(
+        "--formalism",
+        metavar="NAME",
+        help="such as sql, top, sexpr, calls, tokens or file.py:Class",
+    )
+    add("--dialect", metavar="NAME", help="of SQL, as sqlglot names it (default: sqlite)")
+    add("--database", metavar="FILE", help="for the execution match; {COLUMN} is a row's value")
     for role in ("input", "target", "category"):
         add(f"--{role}", type=_column, metavar="COLUMN", help="its name, or its number from 1")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--delimiter", metavar="SIGN", help="`tab`, or one sign")
     add("--quoted", action=argparse.BooleanOptionalAction, help="whether quotes enclose cells")
     add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
 
 
 def main(args: argparse.Namespace) -> None:
@@ -66,7 +80,7 @@ def main(args: argparse.Namespace) -> None:
     report = audit(splits, pool.formalism)
     print(table(report))
     if malformed := sum(found["malformed"] for found in report.values()):
-        first = next(e for e in pool.examples if pool.formalism.parse(e.target) is None)
+        first = next(e for e in pool.examples if not pool.formalism.parses(e.target))
         logger.warning(
             "%d target(s) do not parse as %s, and were kept. The first: %.200s",
             *(malformed, pool.formalism.name, first.target),

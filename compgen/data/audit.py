@@ -6,8 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from compgen.data.divergence import ATOM_ALPHA, divergence, tally
-from compgen.data.examples import Example
+from compgen.data.examples import Example, pairs
+from compgen.forms.copies import with_copies
 from compgen.forms.formalism import Formalism
+from compgen.forms.words import composed, length
 
 _LABELS = {
     "n": "rows",
@@ -31,12 +33,17 @@ def audit(
     splits: Mapping[str, Sequence[Example]], formalism: Formalism
 ) -> dict[str, dict[str, Any]]:
     """Each split's size and lengths and, if there is a training split, how it relates to that."""
+    splits = {
+        name: [Example(e.id, composed(e.input), composed(e.target)) for e in examples]
+        for name, examples in splits.items()
+    }
+    formalism = with_copies(formalism, [pair for each in splits.values() for pair in pairs(each)])
     atoms, template = cache(formalism.atoms), cache(formalism.template)
 
     @cache
     def program(target: str) -> tuple[str, int, bool]:
         tokens = formalism.tokens(target)  # Spacing makes no program new.
-        return " ".join(tokens), len(tokens), formalism.parse(target) is None
+        return " ".join(tokens), len(tokens), not formalism.parses(target)
 
     def keys(example: Example) -> dict[str, object]:
         words, target = " ".join(example.input.split()), program(example.target)[0]
@@ -58,7 +65,7 @@ def audit(
             "n": len(examples),
             "distinct": len({keys(example)["rows_in_train"] for example in examples}),
             "malformed": sum(program(target)[2] for target in targets),
-            "input_length": _lengths([len(example.input.split()) for example in examples]),
+            "input_length": _lengths([length(example.input) for example in examples]),
             "target_length": _lengths([program(target)[1] for target in targets]),
         }
         if name == "train" or not train:

@@ -2,8 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from compgen.data.layout import is_usual
+
+# The keys that compgen gives a meaning, in a split's rows and in those of predictions.
+_TAKEN = {
+    "alternatives", "extra", "correct", "scores", "errors", "unseen", "novelty", "gold_error",
+    "execution_error", "hit_length_limit", "exemplars", "prompt_tokens", "covered", "output",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,10 +25,16 @@ class Example:
     category: str | None = None
     # Further outputs that count as right, such as SQuAD's other answers.
     alternatives: tuple[str, ...] = ()
+    # The row's other columns, by name. No model sees them.
+    extra: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+
+def pairs(examples: Iterable[Example]) -> list[tuple[str, str]]:
+    return [(example.input, example.target) for example in examples]
 
 
 def fingerprint(examples: Iterable[Example]) -> str:
-    """A digest of what the examples say, in their order. Ids are left out: they name rows only."""
+    """A digest of what the examples say, in their order. Ids and other columns are left out."""
     digest = hashlib.sha256()
     for example in examples:
         said = (example.input, example.target, example.category, example.alternatives)
@@ -27,7 +42,15 @@ def fingerprint(examples: Iterable[Example]) -> str:
     return digest.hexdigest()
 
 
+def extra_columns(example: Example) -> dict[str, Any]:
+    """Returns them for a row of JSON. One whose name has a meaning there goes under "extra"."""
+    nested = {key: x for key, x in example.extra.items() if key in _TAKEN or is_usual(key)}
+    flat = {key: x for key, x in example.extra.items() if key not in nested}
+    return flat | ({"extra": nested} if nested else {})
+
+
 def to_json(example: Example) -> str:
     """One line of JSON, without the fields that are empty."""
-    values = {field.name: getattr(example, field.name) for field in fields(example)}
-    return json.dumps({key: value for key, value in values.items() if value}, ensure_ascii=False)
+    keys = ("id", "input", "target", "category", "alternatives")
+    values = {key: value for key in keys if (value := getattr(example, key))}
+    return json.dumps(values | extra_columns(example), ensure_ascii=False)

@@ -21,6 +21,7 @@ class Layout:
     delimiter: str | None = None
     quoted: bool | None = None  # whether double quotes enclose cells, as in CSV
     encoding: str | None = None
+    sheet: str | None = None  # of a workbook
 
 
 HOW_TO_SAY = "in the folder's task.json, as a flag of `cgen split`, or as an argument in Python"
@@ -42,15 +43,34 @@ _USUAL = {
     "category": ({"category", "gentype", "generalizationtype"}, set()),
     "id": ({"id"}, set()),
 }  # fmt: skip
+_PREDICTION = (
+    {"prediction", "predictions", "predicted", "pred", "hypothesis", "hyp", "generated"},
+    {"generatedtext", "predictedsql", "modeloutput", "output"},
+)
+_REMARK = re.compile(r"(?<=\w) [(\[]\w(?:[\w .-]*\w)?[)\]]$")  # Question (English)
 
 
 def _key(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 
+def is_usual(name: str) -> bool:
+    """Whether a column of this name could be taken for one with a role."""
+    keys = {_key(name), _key(_REMARK.sub("", name))}
+    return any(keys & names for tiers in (*_USUAL.values(), _PREDICTION) for names in tiers)
+
+
+def find_role(names: Sequence[str], role: str) -> int | None:
+    """Returns the place of the name that fits a role best, or "prediction", if any does."""
+    keys = [_key(name) if len(name) < 60 and "(" not in name else "" for name in names]
+    tiers = _PREDICTION if role == "prediction" else _USUAL[role]
+    return next((n for tier in ({role}, *tiers) for n, key in enumerate(keys) if key in tier), None)
+
+
 def named_roles(cells: Sequence[str], layout: Layout) -> int:
     """How many of the input and the target a row names, were it a header."""
-    keys = {_key(cell) for cell in cells if re.fullmatch(r"[\w .:*#-]+", cell.strip())}
+    plain = (_REMARK.sub("", cell.strip()) for cell in cells)
+    keys = {_key(cell) for cell in plain if re.fullmatch(r"[\w .:*#-]+", cell)}
     wanted = [
         {_key(name)}
         if isinstance(name := getattr(layout, role), str)
@@ -65,6 +85,8 @@ def named_roles(cells: Sequence[str], layout: Layout) -> int:
 def assign(names: Sequence[str], layout: Layout, where: str) -> dict[str, int]:
     """The place of each role among columns with these names."""
     keys = [_key(name) for name in names]
+    if not all(find_role(names, role) is not None for role in ("input", "target")):
+        keys = [_key(_REMARK.sub("", name)) for name in names]
     places = {role: _find(choice, names, where) for role, choice in _choices(layout).items()}
     for tier in (0, 1):
         for role, usual in _USUAL.items():
@@ -111,12 +133,18 @@ def assign_by_position(width: int, layout: Layout, where: str) -> dict[str, int]
     return _distinct(places, where)
 
 
-def note_unused(path: object, names: list[str], places: dict[str, int]) -> None:
-    if unused := [name for i, name in enumerate(names) if name and i not in places.values()]:
+def other_columns(path: object, names: list[str], places: dict[str, int]) -> dict[str, int]:
+    """Returns the place of each named column that has no role, and says what was read as what."""
+    others: dict[str, int] = {}
+    for place, name in enumerate(names):
+        if name and place not in places.values():
+            others[f"{name} ({place + 1})" if name in others else name] = place
+    if others and (names[places["input"]], names[places["target"]]) != ("input", "target"):
         used = " and ".join(
             f"{names[places[role]]!r} as the {role}" for role in ("input", "target")
         )
-        logger.info("%s: reading %s; not reading %.200s.", path, used, ", ".join(map(repr, unused)))
+        logger.info("%s: reading %s. Also kept: %.200s.", path, used, ", ".join(others))
+    return others
 
 
 def _choices(layout: Layout) -> dict[str, str | int]:

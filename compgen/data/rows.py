@@ -11,6 +11,7 @@ from compgen.data.examples import Example
 from compgen.data.layout import Layout, assign_by_position
 from compgen.data.reader import from_objects, to_examples
 from compgen.data.table import Record
+from compgen.data.unnamed import check_columns
 from compgen.errors import UserError
 
 
@@ -19,7 +20,10 @@ def read_rows(rows: Any, where: str, layout: Layout) -> list[Example]:
     found = [_plain(row) for row in _listed(rows, where)]
     if found and isinstance(found[0], dict):
         return to_examples(where, from_objects(where, enumerate(found), layout, "row"), "row")
-    return to_examples(where, _by_position(where, found, layout), "row")
+    examples = to_examples(where, _by_position(where, found, layout), "row")
+    if not (layout.input or layout.target or layout.category):
+        check_columns(found, assign_by_position(len(found[0]), layout, where), where)
+    return examples
 
 
 def _listed(rows: Any, where: str) -> Iterable[Any]:
@@ -80,4 +84,5 @@ def _by_position(where: str, rows: Sequence[Any], layout: Layout) -> Iterator[Re
         if len(row) != len(rows[0]):
             raise UserError(f"{where}, row {number}: {len(row)} items in place of {len(rows[0])}.")
         places = places or assign_by_position(len(row), layout, where)
-        yield number, {role: row[place] for role, place in places.items()}
+        extra = {f"column {n + 1}": x for n, x in enumerate(row) if n not in places.values()}
+        yield number, {role: row[place] for role, place in places.items()} | {"extra": extra}

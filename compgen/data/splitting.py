@@ -10,7 +10,9 @@ from functools import cache
 from compgen.data.examples import Example
 from compgen.data.sampling import permutation
 from compgen.errors import UserError, unknown
+from compgen.forms.copies import with_copies
 from compgen.forms.formalism import Formalism
+from compgen.forms.words import composed, length
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +71,9 @@ def split(
             *(f"{len(rows):,}", f"{len(examples):,}"),
         )
     shuffled = [examples[row] for row in rows]
-    targets = [example.target for example in shuffled]
+    targets = [composed(example.target) for example in shuffled]
+    if by in ("template", "tmcd"):
+        formalism = with_copies(formalism, [(e.input, composed(e.target)) for e in examples])
     if by == "random":
         chosen = list(range(sizes[0]))
     elif by == "length":
@@ -90,7 +94,7 @@ def split(
 
 def _shortest(examples: Sequence[Example], formalism: Formalism, size: int, of: str) -> list[int]:
     lengths = [
-        len(e.input.split() if of == "input" else formalism.tokens(e.target)) for e in examples
+        length(e.input) if of == "input" else len(formalism.tokens(e.target)) for e in examples
     ]
     if min(lengths) == max(lengths):
         logger.warning("Every %s has the same length, so this is a random split.", of)
@@ -116,7 +120,12 @@ def _whole_templates(
         if len(chosen) + len(group) <= size:
             chosen += group
     if not chosen:
-        raise UserError(f"There are {len(groups)} template(s), and none fits in {size:,} rows.")
+        smallest = min(found, key=lambda name: len(found[name]))
+        raise UserError(
+            f"Read as {formalism.name}, even the rarest template has {len(found[smallest]):,} "
+            f"rows, and training may have {size:,}. It is: {smallest:.200}\n"
+            "Try another kind of split."
+        )
     if len(chosen) < size:
         logger.warning(
             "Whole templates fill %d of %d training rows; test has the rest.", len(chosen), size

@@ -14,13 +14,14 @@ from compgen.data.layout import (
     assign,
     assign_by_position,
     named_roles,
-    note_unused,
+    other_columns,
 )
+from compgen.data.unnamed import check_columns, may_be_header
 from compgen.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-Record = tuple[int, dict[str, Any]]  # a line, and the value of each role
+Record = tuple[int, dict[str, Any]]  # a line, and the value of each role and of "extra"
 
 _NAME = re.compile(r"[^\W\d][\w-]*(?: \w+){0,2}|#|N[or]\.")
 
@@ -39,9 +40,11 @@ def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:
     if header:
         width = _filled(header)
         places = assign(header[:width], layout, where)
-        note_unused(path, header, places)
+        others = other_columns(path, header, places)
     else:
         width, places = _unnamed_columns(rows, layout, where)
+        unused = (n for n in range(width) if n not in places.values())
+        others = {f"column {n + 1}": n for n in unused}
     for line, cells in rows:
         if cells == header:
             logger.warning("%s, line %d: skipped, as it repeats the header.", path, line)
@@ -52,7 +55,8 @@ def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:
             count = _filled(cells)
             raise UserError(f"{path}, line {line}: {count} column(s) in place of {width}. {cure}")
         else:
-            yield line, {role: cells[place] for role, place in places.items()}
+            extra = {name: cells[place] for name, place in others.items()}
+            yield line, {role: cells[place] for role, place in places.items()} | {"extra": extra}
 
 
 def _top(path: Path, rows: list[Row], layout: Layout) -> tuple[int, bool]:
@@ -74,7 +78,10 @@ def _top(path: Path, rows: list[Row], layout: Layout) -> tuple[int, bool]:
         if layout.header or named or (names and named_roles(top[lone], layout)):
             return lone, True
         body = [" ".join(cells) for _, cells in rows[lone + 1 :]]
-        if names and len(body) > 1 and all(re.search(r"[(\[{=]", row) for row in body):
+        are_programs = names and len(body) > 1 and all(re.search(r"[(\[{=]", row) for row in body)
+        below = [cells for _, cells in rows[lone + 1 :]]
+        target = layout.target - 1 if isinstance(layout.target, int) else 1
+        if are_programs or may_be_header(top[lone], below, target):
             raise UserError(
                 f"{path}, line {rows[lone][0]}: is {' | '.join(top[lone])!r} a header? Name the "
                 f"`input` and `target` columns, or set `header` to true or false, {HOW_TO_SAY}."
@@ -114,7 +121,9 @@ def _unnamed_columns(rows: list[Row], layout: Layout, where: str) -> tuple[int, 
             f"{where}: the programs seem to come before their inputs. Add a header, or give "
             f"`input` and `target` as column numbers {HOW_TO_SAY}."
         )
-    return width, {role: used[place] for role, place in places.items()}
+    places = {role: used[place] for role, place in places.items()}
+    check_columns([cells for _, cells in rows], places, where)
+    return width, places
 
 
 def _filled(cells: list[str]) -> int:

@@ -1,8 +1,8 @@
-"""Bytes to lines of text, however they were saved. Every reader starts here."""
+"""Bytes to lines of text. Every reader of a text file starts here."""
 
-import codecs
 import gzip
 import io
+import json
 import logging
 import os
 import zlib
@@ -20,16 +20,10 @@ LONGEST_ROW = 1_000_000
 
 Origin = str | os.PathLike[str] | BinaryIO
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # It starts with UTF-16's mark, so it goes first.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
-    b"PAR1\x15": "a Parquet file. Save it as JSON Lines or CSV",
+    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or name it .xlsx",
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook. Save it as .xlsx",
+    b"PAR1\x15": "a Parquet file. Name it .parquet",
     b"\xfd7zXZ\x00": "compressed with xz. Unpack it, or use gzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
     b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
@@ -37,39 +31,33 @@ _NOT_TEXT = {
 }
 
 
-def read_lines(origin: Origin, encoding: str | None = None) -> Iterator[str]:
+def read_lines(
+    origin: Origin, encoding: str | None = None, longest: int = LONGEST_ROW
+) -> Iterator[str]:
     """The lines of a file or a binary stream, without their ends, each as soon as it arrives.
 
-    It may be gzipped, and in UTF-8, UTF-16 or UTF-32, with a byte order mark or none. Other bytes
-    are read as Windows-1252, with a warning. A blank line is a line.
+    It may be gzipped, and in UTF-8, UTF-16 or UTF-32. Other bytes are read as Windows-1252, which
+    is how Excel saves CSV, with a warning. A blank line is a line.
     """
-    name = _name(origin)
+    name, first = _name(origin), dict[bool, int]()  # The first line in UTF-8, and the first not.
     with open_text(origin, encoding) as text:
-        legacy = genuine = 0  # the first line of each kind beyond ASCII
-        for number, line in enumerate(iter(lambda: text.readline(LONGEST_ROW + 1), ""), 1):
-            line = line.removesuffix("\n")
-            if len(line) > LONGEST_ROW:
+        for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
+            if len(line := line.removesuffix("\n")) > longest:
                 raise too_long(name, number)
+            line = line.lstrip("\ufeff")  # Joining files leaves their marks at the starts of lines.
             if "\0" in line:
                 raise UserError(f"{name}, line {number}: a NUL character. Is this a text file?")
             if not line.isascii():
-                # Joining files leaves their byte order marks at the starts of lines.
-                line = line.lstrip("\ufeff")
-                if is_unicode(line):
-                    genuine = genuine or number
-                else:
-                    line = _as_windows(line, name, number)
-                    if not legacy:
-                        logger.warning(
-                            "%s is not UTF-8, so it is read as Windows-1252. Line %d: %s",
-                            *(name, number, line[:80]),
-                        )
-                    legacy = legacy or number
-                if legacy and genuine:
+                first.setdefault(is_valid := is_unicode(line), number)
+                line = line if is_valid else _as_windows(line, name, number)
+                if len(first) == 2:
                     raise UserError(
-                        f"{name} mixes encodings: line {genuine} is UTF-8 and line {legacy} "
-                        "is not. Save it as UTF-8."
+                        f"{name} mixes encodings: line {first[True]} is UTF-8 and line "
+                        f"{first[False]} is not. Save it as UTF-8."
                     )
+                if first.get(False) == number:
+                    said = "%s is not UTF-8, so it is read as Windows-1252. Line %d: %.80s"
+                    logger.warning(said, name, number, line)
             yield line
 
 
@@ -79,9 +67,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         content = text.read().lstrip("\ufeff")
     if is_unicode(content):
         return content
-    logger.warning("%s is not UTF-8, so it is read as Windows-1252.", path)
-    lines = enumerate(content.split("\n"), 1)
-    return "\n".join(_as_windows(line, str(path), number) for number, line in lines)
+    return "\n".join(read_lines(path, encoding, len(content))) + "\n" * content.endswith("\n")
 
 
 @contextmanager
@@ -93,7 +79,7 @@ def open_text(origin: Origin, encoding: str | None = None) -> Iterator[io.TextIO
         for magic, what in _NOT_TEXT.items():
             if start.startswith(magic):
                 raise UserError(f"{name} is {what}.")
-        chosen = encoding or _encoding(start)
+        chosen = encoding or json.detect_encoding(start).removesuffix("-sig")
         errors = "strict" if encoding or chosen != "utf-8" else "surrogateescape"
         try:
             text = io.TextIOWrapper(stream, chosen, errors)
@@ -148,20 +134,6 @@ def _name(origin: Origin) -> str:
     if isinstance(origin, str | os.PathLike):
         return os.fspath(origin)
     return str(getattr(origin, "name", "the input"))
-
-
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, the zero bytes of Latin letters give the width and the order away.
-    zeros = [start[place::4].count(0) * 8 > len(start) for place in range(4)]
-    return {
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-    }.get((zeros[0], zeros[1], zeros[2], zeros[3]), "utf-8")
 
 
 def _as_windows(line: str, name: str, number: int) -> str:

@@ -160,6 +160,10 @@ class _Lexicon:
             quote = one("'")
             inner, edge = (other("'\"()[]{}", spaces=spaces) for spaces in (True, False))
             return f"{quote}({edge}({inner}*{edge})?)?{quote}"
+        if name == symbols.WORD and "<" in self._signs:
+            # An identifier. The lexer never goes back by even a byte, so a word must not go on
+            # with any character that starts as an escape does: it could not turn out to be <.
+            return r"[[\w`$]--[\x{80}-\x{bf}]]+"
         if name == symbols.WORD:
             return other(self._signs.replace("'", ""), spaces=False) + "+"
         digit, sign, point = one(string.digits), one("+-"), one(".")

@@ -118,6 +118,11 @@ class Evaluator:
             metrics=experiment.metrics,
             train=data.training(split.part) if data.reads_train else None,
             split=split.split if analyse else None,
+            group_by=[
+                c
+                for c in experiment.config.evaluation.group_by
+                if scoring.has_column(split.examples, c)
+            ],
             log_probability=lambda rows: predictor(self._request(split)).log_probability(rows),
         )
 

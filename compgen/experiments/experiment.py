@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from compgen.benchmarks import task_grammar
 from compgen.benchmarks.in_memory import Task
 from compgen.data.folders import cache_dir
 from compgen.errors import UserError
@@ -88,7 +89,8 @@ class Experiment:
             trainable = checked_trainable(self.method, self.source.build())
             self._read(self.source.tokenizer, trains=bool(trainable))
 
-        self.grammar = grammars.choose(config.decoding, self.data, self.form)
+        folder = SavedRun(config.run.out) if config.run.out else None
+        self.grammar = grammars.choose(config.decoding, self.data, self.form, folder)
         tasks = [(self.request(part), self.data.scored_in(part)) for part in self.data.parts]
         limit = config.evaluation.max_output_tokens
         opened = Opened(self.source, tasks, config.run.seed, limit, load_parser)
@@ -98,6 +100,11 @@ class Experiment:
     def encoder(self) -> Encoder:
         assert isinstance(self.source, Source)
         return Encoder(self.source.tokenizer, self.config.lengths)
+
+    @functools.cached_property
+    def grammar_coverage(self) -> dict[str, Any] | None:
+        task = self.data.parts[0].benchmark
+        return task_grammar.coverage(self.grammar, task, self.form) if self.grammar else None
 
     def request(self, part: Part) -> Request:
         return Request(lambda: (part.benchmark, self.data.training(part)), self.form)

@@ -1,11 +1,10 @@
 """The grammar that a run decodes within: the user's, or one inferred from its training targets."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
+from compgen.benchmarks import task_grammar
 from compgen.benchmarks.benchmark import Benchmark
-from compgen.data.sampling import sample
 from compgen.data.text import read_text
 from compgen.errors import UserError
 from compgen.experiments.config.settings import Decoding
@@ -16,17 +15,24 @@ from compgen.forms.targets import TargetForm
 from compgen.records import files
 from compgen.records.saved_run import SavedRun
 
-logger = logging.getLogger(__name__)
-
 FILE = "targets.cfg"
 
 
-def choose(settings: Decoding, data: TaskData, form: TargetForm) -> Grammar | None:
-    """Returns what decoding is held to, if anything."""
+def choose(
+    settings: Decoding, data: TaskData, form: TargetForm, run: SavedRun | None = None
+) -> Grammar | None:
+    """Returns what decoding is held to, if anything.
+
+    A `run` that has inferred its grammar keeps it, since another release may infer another.
+    """
     if settings.grammar:
         return from_file(settings.grammar, data.parts[0].benchmark)
     if not settings.constrain:
         return None
+    if run and run.started and (run.path / FILE).exists():
+        before = run.read_config().flat_settings
+        if before.get("Decoding.constrain") and not before.get("Decoding.grammar"):
+            return from_file(stored(run))
     cure = "Write a grammar, and name its file in Decoding.grammar."
     if type(form) is not TargetForm:
         raise UserError(f"No grammar can be inferred for a target form of your own. {cure}")
@@ -38,7 +44,7 @@ def choose(settings: Decoding, data: TaskData, form: TargetForm) -> Grammar | No
             f"The mixture's targets are in {' and '.join(formalisms)}, so no one grammar can be "
             f"inferred. {cure}"
         )
-    return inference.infer((example.target for example in data.pooled[1]), *formalisms.values())
+    return task_grammar.infer(*data.pooled)
 
 
 def from_file(name: str, benchmark: Benchmark | None = None) -> Grammar:
@@ -56,18 +62,3 @@ def stored(run: SavedRun) -> str:
     if not (path := run.path / FILE).exists():
         raise UserError(f"{path}, the grammar of this run, is missing.")
     return str(path)
-
-
-def warn_if_narrow(grammar: Grammar, data: TaskData, form: TargetForm) -> None:
-    """Looks at no test target."""
-    benchmark = data.parts[0].benchmark
-    split = next((name for name in ("validation", "train") if name in benchmark.splits), None)
-    targets = (
-        [form.write(e.target) for e in sample(benchmark.examples(split), 100)] if split else []
-    )
-    outside = [target for target in targets if not grammar.accepts(target)]
-    if len(outside) > len(targets) / 10:
-        logger.warning(
-            "The grammar forbids %d of %d %s targets, such as: %.200s",
-            *(len(outside), len(targets), split, outside[0]),
-        )

@@ -162,7 +162,7 @@ class Recorder:
         for name in ("results.json", "report.html"):
             (folder.path / name).unlink(missing_ok=True)
         if experiment.grammar:
-            grammars.warn_if_narrow(experiment.grammar, experiment.data, experiment.form)
+            experiment.grammar_coverage  # noqa: B018  It warns before the work.
             files.write_text(folder.path / grammars.FILE, notation.write(experiment.grammar))
         if isinstance(model, LocalModel) and not experiment.method.prompts:
             files.write_json(folder.path / OWN_TOKENIZER, model.encoder.tokenizer.to_record())

@@ -45,6 +45,8 @@ def collect(
         "trainable_parameters": 0,
         "train": None,
     }
+    if coverage := experiment.grammar_coverage:
+        found["grammar"] = coverage
     if isinstance(model, RemoteModel):
         found |= {"model": model.name, "family": "endpoint", "parameters": None}
         provenance["endpoint"] = model.server.url

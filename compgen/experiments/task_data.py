@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from compgen import lookup
-from compgen.benchmarks import mixture, registry
+from compgen.benchmarks import mixture, registry, scoring
 from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
 from compgen.data.examples import Example, fingerprint
 from compgen.data.sampling import sample
@@ -55,6 +55,7 @@ class TaskData:
         if self.parts[1:]:
             self.location = lookup.REPLACED * (self.name in registry.names()) + self.name
         self.scored = self._scored()
+        scoring.check_columns([e for s in self.scored for e in s.examples], evaluation.group_by)
         self.validation = self._validation(validation) if validation else []
         if reads_train:
             self.fingerprints()

@@ -58,6 +58,7 @@ class FunQL(Calls):
     """GeoQuery's programs (Kate et al., 2005), with their entities anonymised or not."""
 
     name = "funql"
+    finds_copies = False  # Its entities are marked, and `city` is a symbol whatever the input says.
 
     _ENTITIES = frozenset({"cityid", "stateid", "riverid", "placeid", "countryid"})
 

@@ -48,10 +48,24 @@ def _parse(text: str) -> Tree | None:
     return None
 
 
+_FILLER = re.compile(f"= {_HEAD.pattern}")
+
+
+@lru_cache(maxsize=4)
+def _masked(text: str) -> str:
+    return _FILLER.sub(f"= {MASK}", " ".join(["=", *tokenize(text)]))[2:]
+
+
+@lru_cache(maxsize=1 << 14)  # Many programs share a template, and it alone decides this.
+def _is_well_formed(template: str) -> bool:
+    return _parse(template) is not None
+
+
 class Cogs(Formalism):
     """`give ( agent = Mia , theme = * pen )`: a word's children are roles, and a role's a word."""
 
     name = "cogs"
+    finds_copies = False  # COGS tests words in new roles, so its words stay atoms.
 
     def tokens(self, text: str) -> list[str]:
         return tokenize(text)
@@ -59,16 +73,25 @@ class Cogs(Formalism):
     def parse(self, text: str) -> Tree | None:
         return _parse(text)
 
+    def parses(self, text: str) -> bool:
+        return _is_well_formed(_masked(text))
+
     def show(self, tree: Tree) -> str:
-        return self._spell(tree, masked=False)
+        def pieces(word: Tree) -> list[str | Tree]:
+            spelt: list[str | Tree] = [word.label]
+            for place, role in enumerate(word.children):
+                spelt += ["," if place else "(", role.label, "=", *role.children]
+            return [*spelt, ")"] if word.children else spelt
+
+        return " ".join(tree.spell(pieces))
 
     def atoms(self, text: str) -> frozenset[str]:
         return frozenset(self.tokens(text)) - SIGNS
 
     def template(self, text: str) -> str:
         """The roles alone: in COGS every noun, name and verb is a literal."""
-        tree = self.parse(text)
-        return self._spell(tree, masked=True) if tree else super().template(text)
+        masked = _masked(text)
+        return masked if _is_well_formed(masked) else super().template(text)
 
     def semantic_key(self, text: str) -> Hashable | None:
         """The same whatever the order of a word's roles."""
@@ -76,16 +99,6 @@ class Cogs(Formalism):
         if tree is None:
             return None
         return tree.fold(lambda node, keys: node_key(node.label, sorted(keys)))
-
-    @staticmethod
-    def _spell(tree: Tree, *, masked: bool) -> str:
-        def pieces(word: Tree) -> list[str | Tree]:
-            spelt: list[str | Tree] = [MASK if masked else word.label]
-            for place, role in enumerate(word.children):
-                spelt += ["," if place else "(", role.label, "=", *role.children]
-            return [*spelt, ")"] if word.children else spelt
-
-        return " ".join(tree.spell(pieces))
 
 
 COGS = Cogs()

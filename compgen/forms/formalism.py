@@ -1,8 +1,11 @@
 """What every formalism offers, and how it follows from a parser."""
 
+import copy
+import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from typing import Self
 
 from compgen.forms.tree import Tree, call
 
@@ -29,10 +32,16 @@ class Formalism:
     """
 
     name = "custom"
+    # Whether a bare word can be a literal that is copied from the input. See copies.py.
+    finds_copies = True
+    _copied: frozenset[str] = frozenset()
 
     def parse(self, text: str) -> Tree | None:
         """The program's tree, or None if it is malformed."""
         raise NotImplementedError
+
+    def parses(self, text: str) -> bool:
+        return self.parse(text) is not None
 
     def show(self, tree: Tree) -> str:
         """The text that `parse` turns into `tree`."""
@@ -46,6 +55,20 @@ class Formalism:
         """Whether a token is a value, such as a string or a number, and no part of the language."""
         return _LITERAL.fullmatch(token) is not None
 
+    def copying(self, leaves: Iterable[str]) -> Self:
+        """Returns a copy in which these leaves, and their words, count as literals too."""
+        fitted = copy.copy(self)
+        copied = frozenset(word for leaf in leaves for word in (leaf, *leaf.split()))
+        object.__setattr__(fitted, "_copied", copied)
+        return fitted
+
+    def symbols(self, text: str) -> set[str]:
+        """The tokens that a model can know only from training."""
+        return set(filter(self.is_symbol, set(self.tokens(text))))
+
+    def is_symbol(self, token: str) -> bool:
+        return self._symbol(token) != MASK
+
     def atoms(self, text: str) -> frozenset[str]:
         """The program's symbols. All literals count as one, since models copy them."""
         return frozenset(map(self._symbol, set(self.tokens(text)) - PUNCTUATION))
@@ -55,15 +78,16 @@ class Formalism:
         tree = self.parse(text)
         found: Counter[str] = Counter()
         for node in tree.walk() if tree else ():
-            last = len(node.children) - 1
-            for place, child in enumerate(node.children):
-                slots = f"{_blanks(place, '__ , ')}{self._symbol(child.label)}"
+            children = self._masked(child.label for child in node.children)
+            last = len(children) - 1
+            for place, child in enumerate(children):
+                slots = f"{_blanks(place, '__ , ')}{child}"
                 found[f"{node.label}( {slots}{_blanks(last - place, ' , __')} )"] += 1
         return found
 
     def template(self, text: str) -> str:
         """The program with its literals masked."""
-        return " ".join(map(self._symbol, self.tokens(text)))
+        return " ".join(self._masked(self.tokens(text)))
 
     def semantic_key(self, text: str) -> Hashable | None:
         """Equal for programs that differ only in what has no meaning, such as conjunct order.
@@ -73,7 +97,14 @@ class Formalism:
         return None
 
     def _symbol(self, token: str) -> str:
-        return MASK if self.is_literal(token) else token
+        return MASK if token in self._copied or self.is_literal(token) else token
+
+    def _masked(self, tokens: Iterable[str]) -> list[str]:
+        """Copied words that follow each other are one literal."""
+        if not self._copied:
+            return list(map(self._symbol, tokens))
+        runs = itertools.groupby(tokens, self._copied.__contains__)
+        return [x for is_copy, run in runs for x in ([MASK] if is_copy else map(self._symbol, run))]
 
     def __repr__(self) -> str:
         return f"<Formalism {self.name}>"

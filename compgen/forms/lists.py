@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Hashable
+from typing import ClassVar
 
-from compgen.forms.formalism import Formalism
+from compgen.forms.formalism import MASK, PUNCTUATION, Formalism
 from compgen.forms.renaming import node_key
 from compgen.forms.tree import Tree
 
@@ -80,27 +81,40 @@ class Lispress(SExpressions):
 
 
 class Top(Formalism):
-    """Task-oriented parses, `[IN:GET_WEATHER in [SL:LOCATION Paris ] ]`. Words are literals."""
+    """Task-oriented parses, `[IN:GET_WEATHER in [SL:LOCATION Paris ] ]`. Words are literals.
+
+    A parse that starts with a round bracket has round ones throughout. The other kind is text.
+    """
 
     name = "top"
+    finds_copies = False
 
-    _TOKEN = re.compile(r"\[[^\s\[\]]*|\]|[^\s\[\]]+")
+    _TOKENS: ClassVar = {
+        "[]": re.compile(r"\[\s*[^\s\[\]]*|\]|[^\s\[\]]+"),
+        "()": re.compile(r"\(\s*[^\s()]*|\)|[^\s()]+"),
+    }
+
+    @staticmethod
+    def brackets(text: str) -> str:
+        return "()" if text.lstrip().startswith("(") else "[]"
 
     def tokens(self, text: str) -> list[str]:
-        return self._TOKEN.findall(re.sub(r"\[\s+", "[", text))
+        return ["".join(token.split()) for token in self._TOKENS[self.brackets(text)].findall(text)]
 
     def parse(self, text: str) -> Tree | None:
+        """Its labels start with a square bracket, whichever kind the text has."""
+        opening, closing = tuple(self.brackets(text))
         stack: list[tuple[str, list[Tree]]] = [("", [])]
         for token in self.tokens(text):
-            if token[0] == "[" and len(token) > 1:
-                stack.append((token, []))
-            elif token == "[" or len(stack) == 1:
+            if token[0] == opening and len(token) > 1:
+                stack.append((f"[{token[1:]}", []))
+            elif token == opening or len(stack) == 1:
                 return None
-            elif token == "]":
+            elif token == closing:
                 label, children = stack.pop()
                 stack[-1][1].append(Tree(label, tuple(children)))
-            else:
-                stack[-1][1].append(Tree(token))
+            else:  # A word in square brackets must not pass for a label.
+                stack[-1][1].append(Tree(f"\\{token}" if token[0] in "[]" else token))
         return stack[0][1][0] if len(stack) == len(stack[0][1]) == 1 else None
 
     def show(self, tree: Tree) -> str:
@@ -113,6 +127,14 @@ class Top(Formalism):
     def is_literal(self, token: str) -> bool:
         return token[:1] not in "[]"
 
+    def symbols(self, text: str) -> set[str]:
+        return set(self._structure(text))
+
+    def atoms(self, text: str) -> frozenset[str]:
+        structure = self._structure(text)
+        has_words = len(structure) < len(self.tokens(text))
+        return frozenset([*structure, *[MASK] * has_words]) - PUNCTUATION
+
     def compounds(self, text: str) -> Counter[str]:
         """Each intent or slot with each one directly inside it, wherever the words put it."""
         tree = self.parse(text)
@@ -124,7 +146,12 @@ class Top(Formalism):
         )
 
     def template(self, text: str) -> str:
-        return " ".join(token for token in self.tokens(text) if not self.is_literal(token))
+        return " ".join(self._structure(text))
+
+    def _structure(self, text: str) -> list[str]:
+        """The labels and the closing brackets."""
+        brackets = self.brackets(text)
+        return [token for token in self.tokens(text) if token[0] in brackets]
 
 
 SEXPR = SExpressions()

@@ -1,4 +1,4 @@
-"""Targets with no structure that we know of: SCAN's actions, SQL, prose."""
+"""Targets with no structure that we know of: SCAN's actions, prose."""
 
 from collections import Counter
 from itertools import pairwise
@@ -20,7 +20,7 @@ class Tokens(Formalism):
         return " ".join(child.label for child in tree.children)
 
     def compounds(self, text: str) -> Counter[str]:
-        return Counter(map(" ".join, pairwise(map(self._symbol, self.tokens(text)))))
+        return Counter(map(" ".join, pairwise(self._masked(self.tokens(text)))))
 
 
 TOKENS = Tokens()

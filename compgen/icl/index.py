@@ -2,21 +2,27 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
 
 import numpy as np
 from scipy import sparse
 
+from compgen.forms import words as scripts
+
 # Lucene's variant of BM25, with the constants that bm25s and rank_bm25 use.
 K1, B = 1.5, 0.75
 
-_WORD = re.compile(r"\w+")
-
 
 def words(text: str) -> list[str]:
-    """In lower case, and without the endings of English plurals."""
-    return list(map(_singular, _WORD.findall(text.lower())))
+    """In lower case, and without the endings of English plurals.
+
+    In a script with no spaces, the words are the characters and each two that follow each other.
+    """
+    found = list(map(_singular, scripts.words(text)))
+    if text.isascii():
+        return found
+    pairs = itertools.pairwise(found)
+    return found + [a + b for a, b in pairs if scripts.is_unspaced(a) and scripts.is_unspaced(b)]
 
 
 @functools.lru_cache(maxsize=1 << 16)

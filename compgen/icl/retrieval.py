@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from compgen.benchmarks.benchmark import Benchmark
-from compgen.data.examples import Example, fingerprint
+from compgen.data.examples import Example, fingerprint, pairs
 from compgen.errors import UserError
 from compgen.forms import plugins
+from compgen.forms.copies import with_copies
 from compgen.forms.plugins import Plugin
 from compgen.icl.drafts import Drafts
 from compgen.icl.embeddings import Embedder
@@ -57,7 +58,8 @@ class Retrieval:
     ) -> None:
         """`searched` is the task or its twin, and `shown` is `train` as prompts spell it."""
         self._retriever, self._benchmark, self._searched = retriever, benchmark, searched
-        self._pool = Pool(self._twins("train", train), searched.formalism, seed)
+        rows = self._twins("train", train)
+        self._pool = Pool(rows, with_copies(searched.formalism, pairs(rows)), seed)
         self._prompter = Prompter(shown, budget=budget, count=icl.count, order=icl.order, seed=seed)
         self.fingerprint = fingerprint(self._pool.examples) if icl.retrieve_on else None
         if retriever.drafts:

@@ -27,7 +27,8 @@ _TAKEN = {
     "rouge1", "rouge2", "rougeL", "f1", "accuracy", "by_category", "by_group", "by_depth",
     "prediction_length", "gold_length", "train_length", "prediction_likelihood", "gold_likelihood",
     "right_cell", "right_grid", "loss", "seqio_metrics", "coverage", "precision", "mean_exemplars",
-    "std_exemplars",
+    "std_exemplars", "execution_match", "execution", "by_novelty", "by_column", "formalism",
+    "unparsable_gold", "unparsable_affects",
 }  # fmt: skip
 
 

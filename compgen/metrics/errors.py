@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from compgen.forms.copies import is_copy, phrase
 from compgen.forms.formalism import Formalism
 from compgen.metrics.intervals import estimate, mean_interval
 from compgen.metrics.matching import tokens, unbalanced
@@ -13,7 +14,7 @@ from compgen.metrics.prior import Prior
 
 KINDS = (
     "unbalanced", "train_copy", "single_domain", "missing_conjuncts", "extra_conjuncts",
-    "commoner_trigram", "unseen_symbol",
+    "commoner_trigram", "unseen_symbol", "unparsable",
 )  # fmt: skip
 
 _CALENDAR = "CreateCommitEventWrapper"
@@ -27,10 +28,13 @@ def joins_domains(program: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Attempt:
+    input: str
     prediction: str
     target: str
     correct: bool
     same_meaning: bool
+    parses: bool  # The prediction, which is taken to if it means the same as the gold.
+    gold_parses: bool
     # Both in the original form, if the task's is an intermediate one. None has no way back.
     original: tuple[str | None, str]
 
@@ -41,6 +45,7 @@ class Analysis:
     # For each attempt: its kinds of error, and the symbols on either side that training lacks.
     kinds: list[list[str]]
     unseen: list[list[str]]
+    gold_is_seen: list[bool]
 
 
 def _mean(name: str, values: list[float]) -> dict[str, Any]:
@@ -53,31 +58,40 @@ def analyse_errors(
     formalism: Formalism,
     prior: Prior | None,
     *,
+    has_tree: bool = True,
+    copies_atoms: bool = False,
     domains: bool = False,
     conjuncts: Callable[[str], tuple[str, frozenset[str]] | None] | None = None,
 ) -> Analysis:
-    """Only a wrong prediction has errors. A kind that can't be told is left out, never zero."""
-    applies = {"unbalanced"}
+    """Only a wrong prediction has errors. A kind that can't be told is left out, never zero.
+
+    If the formalism `copies_atoms`, as COGS does its nouns, one that the input has is not unseen.
+    """
+    applies = {"unbalanced", *["unparsable"] * has_tree}
     applies |= {"train_copy", "commoner_trigram", "unseen_symbol"} if prior else set()
     applies |= {"missing_conjuncts", "extra_conjuncts"} if conjuncts else set()
     measured: dict[str, list[float]] = defaultdict(list)
-    kinds, unseen = [], []
+    kinds, unseen, seen = [], [], []
     for attempt in attempts:
         gold = tokens(attempt.target, formalism)
         predicted = gold if attempt.correct else tokens(attempt.prediction, formalism)
         measured["gold_length"].append(len(gold))
         measured["prediction_length"].append(len(predicted))
         found = {"unbalanced": not attempt.correct and unbalanced(attempt.prediction)}
+        found["unparsable"] = has_tree and not attempt.parses
         new = set()
         if prior:
-            likelihood, new = prior.likelihood(gold), prior.unseen(gold)
+            likelihood, new = prior.likelihood(gold), prior.unseen(attempt.target, gold)
+            if new and copies_atoms:
+                new = {word for word in new if not is_copy(word, phrase(attempt.input))}
             measured["gold_likelihood"].append(100 * likelihood)
             if not attempt.correct:
                 likelihood = prior.likelihood(predicted)
                 found["train_copy"] = predicted in prior
                 found["commoner_trigram"] = prior.prefers(predicted, gold)
                 found["unseen_symbol"] = bool(new)
-                new |= prior.unseen(predicted)
+                more = prior.unseen(attempt.prediction, predicted)
+                new |= {word for word in more if not is_copy(word, phrase(attempt.input))}
             measured["prediction_likelihood"].append(100 * likelihood)
         if domains and joins_domains(gold):
             applies.add("single_domain")
@@ -90,6 +104,7 @@ def analyse_errors(
                 found["extra_conjuncts"] = bool(has[1] - needs[1])
         kinds.append([kind for kind in KINDS if found.get(kind)])
         unseen.append(sorted(new))
+        seen.append(prior is not None and gold in prior)
 
     errors = sum(not attempt.correct for attempt in attempts)
     summary: dict[str, Any] = {"errors": errors}
@@ -103,4 +118,4 @@ def analyse_errors(
         summary |= {name: fmean(values)} if name.startswith("gold") else _mean(name, values)
     if prior:
         summary["train_length"] = prior.mean_length
-    return Analysis(summary, kinds, unseen)
+    return Analysis(summary, kinds, unseen, seen)

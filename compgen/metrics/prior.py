@@ -1,5 +1,6 @@
 """What the training targets alone suggest, with no look at the input (Qiu et al., section 4.2)."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -35,25 +36,35 @@ class Prior:
     """The training targets as a set, a vocabulary and an add-one trigram model."""
 
     def __init__(self, targets: Iterable[str], formalism: Formalism) -> None:
-        self._is_literal = formalism.is_literal
+        self._formalism, self._targets = formalism, list(targets)
         self._programs: set[str] = set()
         self._counts: Counter[Trigram] = Counter()
         n = 0
-        for target in targets:
+        for target in self._targets:
             program = tokens(target, formalism)
             self._programs.add(" ".join(program))
             self._counts.update(_trigrams(program))
             n += 1
-        self._symbols = {trigram[2] for trigram in self._counts}
-        self._probability = _AddOne(self._counts, len(self._symbols))
+        self._tokens = {trigram[2] for trigram in self._counts}
+        self._probability = _AddOne(self._counts, len(self._tokens))
         self.mean_length = (self._counts.total() - n) / n
 
     def __contains__(self, program: list[str]) -> bool:
         return " ".join(program) in self._programs
 
-    def unseen(self, program: list[str]) -> set[str]:
-        """The symbols that no training target has. A string or a number is no symbol."""
-        return {token for token in set(program) - self._symbols if not self._is_literal(token)}
+    def unseen(self, text: str, program: list[str]) -> set[str]:
+        """The symbols of a text, whose tokens are `program`, that no training target has."""
+        if not self._has_plain_symbols:
+            return self._formalism.symbols(" ".join(text.split())) - self._symbols
+        return set(filter(self._formalism.is_symbol, set(program) - self._tokens))
+
+    @functools.cached_property
+    def _has_plain_symbols(self) -> bool:
+        return type(self._formalism).symbols is Formalism.symbols
+
+    @functools.cached_property
+    def _symbols(self) -> set[str]:
+        return set[str]().union(*map(self._formalism.symbols, set(self._targets)))
 
     def likelihood(self, program: list[str]) -> float:
         """The mean probability of a token given the two before it. The end counts as a token."""

@@ -7,9 +7,10 @@ from collections import Counter
 from typing import Any
 
 from compgen.data.examples import Example
+from compgen.forms.words import is_latin, words
 
 # Tokenized CNN/DailyMail has a space before a full stop, and at times none after it.
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=\s\.)")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=\s\.)|(?<=[。！？])")
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
@@ -18,9 +19,17 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 def _rouge_scorer() -> Any:
     from rouge_score import rouge_scorer, tokenizers  # Imports NLTK, which takes a second.
 
-    # Given no tokenizer, the scorer logs that it made one.
-    stemming = tokenizers.DefaultTokenizer(use_stemmer=True)
-    return rouge_scorer.RougeScorer(["rouge1", "rouge2", "rougeLsum"], tokenizer=stemming)
+    class AnyScript(tokenizers.DefaultTokenizer):
+        """The scorer's own keeps only a to z and digits. It still gets all Latin text."""
+
+        def tokenize(self, text: str) -> list[str]:
+            own = super().tokenize
+            if text.isascii():
+                return own(text)
+            return [x for word in words(text) for x in (own(word) if is_latin(word) else [word])]
+
+    tokenizer = AnyScript(use_stemmer=True)
+    return rouge_scorer.RougeScorer(["rouge1", "rouge2", "rougeLsum"], tokenizer=tokenizer)
 
 
 def rouge(example: Example, prediction: str) -> dict[str, float]:

@@ -79,6 +79,7 @@ class Results(TypedDict):
     trainable_parameters: NotRequired[int]
     retriever: NotRequired[str | None]
     oracle: NotRequired[bool]
+    grammar: NotRequired[dict[str, Any]]
     provenance: NotRequired[dict[str, Any]]
 
 

@@ -15,6 +15,7 @@ METHODS = {
 SCORES = {
     "exact_match": "exact match",
     "semantic_match": "semantic match",
+    "execution_match": "execution match",
     "original_exact_match": "exact match, original form",
     "original_semantic_match": "semantic match, original form",
     "rouge1": "ROUGE-1",
@@ -40,6 +41,17 @@ ERRORS = {
         "first goes wrong with a trigram that training has more often than the right one",
     ),
     "unseen_symbol": ("unseen gold symbol", "needed a symbol that no training target has"),
+    "unparsable": ("unparsable", "does not parse in the task's formalism"),
+}
+
+# What the training targets have of a gold program.
+NOVELTY = {
+    "program": "the program was seen",
+    "template": "its template was seen",
+    "compounds": "all its compounds were seen",
+    "atoms": "only its atoms were seen",
+    "none": "an atom is new",
+    "unparsable": "it does not parse",
 }
 
 

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from compgen.report import names
+from compgen.report.caveats import caveats
 
 Summary = Mapping[str, Any]
 
@@ -56,6 +57,10 @@ def _print_analysis(split: str, summary: Summary) -> None:
     if len(summary.get("by_category", ())) > 1:
         _print_breakdown(f"{split}, by category", summary["by_category"], key)
     _print_breakdown(f"{split}, by group", summary.get("by_group", {}), key)
+    for column, cells in summary.get("by_column", {}).items():
+        _print_breakdown(f"{split}, by {column}", cells, key)
+    novelty = {names.NOVELTY[level]: cell for level, cell in summary.get("by_novelty", {}).items()}
+    _print_breakdown(f"{split}, by novelty", novelty, key)
     depths = {
         f"{kind.upper()} depth {depth}": cell
         for kind, cells in summary.get("by_depth", {}).items()
@@ -121,6 +126,8 @@ def print_scores(splits: Mapping[str, Summary]) -> None:
     for split, summary in splits.items():
         if split != "validation" or len(splits) == 1:
             _print_analysis(split, summary)
+    if notes := [f"{split}: {text}" for split, each in splits.items() for text in caveats(each)]:
+        print("", *map(printable, notes), sep="\n")
     print_table(SCORE_COLUMNS, score_rows(splits))
     for split, summary in splits.items():
         if cut := summary.get("hit_length_limit"):

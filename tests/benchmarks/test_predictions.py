@@ -1,7 +1,9 @@
+import csv
 import gzip
 import io
 import json
 
+import pandas
 import pytest
 
 from compgen.benchmarks.predictions import read_predictions
@@ -85,8 +87,10 @@ def test_what_seqios_logger_writes(tmp_path):
     [
         ("a\nb\n", "p", "has 2 predictions, and there are 3 examples"),
         ("", "p", "has 0 predictions"),
-        ("a\nb\nc\n\n", "p", "4 predictions.*empty line counts"),
-        ('{"prediction": "a"}\n{"predic', "p", "line 2 is not a JSON object"),
+        ("a\n\nb\nc\n", "p", "4 predictions.*empty line counts"),
+        ("x\ta\ny\tb\nz\tc\n", "p", "not clear which holds the predictions"),
+        ("why\tgold\ta\nwho is\tgold\tb\nwhere's it\tgold\tc\n", "p", "not clear which"),
+        ('{"prediction": "a"}\n{"predic', "p", "p, line 2: not valid JSON"),
         ('{"inputs": {}, "score": 1}\n', "t-score.jsonl-00000-of-00001", "keys inputs, score"),
         ('{"prediction": ["a", "b"]}\n', "p", "must be one string"),
         (jsonl(lambda e, p: {"id": "id0", "prediction": p}), "p", "no prediction for the id 'id1'"),
@@ -96,3 +100,55 @@ def test_what_seqios_logger_writes(tmp_path):
 def test_mistakes(content, name, cause):
     with pytest.raises(UserError, match=cause):
         read(content, name)
+
+
+PROGRAMS = ["f(a, 'b')", 'say("hi")', "g(é)"]
+TABLE = [(example.input, text) for example, text in zip(EXAMPLES, PROGRAMS, strict=True)]
+
+
+def sheet(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def objects(make):
+    return "".join(json.dumps(make(*row)) + "\n" for row in TABLE[::-1])
+
+
+FILES = {
+    "quoted.csv": sheet([text] for text in PROGRAMS),
+    "quoted_header.csv": sheet([text] for text in ["prediction", *PROGRAMS]),
+    "never_quoted.csv": "\n".join(PROGRAMS) + "\n",
+    "header.txt": "\n".join(["Prediction", *PROGRAMS]) + "\n",
+    "two.tsv": "".join(f"{x}\t{y}\n" for x, y in TABLE[::-1]),
+    "swapped.txt": "".join(f"{y}\t{x}\n" for x, y in TABLE),
+    "two.csv": sheet(TABLE[::-1]),
+    "semicolons.csv": sheet(TABLE, delimiter=";"),
+    "ids.csv": sheet((e.id, text) for e, text in zip(EXAMPLES, PROGRAMS, strict=True)),
+    "named.csv": sheet(
+        [("", "question", "gold", "pred"), *((1, x, "no", y) for x, y in TABLE[::-1])]
+    ),
+    "padded.txt": "".join(f"<pad> {text}</s><pad><pad>\n" for text in PROGRAMS),
+    "utterance.jsonl": objects(lambda x, y: {"utterance": x, "prediction": y}),
+    "framed.jsonl": objects(
+        lambda x, y: {"inputs": {"inputs_pretokenized": f"parse: {x} answer:"}, "prediction": y}
+    ),
+}
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+@pytest.mark.parametrize("name", FILES)
+def test_files_as_other_systems_write_them(name, ending):
+    assert read(FILES[name] + ending, name) == PROGRAMS
+
+
+@pytest.mark.parametrize("kind", ["parquet", "excel"])
+def test_what_pandas_writes(kind):
+    frame, content = pandas.DataFrame(TABLE[::-1], columns=["input", "prediction"]), io.BytesIO()
+    getattr(frame, f"to_{kind}")(content, index=False)
+    assert read(content.getvalue(), "p." + kind.replace("excel", "xlsx")) == PROGRAMS
+
+
+def test_a_stray_special_token_stays():
+    assert read("a</s>\nb\nc\n") == ["a</s>", "b", "c"]

@@ -35,7 +35,8 @@ def test_errors_as_a_share_of_predictions_and_of_errors():
         train=["a ( b )", "a ( b )", "d ( a ( c ) )"],
     )
     assert [row.get("errors") for row in scores.rows] == [
-        None, ["train_copy", "commoner_trigram"], ["unbalanced"], ["unseen_symbol"], None,
+        None, ["train_copy", "commoner_trigram"], ["unbalanced", "unparsable"], ["unseen_symbol"],
+        None,
     ]  # fmt: skip
     assert scores.rows[3]["unseen"] == ["new", "odd"]
     summary = scores.summary

@@ -57,7 +57,7 @@ def test_no_template_is_on_both_sides():
     assert (
         held_out_divergence(split(ROWS, "template", SIZES, CALLS), CALLS)["templates_in_train"] == 0
     )
-    with pytest.raises(UserError, match="none fits"):
+    with pytest.raises(UserError, match="even the rarest template has"):
         split([Example(str(i), "a", f"f({i})") for i in range(9)], "template", (5, 0, 4), CALLS)
 
 

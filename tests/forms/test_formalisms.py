@@ -19,6 +19,7 @@ PROGRAMS = {
     "sparql": "SELECT count ( * ) WHERE { ?x0 a person . FILTER ( ?x0 != M1 ) . M0 p.q ?x0 }",
     "sparql_rir": "SELECT count(*) WHERE lb ( ?x0 a film ) . ( ?x0 ( p , q ) ( M0 , M1 ) ) rb",
     "tokens": "I_JUMP I_WALK I_JUMP",
+    "sql": "SELECT t.a , max ( b ) m FROM t JOIN ( SELECT * FROM u ) v WHERE a = 'x' ORDER BY m",
 }
 each = pytest.mark.parametrize("name", FORMALISMS)
 
@@ -27,12 +28,12 @@ def use_everything(formalism, text):
     tree = formalism.parse(text)
     formalism.atoms(text), formalism.compounds(text), formalism.template(text)
     assert formalism.semantic_key(text) == formalism.semantic_key(text)
-    if tree is not None:
+    if tree is not None and formalism.name != "sql":  # Its tree is only an outline.
         assert formalism.parse(formalism.show(tree)) == tree
     return tree
 
 
-@each
+@pytest.mark.parametrize("name", sorted(FORMALISMS.keys() - {"sql"}))
 def test_a_program_is_printed_as_it_was_written(name):
     formalism = FORMALISMS[name]
     assert formalism.show(formalism.parse(PROGRAMS[name])) == PROGRAMS[name]
@@ -40,12 +41,14 @@ def test_a_program_is_printed_as_it_was_written(name):
 
 @each
 def test_detection(name):
-    assert detect([PROGRAMS[name]] * 19 + ["(broken"]).name == name
+    assert detect([("", PROGRAMS[name])] * 19 + [("", "(broken")]).name == name
 
 
-def test_prose_and_sql_are_plain_tokens():
-    assert detect(["SELECT count(*) FROM t WHERE a = 1", "SELECT b FROM t"]).name == "tokens"
-    assert detect(["It rained (a lot) today.", "yes"]).name == "tokens"
+def test_prose_is_plain_tokens():
+    assert (
+        detect([("", "It rained (a lot) today."), ("", "Select one from these, or two")]).name
+        == "tokens"
+    )
 
 
 @each

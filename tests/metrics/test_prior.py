@@ -36,4 +36,5 @@ def test_length_copies_and_unseen_symbols():
     assert PRIOR.mean_length == 2.5
     assert ["lake"] in PRIOR
     assert ["river"] not in PRIOR
-    assert PRIOR.unseen(["lake", "sea", '"a name"', "12"]) == {"sea"}
+    program = ["lake", "sea", '"a name"', "12"]
+    assert PRIOR.unseen(" ".join(program), program) == {"sea"}

@@ -153,6 +153,7 @@ class Evaluation:
     max_output_tokens: int | None = None
     metrics: tuple[str, ...] = ()
     loss: bool = False
+    group_by: tuple[str, ...] = ()  # Columns of the data, each of whose values gets a score.
 
     def __post_init__(self) -> None:
         at_least(1, self, "max_output_tokens")

@@ -47,17 +47,17 @@ class Grammar:
         return dict.fromkeys(readings(token, self.signs), 0)
 
     def accepts(self, text: str) -> bool:
-        return ROOT in self.parse([self.place(token) for token in self.tokens(text)])
+        return ROOT in self.parse([self.place(token) for token in self.tokens(text)], ROOT)
 
-    def parse(self, places: Sequence[Place]) -> dict[str, int]:
+    def parse(self, places: Sequence[Place], goal: str | None = None) -> dict[str, int]:
         """The nonterminals that derive the whole sequence, each with the marks of its parses.
 
-        This is Earley's algorithm with no prediction, since a part of a target is asked about
-        as often as a whole one.
+        This is Earley's algorithm. It predicts only if it has a `goal`, and is then far quicker.
         """
         # For each position: the next symbol -> (where that leads, the item's start) -> marks
         waiting: list[dict[str, dict[tuple[_Node, int], int]]] = [{}]
         found: dict[tuple[str, int], int] = {}
+        expected = [self._openers(frozenset([goal] if goal else self.nonterminals))]
         for position, place in enumerate(places):
             found = {(symbol, position): marks for symbol, marks in place.items()}
             agenda = dict.fromkeys(found)
@@ -72,18 +72,37 @@ class Grammar:
                     reached[node, origin] = reached.get((node, origin), 0) | marks
                     for left in node.ends:
                         old = found.get((left, origin))
-                        if old is None or marks & ~old:
+                        if left in expected[origin] and (old is None or marks & ~old):
                             found[left, origin] = marks | (old or 0)
                             agenda[left, origin] = None
             waiting.append({})
             for (node, origin), marks in reached.items():
                 for symbol, following in node.after.items():
                     waiting[-1].setdefault(symbol, {})[following, origin] = marks
+            expected.append(self._openers(frozenset(waiting[-1])) if goal else expected[0])
         return {
             symbol: marks
             for (symbol, start), marks in found.items()
             if start == 0 and is_nonterminal(symbol)
         }
+
+    def _openers(self, symbols: frozenset[str]) -> frozenset[str]:
+        """Returns these symbols, and all that can begin one of them."""
+        if symbols not in self._known_openers:
+            found, before = set(symbols), 0
+            while len(found) > before:
+                before = len(found)
+                found |= {first for left, first in self._first_nonterminals if left in found}
+            self._known_openers[symbols] = frozenset(found)
+        return self._known_openers[symbols]
+
+    @functools.cached_property
+    def _known_openers(self) -> dict[frozenset[str], frozenset[str]]:
+        return {}
+
+    @functools.cached_property
+    def _first_nonterminals(self) -> set[tuple[str, str]]:
+        return {(left, right[0]) for left, right in self.productions if is_nonterminal(right[0])}
 
     @functools.cached_property
     def _trie(self) -> _Node:

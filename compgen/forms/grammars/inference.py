@@ -1,20 +1,25 @@
 """A grammar from a task's training targets, in the shape of their formalism."""
 
+import dataclasses
+import functools
 import logging
 import re
+import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from compgen.forms.calls import CALLS, Calls
+from compgen.forms import copies
+from compgen.forms.calls import CALLS, Calls, FunQL
 from compgen.forms.cogs import Cogs
 from compgen.forms.cogs_original import CogsOriginal
 from compgen.forms.formalism import Formalism
-from compgen.forms.grammars import applications, roles
+from compgen.forms.grammars import applications, roles, sql
 from compgen.forms.grammars.applications import Style, Symbols
 from compgen.forms.grammars.grammar import MOST_SPACES, ROOT, Grammar, Production, finishing
 from compgen.forms.grammars.symbols import USUAL_SIGNS, WORD, readings, scan, terminals
 from compgen.forms.lists import SExpressions, Top
 from compgen.forms.reversible import Reversible
 from compgen.forms.sparql import Sparql
+from compgen.forms.sql.formalism import Sql
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +31,9 @@ _SIGNS = {
     Cogs: _COGS_SIGNS,
     CogsOriginal: _COGS_SIGNS,
     Sparql: "(){},",
+    Sql: sql.SIGNS,
 }
+_COPY = "##COPY"
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -39,36 +46,46 @@ def is_flat(formalism: Formalism) -> bool:
     return not isinstance(formalism, tuple(_SIGNS))
 
 
-def infer(targets: Iterable[str], formalism: Formalism, *, tight: bool = False) -> Grammar:
-    """It accepts each of `targets`. One that is malformed gets a rule of its own."""
-    signs = signs_of(formalism)
+def infer(
+    targets: Iterable[str],
+    formalism: Formalism,
+    *,
+    tight: bool = False,
+    inputs: Iterable[str] | None = None,
+    any_names: bool = False,
+) -> Grammar:
+    """It accepts each of `targets`. One that is malformed gets a rule of its own.
+
+    Given their `inputs`, it admits any words where the targets copy some. With `any_names`, SQL
+    may name any table and column.
+    """
+    targets, signs = list(targets), signs_of(formalism)
     texts = [text for text in dict.fromkeys(targets) if text.strip()]
+    if isinstance(formalism, Sql):
+        return _with_spaces(_sql(texts, formalism, any_names), texts)
+    if isinstance(formalism, Top) and texts:
+        signs = statistics.mode(map(formalism.brackets, texts))
     # FunQL's own parser puts quotes round names that had none.
     parser = CALLS if isinstance(formalism, Calls) else formalism
     trees = {text: parser.parse(text) for text in texts if not is_flat(formalism)}
+    if isinstance(formalism, Top):
+        trees = {
+            text: tree if formalism.brackets(text) == signs else None
+            for text, tree in trees.items()
+        }
+    copied = _copied(formalism, list(zip(inputs, targets, strict=True))) if inputs else frozenset()
     odd = [text for text, tree in trees.items() if tree is None]
-    if odd:
-        logger.warning(
-            "%d training targets do not parse as %s. The grammar allows each as it stands, such "
-            "as: %.200s",
-            *(len(odd), formalism.name, odd[0]),
-        )
+    _warn_of(odd, f"do not parse as {formalism.name}")
     parsed = {text: tree for text, tree in trees.items() if tree}
 
-    def general(text: str) -> Symbols:
-        """A text's symbols, with each literal as its class."""
-        symbols = []
-        for token in scan(text, signs):
-            own, *classes = readings(token, signs)
-            symbols.append(classes[0] if classes[:1] not in ([], [WORD]) else own)
-        return tuple(symbols)
+    general = functools.partial(_general, signs=signs)
 
     def exact(text: str) -> Symbols:
         return terminals(scan(text, signs))
 
     found: Iterable[Production]
     if isinstance(formalism, Calls | SExpressions | Top):
-        style = _style(formalism, exact, general)
+        style = _style(formalism, signs, exact, general, copied)
         found = applications.productions(list(parsed.values()), style, tight=tight)
     elif isinstance(formalism, Cogs):
         found = roles.productions(list(parsed.values()), exact, tight=tight)
@@ -78,17 +95,83 @@ def infer(targets: Iterable[str], formalism: Formalism, *, tight: bool = False) 
         found = _sparql(parsed, formalism, exact)
     else:
         found = _flat([general(text) for text in texts])
-    productions = finishing({*found, *(Production(ROOT, general(text)) for text in odd)})
-    productions.sort(key=lambda production: (production.left != ROOT, production))
+    rules = {*found, *(Production(ROOT, general(text)) for text in odd)}
+    if copied:
+        rules |= set(_copying({rule.left for rule in rules}, formalism))
+    return _with_spaces(_grammar(rules, signs), texts)
+
+
+def _grammar(rules: Iterable[Production], signs: str) -> Grammar:
+    return Grammar(tuple(sorted(finishing(set(rules)), key=lambda p: (p.left != ROOT, p))), signs)
+
+
+def _with_spaces(grammar: Grammar, texts: Sequence[str]) -> Grammar:
     spaces = max((len(run) for text in texts for run in re.findall(r"\s\s+", text)), default=1)
-    return Grammar(tuple(productions), signs, min(spaces, MOST_SPACES))
+    return dataclasses.replace(grammar, spaces=min(spaces, MOST_SPACES))
+
+
+def _warn_of(odd: Sequence[str], problem: str) -> None:
+    if odd:
+        logger.warning(
+            "%d training targets %s. The grammar allows each as it stands, such as: %.200s",
+            *(len(odd), problem, odd[0]),
+        )
+
+
+def _general(text: str, signs: str) -> Symbols:
+    """A text's symbols, with each literal as its class."""
+    symbols = []
+    for token in scan(text, signs):
+        own, *classes = readings(token, signs)
+        symbols.append(classes[0] if classes[:1] not in ([], [WORD]) else own)
+    return tuple(symbols)
+
+
+def _copied(formalism: Formalism, pairs: Sequence[copies.Pair]) -> frozenset[str]:
+    if isinstance(formalism, FunQL):  # The names of entities, where they have no quotes.
+        names = ((token, text) for _, text in pairs for token in formalism.tokens(text))
+        return frozenset(name[1:-1] for name, text in names if name[0] == "'" and name not in text)
+    return frozenset() if isinstance(formalism, Top) else copies.copied_leaves(formalism, pairs)
+
+
+def _copying(lefts: set[str], formalism: Formalism) -> Iterator[Production]:
+    """Lets any word stand where a name does."""
+    if isinstance(formalism, Calls | SExpressions):
+        yield from _rules(f"{_COPY} {WORD}", f"{_COPY} {_COPY} {WORD}")
+    else:
+        names = r"##(NAME(_\d+)?|END|NODE)" if not is_flat(formalism) else "##ITEM"
+        yield from (Production(left, (WORD,)) for left in lefts if re.fullmatch(names, left))
+
+
+def _sql(texts: Sequence[str], formalism: Sql, any_names: bool) -> Grammar:
+    """An alias with no AS lets any word follow a table, so it is admitted only if needed."""
+    shapes = {_general(text, sql.SIGNS): text for text in texts}
+    parsed = [text for text in shapes.values() if formalism.statement(text)]
+    rules, odd = set(sql.productions(parsed, formalism, any_names=any_names)), shapes
+    for more in (set(), {sql.BARE_ALIAS}):
+        grammar = _grammar(rules | more, sql.SIGNS)
+        left = {shape: text for shape, text in odd.items() if not grammar.accepts(text)}
+        rules, odd = rules | more if len(left) < len(odd) else rules, left
+    if len(odd) > max(len(shapes) / 10, 3):
+        logger.warning(
+            "%d training targets are not plain SELECT statements, so the grammar only keeps to "
+            "their words and matches brackets. One is: %.200s",
+            *(len(odd), next(iter(odd.values()))),
+        )
+        return _grammar(_flat(list(shapes)), sql.SIGNS)
+    _warn_of(list(odd.values()), "are not plain SELECT statements")
+    return _grammar(rules | {Production(ROOT, shape) for shape in odd}, sql.SIGNS)
 
 
 Spelling = Callable[[str], Symbols]
 
 
-def _style(formalism: Formalism, exact: Spelling, general: Spelling) -> Style:
+def _style(
+    formalism: Formalism, signs: str, exact: Spelling, general: Spelling, copied: frozenset[str]
+) -> Style:
     def leaf(label: str) -> Symbols:
+        if label in copied and all(WORD in readings(word, signs) for word in scan(label, signs)):
+            return (_COPY,)
         return exact(label) if label == "0" and not formalism.is_literal(label) else general(label)
 
     if isinstance(formalism, Calls):
@@ -104,10 +187,11 @@ def _style(formalism: Formalism, exact: Spelling, general: Spelling) -> Style:
             head=lambda label: () if label == "()" else exact(label),
             application=lambda head, rest: ("(", *head, *rest, ")"),
         )
+    opening, closing = tuple(signs)
     return Style(
-        leaf=lambda label: (*exact(label), "]") if label[0] == "[" else (WORD,),
+        leaf=lambda label: (opening, *exact(label[1:]), closing) if label[0] == "[" else (WORD,),
         head=lambda label: exact(label[1:]),
-        application=lambda head, rest: ("[", *head, *rest, "]"),
+        application=lambda head, rest: (opening, *head, *rest, closing),
         fixed_arities=False,
     )
 

@@ -4,12 +4,13 @@ import re
 
 from compgen.errors import UserError, unknown
 from compgen.forms.grammars.grammar import MOST_SPACES, ROOT, Grammar, Production, finishing
-from compgen.forms.grammars.symbols import NONTERMINAL, USUAL_SIGNS, is_nonterminal, scan
+from compgen.forms.grammars.symbols import CLASSES, NONTERMINAL, USUAL_SIGNS, is_nonterminal, scan
 
 FORMAT = 1
 
 _NUMBER = re.compile(r"\d{1,9}")
 _PRODUCTION = re.compile(r"(?:##)?(\w+)\s*=>(.*)", re.DOTALL)
+_CLASS = re.compile(f"({'|'.join(CLASSES)})")
 
 
 def write(grammar: Grammar) -> str:
@@ -26,6 +27,12 @@ def check_format(value: str, where: str, newest: int) -> None:
         raise UserError(f"{where} has format {value}, from a newer compgen. Upgrade to read it.")
 
 
+def _symbols(body: str, signs: str) -> tuple[str, ...]:
+    """A class's name is one symbol, even where < and > are signs."""
+    parts = _CLASS.split(body) if "<" in signs or ">" in signs else [body]
+    return tuple(s for part in parts for s in ([part] if part in CLASSES else scan(part, signs)))
+
+
 def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
     """`signs` hold for a file that names none."""
     spaces = 1
@@ -39,7 +46,7 @@ def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
             check_format(value, name, FORMAT)
         elif word == "%signs":
             signs = "".join(value.split())
-            if wrong := re.search(r"[\w#<>\\]", signs):
+            if wrong := re.search(r"[\w#\\]", signs):
                 raise UserError(f"{where}: {wrong[0]!r} can't be a sign.")
         elif word == "%spaces" and _NUMBER.fullmatch(value) and 0 < int(value) <= MOST_SPACES:
             spaces = int(value)
@@ -52,7 +59,7 @@ def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
     defined = [left for _, left, _ in rights]
     productions = []
     for where, left, body in rights:
-        if not (right := tuple(scan(body, signs))):
+        if not (right := _symbols(body, signs)):
             raise UserError(f"{where}: the right side is empty. Write the rule without that part.")
         for symbol in filter(is_nonterminal, right):
             if symbol not in defined:

@@ -1,4 +1,4 @@
-"""Scores by category and by depth of recursion: the COGS tables of both papers."""
+"""Scores by category, novelty, any column, and depth of recursion."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,6 +11,10 @@ from compgen.report.study import Estimate, Evaluation, Point, Study, over_seeds
 from compgen.report.tables import Cell, Table
 
 _METATEXT = " The MetaText columns are the scores that Howland et al. (2022) published."
+_NOVELTY = (
+    "A row counts under the first of these that the training targets have of its gold program. "
+    "A fall from one line to the next is a failure to compose."
+)
 
 
 def _breakdown(point: Point, *path: str) -> list[Mapping[str, Any]]:
@@ -48,6 +52,33 @@ def _table(study: Study, evaluation: Evaluation) -> Table:
     return Table(f"categories_{evaluation.label}", title, caption, header, rows if rows[1:] else [])
 
 
+def _grouped(evaluation: Evaluation, title: str, note: str, *path: str) -> Table:
+    """Runs that trained on other data may group the rows otherwise, so `n` is the first run's."""
+    points = [(line, point) for line, points in evaluation.curves.items() for point in points]
+    header = [title, "n", *(f"{point.model}: {line.setup}" for line, point in points)]
+    columns = [_estimates(point, evaluation.headline, *path) for _, point in points]
+    sizes: dict[str, int] = {}
+    for _, point in points:
+        sizes |= {k: c["n"] for k, c in _breakdown(point, *path)[0].items() if k not in sizes}
+    labels = names.NOVELTY if path == ("by_novelty",) else {}
+    rows: list[list[Cell]] = [
+        [labels.get(name, name), n, *(column.get(name) for column in columns)]
+        for name, n in sizes.items()
+    ]
+    caption = f"{names.score(evaluation.headline).capitalize()} (%), with 95% intervals. {note}"
+    label = evaluation.label
+    return Table(f"by_{title}_{label}", f"{label}, by {title}", caption.strip(), header, rows)
+
+
+def _groupings(evaluation: Evaluation) -> list[Table]:
+    summaries = [outcome.summary for _, _, outcome in evaluation.outcomes]
+    columns = dict.fromkeys(name for each in summaries for name in each.get("by_column", ()))
+    return [
+        _grouped(evaluation, "novelty", _NOVELTY, "by_novelty"),
+        *(_grouped(evaluation, name, "", "by_column", name) for name in columns),
+    ]
+
+
 def _depth_panel(study: Study, evaluation: Evaluation, kind: str) -> Panel:
     panel = Panel(f"{evaluation.label}, {kind.upper()} recursion", "exact match (%)")
     for line, points in evaluation.curves.items():
@@ -73,4 +104,5 @@ def section(study: Study) -> Section:
         x_label="depth",
         y_top=100,
     )
-    return Section("categories", "Categories", [*(_table(study, e) for e in splits), depth])
+    tables = [table for e in splits for table in (_table(study, e), *_groupings(e))]
+    return Section("categories", "Categories", [*tables, depth])

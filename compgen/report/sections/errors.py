@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from compgen.report import names
+from compgen.report.caveats import caveats
 from compgen.report.charts import Chart, Panel, Series, Style
 from compgen.report.sections import Section, scaling
 from compgen.report.study import Evaluation, Study
@@ -74,6 +75,20 @@ def _rates(study: Study) -> Table:
     return Table("errors", "Errors by kind", caption, header, rows)
 
 
+def _caveats(study: Study) -> Table:
+    rows: list[Sequence[Cell]] = [
+        [evaluation.label, point.model, line.setup, text]
+        for evaluation in study.splits
+        for line, points in evaluation.curves.items()
+        for point in points
+        for text in dict.fromkeys(t for o in point.parts[0].values() for t in caveats(o.summary))
+    ]
+    caption = "How the programs were read, and what could not be parsed or run."
+    return Table(
+        "parsing", "Parsing and execution", caption, ["test set", "model", "method", "note"], rows
+    )
+
+
 def section(study: Study) -> Section:
     fit: list[Chart | Table] = [
         Chart(
@@ -90,7 +105,7 @@ def section(study: Study) -> Section:
         ),
     ]
     if not study.has_curves:
-        return Section("errors", "Errors", [_rates(study)], fit)
+        return Section("errors", "Errors", [_rates(study), _caveats(study)], fit)
     shown: list[Chart | Table] = [_slopes("error_slopes", "Slope of each error", study.overview)]
     shown += [_trend(study, kind, study.overview) for kind in names.ERRORS]
     folded: list[Chart | Table] = [
@@ -98,5 +113,8 @@ def section(study: Study) -> Section:
     ]
     folded += [_slopes("error_slopes_by_split", "Slope of each error by split", study.detail)]
     return Section(
-        "errors", "Which errors does scale remove?", shown, [*fit, *folded, _rates(study)]
+        "errors",
+        "Which errors does scale remove?",
+        shown,
+        [*fit, *folded, _rates(study), _caveats(study)],
     )

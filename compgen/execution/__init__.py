@@ -1,0 +1,1 @@
+"""Runs programs on a database, so that their answers can be compared."""

@@ -1,0 +1,32 @@
+"""What scoring asks of a database."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from compgen.data.examples import Example
+
+
+class Verdict(NamedTuple):
+    matches: bool = False
+    gold_is_empty: bool = False
+    # Why the gold program, or else the prediction, gave no answer.
+    gold_error: str | None = None
+    error: str | None = None
+
+
+# Runs an example's target and a prediction.
+Judge = Callable[[Example, str], Verdict]
+# Opens a task's databases for as long as a split is scored.
+OpenJudge = Callable[[], AbstractContextManager[Judge]]
+
+
+class Failed(Exception):
+    """A program gave no answer."""
+
+
+def rounded(value: object) -> object:
+    """A sum's last digits depend on the order of its terms."""
+    if isinstance(value, float) and not value.is_integer():
+        return float(f"{value:.9g}")
+    return value

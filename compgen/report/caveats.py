@@ -1,0 +1,41 @@
+"""What a reader must know before trusting a split's scores, in sentences."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from compgen.report import names
+
+
+def caveats(summary: Mapping[str, Any]) -> list[str]:
+    return [text for text in (_parsing(summary), _execution(summary)) if text]
+
+
+def _parsing(summary: Mapping[str, Any]) -> str | None:
+    if "formalism" not in summary:
+        return None
+    said = f"Targets are read as {summary['formalism']}"
+    if "unparsable" not in summary:
+        return (
+            f"{said}, with no tree: compounds are pairs of tokens, and there is no semantic match."
+        )
+    gold, n = summary["unparsable_gold"], summary["n"]
+    wrong = round(summary["unparsable"] * n / 100)
+    if not (gold or wrong):
+        return f"{said}. Every gold target and every prediction parses."
+    said += f". Of {n:,} rows, {names.count(gold, 'gold target')} and "
+    said += f"{names.count(wrong, 'wrong prediction')} don't parse."
+    affected = [names.score(key).replace("_", " ") for key in summary["unparsable_affects"]]
+    return said + f" That affects: {', '.join(affected)}." * bool(affected)
+
+
+def _execution(summary: Mapping[str, Any]) -> str | None:
+    if not (counts := summary.get("execution")):
+        return None
+    said = f"{names.count(counts['predictions_failed'], 'prediction')} failed to run."
+    if failed := counts["gold_failed"]:
+        said += f" {names.count(failed, 'gold program')} failed too, and such rows don't count."
+    if empty := counts["gold_empty"]:
+        said += f" The gold answer is empty in {names.count(empty, 'row')}."
+        if (rest := counts["match_where_not_empty"]) is not None:
+            said += f" On the other rows the execution match is {rest:.1f}."
+    return said

@@ -1,0 +1,139 @@
+import json
+import sqlite3
+
+import pytest
+
+import compgen
+from compgen.benchmarks import registry, scoring
+from compgen.errors import UserError
+from compgen.execution import sqlite
+
+
+def write_database(path, ages):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with sqlite3.connect(path) as database:
+        database.execute("CREATE TABLE pet (name, age)")
+        database.executemany("INSERT INTO pet VALUES (?, ?)", zip("abc", ages, strict=True))
+    database.close()
+    return path
+
+
+@pytest.fixture
+def score(tmp_path):
+    path = write_database(tmp_path / "a #pet?.db", [2, 1, 2])
+
+    def score(gold, prediction, **settings):
+        task = compgen.Task(test=[("pets", gold)], database=path, **settings).benchmark
+        return scoring.score(task, task.examples("test"), [prediction])
+
+    return score
+
+
+@pytest.mark.parametrize(
+    ("gold", "prediction", "matches"),
+    [
+        ("SELECT name FROM pet", "SELECT name FROM pet ORDER BY age", True),
+        ("SELECT name FROM pet ORDER BY age, name", "SELECT name FROM pet", False),
+        ("SELECT * FROM (SELECT name FROM pet ORDER BY age)", "SELECT name FROM pet", True),
+        (
+            "SELECT name FROM pet WHERE name < 'order by'",
+            "SELECT name FROM pet ORDER BY 1 DESC",
+            True,
+        ),
+        ("SELECT age FROM pet", "SELECT DISTINCT age FROM pet", False),
+        ("SELECT name, age FROM pet", "SELECT age, name FROM pet", False),
+        ("SELECT 0.3, 2", "SELECT 0.1 + 0.2, 2.0", True),
+        ("SELECT 1", "SELECT '1'", False),
+        ("SELECT name FROM pet WHERE age > 9", "", False),
+    ],
+)
+def test_results_are_compared_as_bags_unless_the_gold_is_ordered(score, gold, prediction, matches):
+    assert score(gold, prediction).summary["execution_match"] == 100 * matches
+
+
+FOR_EVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT"
+
+
+@pytest.mark.parametrize(
+    ("prediction", "error"),
+    [
+        ("DELETE FROM pet RETURNING name", "not authorized"),
+        ("DROP TABLE pet", "not authorized"),
+        ("CREATE TEMP TABLE pet (name)", "not authorized"),
+        ("ATTACH '{folder}/new.db' AS other", "not authorized"),
+        ("VACUUM INTO '{folder}/new.db'", "authoriz"),
+        ("PRAGMA journal_mode = WAL", "not authorized"),
+        ("SELECT name FROM pet; DROP TABLE pet", "one statement"),
+        ("SELECT load_extension('x')", "not authorized"),
+        ("SELECT zeroblob(1000000000)", "too big"),
+        ("SELECT \0", "null"),
+        (f"{FOR_EVER} count(*) FROM n", "out of time"),
+        (f"{FOR_EVER} 'a' FROM n", ""),
+    ],
+)
+def test_a_prediction_can_only_read_and_not_for_long(
+    score, tmp_path, monkeypatch, prediction, error
+):
+    monkeypatch.setattr(sqlite, "LEAST_SECONDS", 0.2)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    (row,) = score("SELECT name FROM pet", prediction.format(folder=tmp_path)).rows
+    assert not row["scores"]["execution_match"] and error in row.get("execution_error", "")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_another_dialect_is_translated(score):
+    gold, prediction = "SELECT TOP 1 name FROM pet ORDER BY age", "SELECT 'b'"
+    assert score(gold, prediction, dialect="tsql").summary["execution_match"] == 100
+
+
+@pytest.fixture
+def spider(tmp_path):
+    for name, ages in (("home", [1, 2, 3]), ("zoo", [5, 5, 5])):
+        write_database(tmp_path / f"database/{name}/{name}.sqlite", ages)
+    queries = [
+        ("home", "SELECT min(age) FROM pet"),
+        ("zoo", "SELECT min(age) FROM pet"),
+        ("zoo", "SELECT weight FROM pet"),
+        ("zoo", "SELECT age FROM pet WHERE age > 9"),
+    ]
+    rows = [
+        {"db_id": name, "query": query, "query_toks": query.split(), "question": "pets", "sql": {}}
+        for name, query in queries
+    ]
+    for name in ("train_spider", "train_others", "dev", "tables"):
+        (tmp_path / f"{name}.json").write_text(json.dumps(rows, indent=4))
+    (tmp_path / "p.sql").write_text("SELECT max(age) FROM pet\n" * 3 + "SELECT 1 FROM\n")
+    return tmp_path
+
+
+def test_spiders_folder_with_a_database_for_each_row(cgen, spider):
+    assert len(compgen.benchmark(spider).examples("train")) == 8
+    command = ["score", spider, spider / "p.sql", "--split", "dev"]
+    summary = json.loads(cgen(*command, "--json").out)
+    assert (summary["formalism"], summary["unparsable"]) == ("sql", 25)
+    assert summary["execution_match"] == pytest.approx(100 / 3)
+    assert summary["execution"] == {
+        "gold_failed": 1, "gold_empty": 1, "predictions_failed": 1, "match_where_not_empty": 50,
+    }  # fmt: skip
+    assert "1 gold program failed" in cgen(*command).out
+
+    assert cgen("split", spider, "--by", "random", "--out", spider / "new").status == 0
+    test = compgen.benchmark(spider / "new").examples("test")
+    assert "execution" in compgen.score(spider / "new", "test", [e.target for e in test])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("farm", "no database"), ("../zoo", "can't be a path")]
+)
+def test_a_row_names_only_its_own_database(spider, name, cause):
+    (spider / "dev.json").write_text(json.dumps([{"db_id": name, "query": "a", "question": "b"}]))
+    with pytest.raises(UserError, match=cause):
+        compgen.benchmark(spider).examples("dev")
+
+
+def test_a_published_database_that_cannot_be_had_is_left_out_aloud(cgen, real_data, tmp_path):
+    examples = registry.find("sql_advising").sample("test", 5)
+    (tmp_path / "p.txt").write_text("\n".join(example.target for example in examples))
+    outcome = cgen("score", "sql_advising", tmp_path / "p.txt", "--limit", 5, "--json")
+    assert "execution match is left out" in outcome.err
+    assert "execution_match" not in json.loads(outcome.out)
