@@ -1,5 +1,9 @@
 """A few programs in each formalism, and random ones from a grammar."""
 
+import functools
+import math
+import re
+
 from compgen.forms.grammars import symbols
 from compgen.forms.grammars.grammar import ROOT
 
@@ -34,12 +38,27 @@ _INSTANCES = {
 
 
 def generate(grammar, random, most=60):
-    """None if it grows too long."""
-    tokens, stack = [], [ROOT]
+    """None if it grows too long. Past a third of that length, it mostly takes the shortest way."""
+    tokens, stack, lengths = [], [ROOT], _shortest(grammar)
     while stack and len(tokens) + len(stack) <= most:
         symbol = stack.pop()
         if symbols.is_nonterminal(symbol):
-            stack += random.choice([p for p in grammar.productions if p.left == symbol]).right[::-1]
+            rights = [p.right for p in grammar.productions if p.left == symbol]
+            if random.random() < 3 * (len(tokens) + len(stack)) / most:
+                sizes = [sum(lengths.get(s, 1) for s in right) for right in rights]
+                rights = [r for r, size in zip(rights, sizes, strict=True) if size == min(sizes)]
+            stack += random.choice(rights)[::-1]
         else:
             tokens.append(_INSTANCES.get(symbol) or symbols.token_of(symbol))
-    return None if stack else " ".join(tokens)
+    # A grammar's signs are single characters, so it can't keep a space out of SQL's `<=`.
+    return None if stack else re.sub(r"(?<=[<>=!|]) (?=[>=|] )", "", " ".join(tokens))
+
+
+@functools.cache
+def _shortest(grammar):
+    lengths, before = dict.fromkeys(grammar.nonterminals, math.inf), None
+    while lengths != before:
+        before = dict(lengths)
+        for left, right in grammar.productions:
+            lengths[left] = min(lengths[left], sum(lengths.get(s, 1) for s in right))
+    return lengths

@@ -20,10 +20,11 @@ query: [with] union [order] [limit]
 with: WITH [RECURSIVE] views
 views: [views ,] <word> [( words )] AS ( query )
 words: [words ,] <word>
-union: select ¦ union combine select ¦ union combine ( query ) ¦ ( query ) combine select
-union: ( query ) combine ( query )
+union: select ¦ union combine select ¦ union combine part ¦ part combine select ¦ part combine part
+part: ( union [order] [limit] )
 combine: UNION [ALL] ¦ INTERSECT ¦ EXCEPT
-select: SELECT [DISTINCT] outputs [from] [WHERE test] [group]
+select: SELECT [DISTINCT] outputs from [WHERE test] [group] ¦ SELECT values [WHERE test]
+values: [values ,] test [alias]
 outputs: [outputs ,] output
 output: * ¦ name . * ¦ test [alias]
 alias: AS name
@@ -50,10 +51,12 @@ operator: + ¦ - ¦ * ¦ / ¦ % ¦ | |
 term: - term ¦ <string> ¦ <quoted> ¦ <integer> [. <integer>] ¦ NULL ¦ TRUE ¦ FALSE
 term: [name .] column ¦ ( tests ) ¦ ( query ) ¦ CAST ( test AS <word> )
 term: function ( [arguments] ) [window] ¦ CASE [test] cases [ELSE test] END
+term: aggregate ( [DISTINCT] test ) [window] ¦ COUNT ( * ) [window] ¦ extreme ( test , tests )
 arguments: * ¦ [DISTINCT] tests
 window: OVER ( [PARTITION BY tests] [order] )
 cases: [cases] WHEN test THEN test
-function: COUNT ¦ SUM ¦ AVG ¦ MIN ¦ MAX
+aggregate: COUNT ¦ SUM ¦ AVG ¦ extreme
+extreme: MIN ¦ MAX
 name: <word> ¦ <string>
 """
 BARE_ALIAS = Production("##ALIAS", (WORD,))
