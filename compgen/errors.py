@@ -16,6 +16,10 @@ class NoProbabilities(UserError):
     """A predictor was asked for probabilities that it can't give."""
 
 
+class GaveUp(UserError):
+    """The data does not suit an augmenter, and no setting is at fault."""
+
+
 class RunFailed(RuntimeError):
     """A run could not go on, though nothing was wrong with its command. Exit status 1."""
 

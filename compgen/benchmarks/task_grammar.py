@@ -7,6 +7,8 @@ from typing import Any
 
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
+from compgen.forms.flat import grammar as flat_grammar
+from compgen.forms.flat.form import Flat
 from compgen.forms.grammars import inference
 from compgen.forms.grammars.grammar import Grammar
 from compgen.forms.targets import TargetForm
@@ -16,8 +18,16 @@ logger = logging.getLogger(__name__)
 _CHECKED = 1000
 
 
-def infer(task: Benchmark, train: Sequence[Example], *, tight: bool = False) -> Grammar:
+def infer(
+    task: Benchmark,
+    train: Sequence[Example],
+    *,
+    tight: bool = False,
+    form: TargetForm | None = None,
+) -> Grammar:
     """The tight grammar is for sampling, and admits no new words."""
+    if isinstance(form, Flat):
+        return flat_grammar.infer(form, [(example.input, example.target) for example in train])
     return inference.infer(
         [example.target for example in train],
         task.formalism,
@@ -33,8 +43,13 @@ def coverage(grammar: Grammar, task: Benchmark, form: TargetForm) -> dict[str, A
     if split is None:
         return None
     examples = task.sample(split, _CHECKED if split == "validation" else _CHECKED // 10)
+    written = ((example.input, form.write(example.target)) for example in examples)
     accepts = functools.cache(grammar.accepts)
-    outside = [text for e in examples if not accepts(text := form.write(e.target))]
+    outside = [
+        text
+        for source, text in written
+        if not (accepts if (own := grammar.for_input(source)) is grammar else own.accepts)(text)
+    ]
     admitted, total = len(examples) - len(outside), len(task.examples(split))
     said = f"The grammar admits {admitted:,} of {len(examples):,} {split} targets"
     said += f" (a sample of {total:,})" * (total > len(examples))

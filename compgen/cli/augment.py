@@ -1,6 +1,6 @@
-"""Add recombined examples to a task's training set, with CSL (Qiu et al., 2022).
+"""Add recombined examples to a task's training set.
 
-The folder that it writes is a TASK for every other command, and holds the induced grammar.
+The folder that it writes is a TASK for every other command. With CSL it holds the induced grammar.
 """
 
 import argparse
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", help="a name from `cgen tasks`, or a folder")
     add("--out", metavar="DIR", required=True, help="the task folder to write")
+    add("--by", help="csl (the default), swap, or auto for the first of those that suits the data")
     add("--samples", type=int, metavar="N", help="100,000 by default")
     add("--seed", type=int, metavar="N")
     add("--limit", type=int, metavar="N", help="score CSL itself on a sample of each split")
@@ -29,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    import dataclasses
-
     from compgen import lookup
-    from compgen.experiments.augmentation import RULES, write_task
+    from compgen.augmenters.augmenter import Sampling
+    from compgen.augmenters.csl import RULES
+    from compgen.experiments.augmentation import write_task
     from compgen.report.terminal import print_table
 
     out = Path(args.out).expanduser()
@@ -43,15 +44,21 @@ def main(args: argparse.Namespace) -> None:
     flags = {
         "Run.task": args.task,
         "Csl.samples": args.samples,
+        "Augment.by": args.by,
+        "Augment.seed": args.seed,
         "Csl.seed": args.seed,
         "Evaluation.limit": args.limit,
     }
     config = gin_flags.configure(args, flags)
-    csl = dataclasses.replace(config.csl, samples=config.csl.samples or 100_000)
+    sampling = Sampling.of(config.augment, config.csl)
+    sampling = sampling._replace(samples=config.csl.samples or 100_000)
     source = lookup.find(config.run.task)
-    report = write_task(source, csl, config.evaluation, config.train.examples, out)
+    report = write_task(source, sampling, config.evaluation, config.train.examples, out)
     if args.json:
         print(json.dumps(report))
+    elif report["by"] == "swap":
+        print(f"{report['subtrees']:,} subtrees are aligned to their words")
+        print(f"{report['samples']:,} new pairs, of {report['new_structures']:,} new structures")
     else:
         print(f"{report['rules']:,} rules, {report['seeds']:,} of them seeds, in {out / RULES}")
         print(f"{report['samples']:,} samples, with {report['new_samples']:,} distinct new pairs")

@@ -3,7 +3,12 @@
 import argparse
 
 from compgen.cli import gin_flags
-from compgen.cli.run import add_decoding_arguments, run_and_print
+from compgen.cli.run import (
+    add_decoding_arguments,
+    add_lever_arguments,
+    decoding_flags,
+    run_and_print,
+)
 
 GIN_FLAGS = True
 
@@ -16,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", action="append", help="by default the task's test splits; may be repeated")
     add("--limit", type=int, metavar="N", help="score a sample of each split")
     add_decoding_arguments(parser)
+    add_lever_arguments(parser)
     gin_flags.add_arguments(parser)
 
 
@@ -30,7 +36,6 @@ def main(args: argparse.Namespace) -> None:
         "Run.out": args.out,
         "Evaluation.splits": args.split,
         "Evaluation.limit": args.limit,
-        "Decoding.constrain": args.constrain,
-        "Decoding.beam": args.beam,
+        **decoding_flags(args),
     }
     run_and_print(gin_flags.configure(args, flags))

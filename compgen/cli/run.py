@@ -24,8 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a short name (t5-small by default), hub id, folder, run or T5X checkpoint; for icl "
         "also the address of an OpenAI-compatible server",
     )
-    add("--method", help="finetune (the default), prompt, lora, icl, or your own as file.py:Class")
-    add("--form", help="how the model writes its targets: your own form, as file.py:Class")
+    add("--recipe", help="a set of defaults: compose has the levers that help a model compose")
+    add("--method", help="finetune (the default), prompt, lora, icl, csl, or your file.py:Class")
+    add("--form", help="how the model writes targets: original, flat, auto, or your file.py:Class")
+    add("--augment", metavar="BY", help="also train on recombined examples: csl, swap or auto")
     add("--retriever", help="for icl: bm25 (the default) or another; see `cgen retrieve --help`")
     add("--out", metavar="DIR", help="the run folder")
     add("--steps", type=int, metavar="N", help="in all, pre-training not counted")
@@ -41,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--group-by", action="append", metavar="COLUMN", help="also score each of its values")
     add("--track", action="append", metavar="NAME", help="also log to wandb or mlflow")
     add_decoding_arguments(parser)
+    add_lever_arguments(parser)
     gin_flags.add_arguments(parser)
 
 
@@ -53,12 +56,31 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="search with a beam this wide")
 
 
+def add_lever_arguments(parser: argparse.ArgumentParser) -> None:
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
+    add("--grounded", action=switch, help="constrain to the entities and literals of the input")
+    add("--rerank", action=switch, help="judge a beam by a model that writes the input back")
+
+
+def decoding_flags(args: argparse.Namespace) -> dict[str, object]:
+    """--no-constrain also turns off the levers that a recipe or a run would imply it by."""
+    unset = False if args.constrain is False else None
+    return {
+        "Decoding.constrain": args.constrain,
+        "Decoding.beam": args.beam,
+        "Decoding.grounded": unset if args.grounded is None else args.grounded,
+        "Decoding.rerank": unset if args.rerank is None else args.rerank,
+    }
+
+
 def main(args: argparse.Namespace) -> int:
     flags = {
         "Run.task": args.task,
         "Run.model": args.model,
         "Run.method": args.method,
         "Run.form": args.form,
+        "Run.recipe": args.recipe,
+        "Augment.by": args.augment,
         "Run.out": args.out,
         "Tracking.trackers": args.track,
         "Run.seed": args.seed,
@@ -71,8 +93,7 @@ def main(args: argparse.Namespace) -> int:
         "Evaluation.limit": args.limit,
         "Evaluation.group_by": args.group_by,
         "Icl.retriever": args.retriever,
-        "Decoding.constrain": args.constrain,
-        "Decoding.beam": args.beam,
+        **decoding_flags(args),
     }
     config = gin_flags.configure(args, flags)
     training = (args.steps, args.batch_size, args.learning_rate, args.save_every)

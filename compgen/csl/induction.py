@@ -12,7 +12,7 @@ from compgen.csl.factoring import factors
 from compgen.csl.objective import Objective
 from compgen.csl.rules import Rule, RuleSet
 from compgen.csl.settings import Recipe
-from compgen.errors import UserError
+from compgen.errors import GaveUp
 
 logger = logging.getLogger(__name__)
 
@@ -69,8 +69,8 @@ def _underived(
             yield number, pair
 
 
-def _useless(why: str) -> UserError:
-    return UserError(
+def _useless(why: str) -> GaveUp:
+    return GaveUp(
         f"CSL finds no useful grammar here: {why}.\nIt needs targets that are put together from "
         "parts, each of which stands for a stretch of the input. Rules in Csl.seeds may help."
     )
@@ -93,7 +93,7 @@ class _Search:
 
     def check_time(self) -> None:
         if time.monotonic() - self._started > 60 * self._minutes:
-            raise UserError(
+            raise GaveUp(
                 f"CSL has not found a grammar in {self._minutes:g} minutes. Raise Csl.minutes, or "
                 "give it a sample with Train.examples."
             )

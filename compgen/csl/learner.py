@@ -7,11 +7,12 @@ from typing import Any
 from compgen.csl import fitting, induction, sampling, seeds
 from compgen.csl.derivations import derives
 from compgen.csl.objective import Objective
+from compgen.csl.parser import LONGEST_INPUT, CslParser
 from compgen.csl.settings import Recipe
 from compgen.csl.spelling import Spelling, words
 from compgen.csl.target_types import Typing
 from compgen.data.examples import Example
-from compgen.errors import UserError
+from compgen.errors import GaveUp
 from compgen.forms.formalism import Formalism
 from compgen.forms.grammars import inference
 from compgen.forms.grammars.grammar import Grammar
@@ -19,8 +20,6 @@ from compgen.metrics.matching import exact_match
 
 logger = logging.getLogger(__name__)
 
-# Parsing costs at least the cube of an input's length.
-LONGEST_INPUT = 80
 # A sample may be this many times as long as the longest training row.
 _GROWTH = 4
 
@@ -44,12 +43,16 @@ class Learner:
         self._loose = grammar or inference.infer(targets, formalism)
         self.tight = grammar or inference.infer(targets, formalism, tight=True)
         self._typed = bool(grammar) or not inference.is_flat(formalism)
-        self._spelling = spelling = Spelling(train, self._loose.signs)
+        self._spelling = spelling = Spelling.of(train, self._loose.signs)
         self._pairs = pairs = [spelling.pair(example) for example in train]
         self._seeds = seeds.find(pairs, spelling.vocabulary) | set(spelling.read(*seed_rules))
         typing = Typing(self._loose, spelling.vocabulary)
         self.rules = induction.induce(pairs, self._seeds, lambda t: bool(typing.of(t)), recipe)
         self._model = fitting.fit(self.rules, pairs, recipe)
+
+    @property
+    def parser(self) -> CslParser:
+        return CslParser(self._spelling, self._model, self._loose)
 
     def sample(self, count: int) -> list[Example]:
         typing = Typing(self.tight, self._spelling.vocabulary) if self._typed else None
@@ -94,7 +97,7 @@ class Learner:
 def _short(train: Sequence[Example]) -> list[Example]:
     kept = [e for e in train if 0 < len(words(e.input)) <= LONGEST_INPUT and e.target.strip()]
     if 2 * len(kept) <= len(train):
-        raise UserError(
+        raise GaveUp(
             f"CSL takes inputs of up to {LONGEST_INPUT} words, and only {len(kept):,} of the "
             f"{len(train):,} training inputs are that short."
         )

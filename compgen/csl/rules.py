@@ -30,6 +30,11 @@ class Vocabulary:
         self._tokens: dict[str, str] = {}
         self.encode(sorted(set(tokens)))  # So that sides sort as their words do.
 
+    @property
+    def tokens(self) -> list[str]:
+        """In the order of their codes."""
+        return list(self._codes)
+
     def encode(self, tokens: Iterable[str]) -> str:
         return "".join([self._codes.get(token) or self._add(token) for token in tokens])
 

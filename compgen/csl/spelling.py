@@ -1,14 +1,15 @@
 """Between a task's text and the sides of rules, and a file of rules."""
 
-import collections
-import itertools
+import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 from compgen.csl.rules import SLOTS, Rule, Vocabulary, renumbered, slots
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.forms.grammars import notation, symbols
+from compgen.forms.spacing import Spacing
 
 FORMAT = 1
 
@@ -21,44 +22,33 @@ def words(text: str) -> list[str]:
     return re.findall(r"\S+?(?=[?!.,;:]?(?!\S))", text)
 
 
-class Spacing:
-    """Joins tokens as some texts do: `f(a, b)` or `f ( a , b )`."""
-
-    def __init__(self, texts: Iterable[str], tokens: Callable[[str], list[str]]) -> None:
-        self._votes: collections.Counter[tuple[str | None, str | None]] = collections.Counter()
-        for text in itertools.islice(texts, 5000):
-            end, left = 0, None
-            for token in tokens(text):
-                start, right = text.index(token, end), _kind(token)
-                if left is not None:
-                    for key in ((left, right), (left, None), (None, right)):
-                        self._votes[key] += 1 if start == end else -1
-                end, left = start + len(token), right
-
-    def join(self, tokens: Sequence[str]) -> str:
-        gaps = map(self._gap, itertools.pairwise(map(_kind, tokens)))
-        return "".join(itertools.chain(*zip(tokens, [*gaps, ""], strict=False)))
-
-    def _gap(self, kinds: tuple[str, str]) -> str:
-        votes, (left, right) = self._votes, kinds
-        if kinds in votes:
-            return "" if votes[kinds] > 0 and any(kinds) else " "
-        return "" if (left and votes[left, None] > 0) or (right and votes[None, right] > 0) else " "
-
-
-def _kind(token: str) -> str:
-    """Each mark has habits of its own, and all words have the same."""
-    return token if len(token) == 1 and not token.isalnum() and token != "_" else ""
-
-
 class Spelling:
-    def __init__(self, train: Sequence[Example], signs: str) -> None:
-        self.signs = signs
-        self.vocabulary = Vocabulary(
-            token for e in train for token in words(e.input) + symbols.scan(e.target, signs)
+    def __init__(
+        self, tokens: Iterable[str], signs: str, inputs: Spacing, targets: Spacing
+    ) -> None:
+        self.signs, self.vocabulary = signs, Vocabulary(tokens)
+        self._inputs, self._targets = inputs, targets
+
+    @classmethod
+    def of(cls, train: Sequence[Example], signs: str) -> Self:
+        scan = functools.partial(symbols.scan, signs=signs)
+        return cls(
+            (token for e in train for token in words(e.input) + scan(e.target)),
+            signs,
+            Spacing.of((e.input for e in train), words),
+            Spacing.of((e.target for e in train), scan),
         )
-        self._inputs = Spacing((e.input for e in train), words)
-        self._targets = Spacing((e.target for e in train), lambda text: symbols.scan(text, signs))
+
+    def to_record(self) -> dict[str, Any]:
+        spacings = {"inputs": self._inputs.habits, "targets": self._targets.habits}
+        return {"tokens": self.vocabulary.tokens, "signs": self.signs, **spacings}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """Each token has the code that it had, so rules can be stored as they are."""
+        spelling = cls((), record["signs"], Spacing(record["inputs"]), Spacing(record["targets"]))
+        spelling.vocabulary.encode(record["tokens"])
+        return spelling
 
     def pair(self, example: Example) -> Rule:
         encode = self.vocabulary.encode

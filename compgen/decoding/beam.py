@@ -34,6 +34,11 @@ class Beams(NamedTuple):
     live: Any
 
 
+class BeamGuidance(NamedTuple):
+    masks: Any  # [shards, seats, width, words]
+    again: Any  # [shards, seats]: whether the beam takes its first step once more.
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Beam:
     is_stop: np.ndarray  # By token.
@@ -63,9 +68,14 @@ class Beam:
     def read(self, memory: tuple[()], inputs: jax.Array, lengths: jax.Array) -> tuple[()]:
         return memory
 
-    def steer(self, outputs: Beams, guidance: jax.Array) -> Beams:
-        """A beam is masked at every step, so it never leaves the grammar."""
-        return outputs
+    def steer(self, outputs: Beams, guidance: BeamGuidance) -> Beams:
+        again = guidance.again[..., None]
+        first = jnp.where(jnp.arange(self.width) == 0, 0, -jnp.inf)
+        return outputs._replace(
+            scores=jnp.where(again, first, outputs.scores),
+            finished_scores=jnp.where(again, -jnp.inf, outputs.finished_scores),
+            length=jnp.where(guidance.again, 1, outputs.length),
+        )
 
     def step(
         self,
@@ -73,7 +83,7 @@ class Beam:
         shape: PoolShape,
         state: State,
         limit: jax.Array,
-        guidance: Int[Array, "shards seats width words"] | None,
+        guidance: BeamGuidance | None,
     ) -> State:
         beams: Beams = state.outputs
         starts = jnp.where(beams.live, beams.length - 1, 0)
@@ -86,7 +96,7 @@ class Beam:
         new_cache, logits = model.step(
             state.cache._replace(past=past), last.reshape(-1, 1), jnp.repeat(starts, self.width)
         )
-        masks = None if guidance is None else guidance.reshape(len(logits), -1)
+        masks = None if guidance is None else guidance.masks.reshape(len(logits), -1)
         # Twice the width, so that those that end here leave enough that go on.
         found = top(min(2 * self.width, model.vocab_size), logits[:, 0], masks)
         scores, ids = (x.reshape(*beams.scores.shape, -1) for x in found)

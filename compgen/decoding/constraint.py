@@ -5,6 +5,7 @@ shown each model token with a mark after every sign. A word then needs a space o
 it, and a sign needs neither. A token that ends an output ends with a second mark.
 """
 
+import functools
 import re
 import string
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,23 +34,32 @@ class Constraint:
 
         vocabulary = _Vocabulary(tokenizer, stop_ids, vocab_size, grammar.signs)
         self._words = -(-len(vocabulary.tokens) // 32)
-        engine = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), slices=[])
-        lark = llguidance.LLMatcher.grammar_from_lark(_lark(grammar, tokenizer))
-        limits = llguidance.LLParserLimits(initial_lexer_fuel=100_000_000, step_lexer_fuel=10**7)
-        self._start = llguidance.LLMatcher(engine, lark, log_level=0, limits=limits)
-        if not self._start.consume_token(vocabulary.opening):
-            raise UserError(f"llguidance can't use this grammar: {self._start.get_error()[:300]}")
-        self.mask({0: self._start}, 1)  # So that the copies start warm.
+        self._engine = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), slices=[])
+        self._grammar, self._tokenizer, self._opening = grammar, tokenizer, vocabulary.opening
+        self._compiled = functools.lru_cache(64)(self._compile)
+        self._start = self._compile(grammar)
 
-    def start(self) -> Matcher:
-        return self._start.deep_copy()
+    def _compile(self, grammar: Grammar) -> Matcher:
+        import llguidance
+
+        lark = llguidance.LLMatcher.grammar_from_lark(_lark(grammar, self._tokenizer))
+        limits = llguidance.LLParserLimits(initial_lexer_fuel=100_000_000, step_lexer_fuel=10**7)
+        start = llguidance.LLMatcher(self._engine, lark, log_level=0, limits=limits)
+        if not start.consume_token(self._opening):
+            raise UserError(f"llguidance can't use this grammar: {start.get_error()[:300]}")
+        self.mask({0: start}, 1)  # So that the copies start warm.
+        return start
+
+    def start(self, text: str | None = None) -> Matcher:
+        """For this input, if one is given and the grammar depends on it."""
+        own = self._grammar if text is None else self._grammar.for_input(text)
+        return (self._start if own is self._grammar else self._compiled(own)).deep_copy()
 
     @staticmethod
-    def after(matcher: Matcher, token: int) -> Matcher:
-        """A copy that has moved on."""
+    def after(matcher: Matcher, token: int) -> Matcher | None:
+        """Returns a copy that has moved on, or None if the token is not allowed."""
         matcher = matcher.deep_copy()
-        matcher.consume_token(token)
-        return matcher
+        return matcher if Constraint.takes(matcher, token) else None
 
     @staticmethod
     def takes(matcher: Matcher, token: int) -> bool:

@@ -73,14 +73,16 @@ class Search:
         inputs: Sequence[np.ndarray],
         limit: int,
         on_batch: Callable[[int], None] = lambda done: None,
+        texts: Sequence[str] = (),
     ) -> list[list[Output]]:
         """Each input's `best` outputs of up to `limit` tokens.
 
-        After each dispatch, `on_batch` is told how many have ended in it.
+        After each dispatch, `on_batch` is told how many have ended in it. A grammar that knows the
+        input needs the inputs' `texts`.
         """
         inputs = [self._model.extend(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
-        memory = self._pool.fresh_memory()
+        memory, known = self._pool.fresh_memory(), dict(enumerate(texts))
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
         tile = max(self._platform.tile, 8)
         length = _bucket(self._usual_length * 5 // 4, tile)
@@ -95,7 +97,7 @@ class Search:
             if most < 1.5 * length or most <= len(inputs[waiting[0]]) - self._model.prompt_length:
                 length = _bucket(most, tile)
             for alike, shape in self._classes(waiting, inputs, length, again, is_cheap):
-                guide = self._guide(self._constraint) if self._constraint else None
+                guide = self._guide(self._constraint, known) if self._constraint else None
                 under_way, overflowed = len(alike), False
                 dispatches = self._pool(weights, alike, shape, min(length, limit), guide, memory)
                 for found, memory in dispatches:  # noqa: B007  The next pool takes it over.

@@ -59,7 +59,7 @@ class Evaluator:
         scores = self._score(weights, split, [row["prediction"] for row in predicted], analyse=True)
         # A note comes last in its row, and replaces nothing.
         rows = [row | notes | row for row, notes in zip(scores.rows, predicted, strict=True)]
-        more = self.experiment.predictors.method.analyse(self._request(split), rows)
+        more = self.experiment.predictors.analyse(self._request(split), split.examples, rows)
         hosts.on_leader(lambda: folder.write_predictions(split.name, rows))
         if self.experiment.scores_loss:
             more["loss"] = self._loss(weights, split)
@@ -69,6 +69,21 @@ class Evaluator:
             "hit_length_limit": sum("hit_length_limit" in row for row in rows),
             **more,
         }
+
+    def weigh_reranker(self, weights: Weights, bar: Bar) -> None:
+        """With no validation split, the reranker keeps its default weights."""
+        experiment = self.experiment
+        splits = experiment.data.for_choosing(experiment.config.validation)
+        if examples := [example for split in splits for example in split.examples]:
+
+            def on_batch(done: int) -> None:
+                bar.show(min(bar.done + done, len(examples)))
+                self.signals.check()
+
+            assert isinstance(self.model, LocalModel)
+            task = self._request(splits[0], on_batch=on_batch)
+            with bar.phase("weighing the reranker", len(examples)), self.signals.deferring():
+                experiment.predictors.choose_weights(self.model, weights, task, examples)
 
     def validator(self) -> Validator | None:
         """In a mixture, the mean of the tasks' scores selects."""
@@ -88,7 +103,9 @@ class Evaluator:
                 task = self._request(
                     split, max_tokens=most_tokens(number), on_batch=lambda _: self.signals.check()
                 )
-                found = experiment.predictors(self.model, weights, task)(split.examples)
+                found = experiment.predictors(self.model, weights, task, final=False)(
+                    split.examples
+                )
                 texts = [best.text for best, *_ in found]
                 summary = self._score(weights, split, texts, analyse=analyse).summary
                 if metric == "loss":

@@ -17,7 +17,8 @@ from compgen.experiments.config.settings import Config, ModelChoice
 from compgen.experiments.predicting import Predictors
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
-from compgen.forms import targets
+from compgen.forms import copies, targets
+from compgen.forms.flat.form import Flat
 from compgen.icl.endpoint import is_endpoint
 from compgen.lookup import Part
 from compgen.methods.method import LoadParser, Method, Opened, checked_trainable
@@ -69,8 +70,8 @@ class Experiment:
         self.callbacks = callbacks.resolve([*config.run.callbacks, *given.callbacks])
         for name in config.tracking.trackers:
             trackers.find(name)
-        self.predictors = Predictors.of(config, self.method)
-        self.form, choice = self.predictors.form, config.model_choice
+        choice, folder = config.model_choice, SavedRun(config.run.out) if config.run.out else None
+        self.predictors = Predictors(config, self.method, lambda: self.data.pooled, folder)
 
         if scratch.depends_on_data(choice):
             scratch.check(choice, self.method)
@@ -89,8 +90,8 @@ class Experiment:
             trainable = checked_trainable(self.method, self.source.build())
             self._read(self.source.tokenizer, trains=bool(trainable))
 
-        folder = SavedRun(config.run.out) if config.run.out else None
-        self.grammar = grammars.choose(config.decoding, self.data, self.form, folder)
+        grammar = grammars.choose(config.decoding, self.data, self.form, folder)
+        self.grammar = grammars.grounded(grammar, config.decoding, self.predictors.request())
         tasks = [(self.request(part), self.data.scored_in(part)) for part in self.data.parts]
         limit = config.evaluation.max_output_tokens
         opened = Opened(self.source, tasks, config.run.seed, limit, load_parser)
@@ -107,12 +108,17 @@ class Experiment:
         return task_grammar.coverage(self.grammar, task, self.form) if self.grammar else None
 
     def request(self, part: Part) -> Request:
-        return Request(lambda: (part.benchmark, self.data.training(part)), self.form)
+        return self.predictors.request(lambda: (part.benchmark, self.data.training(part)))
 
-    @property
-    def whole_task(self) -> Request:
-        """For a parser that is given new inputs. A mixture's tasks are joined."""
-        return Request(lambda: self.data.pooled, self.form)
+    def _may_restrict(self) -> bool:
+        """Whether "auto" restricts the outputs: if no target is likely to need a new token."""
+        if self.config.train.restrict_outputs != "auto" or not self.trains:
+            return False
+        task, train = self.data.pooled
+        pairs = [(example.input, example.target) for example in train]
+        tokens = {token for _, target in set(pairs) for token in task.formalism.tokens(target)}
+        is_free = copies.free_words(task.formalism, pairs)
+        return not self.scores_loss and not any(is_free(t) and not t.isdigit() for t in tokens)
 
     def corpora(self, folder: SavedRun) -> list[Corpus]:
         """Returns each stage's examples as token ids, or nothing if the method trains nothing."""
@@ -123,7 +129,9 @@ class Experiment:
         if isinstance(self.source, RemoteModel):
             return self.source
         corpus = Corpus.mixed([(each, 1) for each in corpora]) if corpora else None
-        sharded = shard_run(self.config, self.source, self.method, corpus)
+        sharded = shard_run(
+            self.config, self.source, self.method, corpus, restricts=self._may_restrict()
+        )
         encoder, beam = self.encoder, self.config.decoding.beam
         if self.method.prompts:  # The method has shared the context out itself.
             lengths = OutputLengths(64, context.length(sharded.model))
@@ -151,16 +159,20 @@ class Experiment:
             gscan=config.gscan,
             reads_train=self.method.reads_train,
         )
-        self.stages = Stages(config.train, config.csl, self.data, config.run.task, trains=trains)
-        if trains and config.run.form:
-            originals = self.stages.training(targets.TargetForm())
-            targets.check_round_trip(self.form, (example.target for example in originals))
+        self.stages, self.form = Stages(config, self.data, trains=trains), self.predictors.form
+        originals = [*self.stages.originals]
+        if isinstance(self.form, Flat) and config.run.form == "flat":
+            originals += self.data.everything
+        if type(self.form) is not targets.TargetForm:
+            targets.check_round_trip(self.form, dict.fromkeys(e.target for e in originals))
 
     def _check_settings(self) -> None:
         config = self.config
         for name, value in {
             "Train.stages is": config.train.stages,
             "--profile traces training steps, so it is": config.saving.profile,
+            "--augment is": config.augment.by,
+            "--rerank is": config.decoding.rerank and self.method.reads_train,
             "A callback is": self.callbacks,
         }.items():
             if value and not self.trains:
@@ -170,7 +182,7 @@ class Experiment:
                 "Csl.samples is for the methods that train. To prompt with samples, run on the "
                 "folder that `cgen augment` writes."
             )
-        if self.scores_loss and (self.method.prompts or config.train.restrict_outputs):
+        if self.scores_loss and (self.method.prompts or config.train.restrict_outputs is True):
             raise UserError(
                 "Evaluation.loss, or loss as a metric, goes with neither --method icl nor "
                 "restricted outputs."
@@ -195,11 +207,17 @@ class Experiment:
 
 
 def shard_run(
-    config: Config, source: Source, method: Method, corpus: Corpus | None, **devices: Any
+    config: Config,
+    source: Source,
+    method: Method,
+    corpus: Corpus | None,
+    *,
+    restricts: bool = False,
+    **devices: Any,
 ) -> ShardedModel:
     """Lays a model out to be trained on `corpus`, or with none, only to be used."""
     if corpus:
-        tokens = corpus.target_tokens if config.train.restrict_outputs else ()
+        tokens = corpus.target_tokens if restricts or config.train.restrict_outputs is True else ()
         source = dataclasses.replace(source, output_tokens=tokens)
     return shard(
         source,

@@ -32,9 +32,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
         raise UserError("transformers can't compress inputs, so this model can't be exported.")
     if source.adapters:
         raise UserError("This run's method changed the network, so transformers can't load it.")
-    if own := [
-        x for name in ("Run.form", "Decoding.predictor") if (x := record.flat_settings.get(name))
-    ]:
+    beside = ("Run.form", "Decoding.predictor", "Decoding.grounded", "Decoding.rerank")
+    if own := [f"{name}={x}" for name in beside if (x := record.flat_settings.get(name))]:
         logger.warning("The export holds the model alone, without %s.", " and ".join(own))
     plain, learned = (shard(each, EvaluationOnly(), Mesh(), "float32") for each in (source, tuned))
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -92,7 +92,7 @@ class Fit:
     def member(self, stage: int, clock: Clock) -> Member:
         """Only the last stage is validated."""
         experiment, sharded, saving = self._experiment, self.sharded, self.config.saving
-        parser = functools.partial(experiment.predictors.parser, self._model, experiment.whole_task)
+        parser = functools.partial(experiment.predictors.parser, self._model, final=False)
         measured = peak.matrix_flops(sharded.model.numerics.dtype) * sharded.placement.mesh.size
         meter = Meter(
             self._observer,

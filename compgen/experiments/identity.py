@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
+from compgen.augmenters import csl
+from compgen.csl.settings import Csl
 from compgen.errors import UserError
 from compgen.experiments import augmentation, grammars
 from compgen.experiments.config.configure import PLUG_INS
@@ -16,6 +18,7 @@ from compgen.forms.grammars import notation
 from compgen.methods.table import METHODS
 from compgen.models.source import Source
 from compgen.predictors.endpoint import RemoteModel
+from compgen.records import learned
 from compgen.records.saved_run import Record, SavedRun, flatten
 
 # How a run executes: these change nothing that it finds.
@@ -56,10 +59,11 @@ def of(experiment: Experiment) -> dict[str, Any]:
     """The steps are no part of it, but through the schedule. Nor is what is scored at the end."""
     config, data, stages = experiment.config, experiment.data, experiment.stages
     others = {cls for method in METHODS.values() for cls in method.sections}
+    uses_csl = stages.samples or config.decoding.rerank or Csl in experiment.method.sections
     unused = (
-        *_EXECUTION, *_LOCATIONS, "Train.steps", "Evaluation", *ARCHITECTURES,
-        *(cls.__name__ for cls in others - set(experiment.method.sections)),
-        *_TRAINING * (not experiment.trains), *["Csl"] * (not stages.samples),
+        *_EXECUTION, *_LOCATIONS, "Train.steps", "Train.budget", "Run.recipe", "Evaluation",
+        *ARCHITECTURES, *(cls.__name__ for cls in others - {Csl, *experiment.method.sections}),
+        *_TRAINING * (not experiment.trains), *["Csl"] * (not uses_csl),
     )  # fmt: skip
     optimizer = config.optimizer.for_steps(len(stages.spans[-1]) if stages.spans else 0)
     settings = flatten(dataclasses.replace(config, optimizer=optimizer).settings())
@@ -74,8 +78,8 @@ def of(experiment: Experiment) -> dict[str, Any]:
     if experiment.grammar:
         found["grammar"] = hashlib.sha256(notation.write(experiment.grammar).encode()).hexdigest()
     found |= {"Csl.samples": config.csl.samples, "stages": stages.fingerprint()}
-    if stages.samples:
-        found["augmentation"] = augmentation.fingerprint(config.csl)
+    if uses_csl:
+        found["augmentation"] = csl.fingerprint(config.csl)
     return as_json(found | _of_model(experiment.source) | dict(experiment.prepared.identity))
 
 
@@ -123,4 +127,6 @@ def check(folder: SavedRun, record: Record) -> None:
     raise UserError(f"{folder.path} holds another run: {'; '.join(differences)}.\n{cure}")
 
 
-_FIRST_FILES = {"config.gin", "compgen_tokenizer.json", grammars.FILE, augmentation.FOLDER}
+_FIRST_FILES = {
+    "config.gin", "compgen_tokenizer.json", grammars.FILE, learned.FOLDER, *augmentation.FOLDERS,
+}  # fmt: skip

@@ -16,7 +16,7 @@ from compgen.methods.none import EvaluationOnly
 from compgen.models.encoding import Encoder, OutputLengths
 from compgen.predictors.local import LocalModel
 from compgen.predictors.parser import Parser
-from compgen.predictors.predictor import Request
+from compgen.records import grammar_files
 from compgen.records.saved_run import SavedRun
 from compgen.training.sharded import shard
 
@@ -28,12 +28,13 @@ def load(
     saved = SavedRun(path)
     config = configure.stored(saved)
     own = config.decoding
-    decoding = Decoding(
-        constrain=own.constrain if constrain is None else constrain,
-        grammar=grammars.stored(saved) if own.constrain and constrain is not False else None,
-        beam=own.beam if beam is None else beam,
-        predictor=own.predictor,
-    )
+    decoding = dataclasses.replace(own, beam=own.beam if beam is None else beam)
+    if constrain is False:
+        decoding = Decoding(beam=decoding.beam, predictor=own.predictor)
+    elif own.constrain:
+        decoding = dataclasses.replace(decoding, grammar=grammars.stored(saved))
+    elif constrain:
+        decoding = dataclasses.replace(decoding, constrain=True)
     config = dataclasses.replace(config, decoding=decoding)
     start_devices()
     return _reopen(saved, config) if config.method().prompts else _restore(saved, config)
@@ -41,7 +42,7 @@ def load(
 
 def _restore(saved: SavedRun, config: Config) -> Parser:
     """The run's task is read only if a grammar or the predictor needs it."""
-    source, predictors = sources.open_run(saved), Predictors.of(config, config.method())
+    source = sources.open_run(saved)
 
     @functools.cache
     def data(examples: int | None) -> TaskData:
@@ -50,24 +51,28 @@ def _restore(saved: SavedRun, config: Config) -> Parser:
         unscored = dataclasses.replace(config.evaluation, splits=())
         return TaskData(config.run.task, source.tokenizer, unscored, examples=examples)
 
+    predictors = Predictors(
+        config, config.method(), lambda: data(config.train.examples).pooled, saved
+    )
     grammar = None
     if config.decoding.grammar:
-        grammar = grammars.from_file(config.decoding.grammar)
+        grammar = grammar_files.read(config.decoding.grammar)
     elif config.decoding.constrain:
         grammar = grammars.choose(config.decoding, data(None), predictors.form)
+    grammar = grammars.grounded(grammar, config.decoding, predictors.request())
     sharded = shard(source, EvaluationOnly(), config.mesh, config.model.dtype)
     lengths = OutputLengths(**saved.read_config().output_lengths)
     encoder, weights = Encoder(source.tokenizer, config.lengths), sharded.load()
     model = LocalModel(sharded, encoder, lengths, config.decoding.beam, grammar)
-    task = Request(lambda: data(config.train.examples).pooled, predictors.form)
-    return predictors.parser(model, task, lambda: weights)
+    return predictors.parser(model, lambda: weights)
 
 
 def _reopen(saved: SavedRun, config: Config) -> Parser:
     """A run that prompts has no weights of its own, and needs its model and data unchanged."""
     for module in config.imports:
         plugins.import_module(module)
-    experiment = Experiment(config, load)
+    here = dataclasses.replace(config.run, out=os.fspath(saved.path))
+    experiment = Experiment(dataclasses.replace(config, run=here), load)
     if experiment.method.oracle:
         raise UserError(
             f"{saved.path} uses the oracle {experiment.prepared.results['retriever']}, which needs "
@@ -79,4 +84,4 @@ def _reopen(saved: SavedRun, config: Config) -> Parser:
         raise UserError(f"Since {saved.path} was run, this has changed: {', '.join(changed)}.")
     model = experiment.place(())
     weights = functools.cache(model.sharded.load) if isinstance(model, LocalModel) else dict
-    return experiment.predictors.parser(model, experiment.whole_task, weights)
+    return experiment.predictors.parser(model, weights)

@@ -1,59 +1,156 @@
-"""How a run predicts: its method's predictor, its target form, and the user's wrapper."""
+"""How a run predicts: its method's predictor, its target form, a reranker and the user's own."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from compgen.experiments import sources
+from compgen.csl.parser import CslParser
+from compgen.data.examples import Example
+from compgen.errors import UserError
+from compgen.experiments import sources, target_forms
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
-from compgen.forms import plugins, targets
+from compgen.experiments.target_forms import ReadTask
+from compgen.forms import plugins
+from compgen.forms.targets import TargetForm
+from compgen.methods.csl import CslParsing
 from compgen.methods.method import Method
+from compgen.metrics.matching import exact_match
 from compgen.models.network import Weights
+from compgen.predictors import csl, reranked
 from compgen.predictors.endpoint import RemoteModel
 from compgen.predictors.local import LocalModel
+from compgen.predictors.model import ModelPredictor
 from compgen.predictors.parser import Parser
-from compgen.predictors.predictor import Guarded, Predictor, Request
+from compgen.predictors.predictor import Guarded, Request
+from compgen.records.learned import Learned
 from compgen.records.saved_run import SavedRun
 
 
-@dataclasses.dataclass(frozen=True)
 class Predictors:
     """Makes every predictor of a run: for validation, scoring, callbacks and `compgen.load`."""
 
-    method: Method
-    form: targets.TargetForm
-    wrap: Callable[[Predictor, Request], Predictor] | None
-
-    @classmethod
-    def of(cls, config: Config, method: Method) -> Self:
-        """A run that only scores another run's model takes over that one's method and form."""
-        wrap, form = None, config.run.form
+    def __init__(
+        self, config: Config, method: Method, read: ReadTask, folder: SavedRun | None
+    ) -> None:
+        """A run that only scores another run's model takes over what that one has learned."""
+        self._decoding, self._read, self._wrap = config.decoding, read, None
         if config.decoding.predictor:
-            wrap = plugins.choose("predictor", config.decoding.predictor, {})
-            plugins.check_arguments("predictor", wrap, "base", "task")
+            self._wrap = plugins.choose("predictor", config.decoding.predictor, {})
+            plugins.check_arguments("predictor", self._wrap, "base", "task")
+        self._form, runs = config.run.form, list[SavedRun]()
         while not method.reads_train and sources.is_run(config.model_choice.name):
-            config = configure.stored(SavedRun(config.model_choice.name))
-            method, form = config.method(), form or config.run.form
-        return cls(method, targets.named(form), wrap)
+            runs.append(SavedRun(config.model_choice.name))
+            config = configure.stored(runs[-1])
+            method, self._form = config.method(), self._form or config.run.form
+        self.method, self.learned, self._csl = method, Learned(folder, runs), config.csl
+        self._judged: Mapping[str, Sequence[reranked.Judged]] = {}
+        if self._decoding.rerank and (not config.decoding.rerank or not method.reads_train):
+            raise UserError(
+                "--rerank needs a model that was trained with --rerank, and so has also learned "
+                "to write an input from its target."
+            )
+        if self._decoding.rerank and type(method).predictor is not Method.predictor:
+            raise UserError(
+                f"--rerank judges a model's own beam, and the method {config.run.method} has "
+                "another predictor. With --method finetune, CSL's parse is among the candidates."
+            )
 
-    def __call__(self, model: LocalModel | RemoteModel, weights: Weights, task: Request) -> Guarded:
-        method = self.method
-        own = Guarded(method.predictor(model, weights, task), type(method).__name__, method.oracle)
-        if self.wrap is None:
-            return own
-        return Guarded(self.wrap(own, task), "Decoding.predictor", method.oracle, own)
+    @functools.cached_property
+    def form(self) -> TargetForm:
+        return target_forms.choose(self._form, self._read, self.learned)
+
+    @property
+    def rerank_weights(self) -> Mapping[str, float]:
+        return self.learned.get("rerank", lambda: reranked.DEFAULT_WEIGHTS)
+
+    def request(self, read: ReadTask | None = None) -> Request:
+        """By default it is for the whole task, in which a mixture's tasks are joined."""
+        return Request(read or self._read, self.form, learned=self.learned)
+
+    def prepare(self) -> None:
+        """Induces CSL's grammar if that is the parser, so that it gives up before any training."""
+        if isinstance(self.method, CslParsing):
+            self.method.parser(self.request())
+
+    def __call__(
+        self,
+        model: LocalModel | RemoteModel,
+        weights: Weights,
+        task: Request,
+        *,
+        final: bool = True,
+    ) -> Guarded:
+        """Nothing is reranked while the model trains, since no weights are chosen until it ends."""
+        method, own = self.method, self.method.predictor(model, weights, task)
+        if final and self._decoding.rerank:
+            own = self._reranked(own, self.rerank_weights)
+        guarded = Guarded(own, type(method).__name__, method.oracle)
+        if self._wrap is None:
+            return guarded
+        return Guarded(self._wrap(guarded, task), "Decoding.predictor", method.oracle, guarded)
+
+    def choose_weights(
+        self, model: LocalModel, weights: Weights, task: Request, validation: Sequence[Example]
+    ) -> None:
+        """Chooses the reranker's weights, for the model's final ones."""
+        judge = self._reranked(ModelPredictor(model, weights, task), {}).judge
+        self._judged = judged = judge([Example(e.id, e.input, "") for e in validation])
+        right = [
+            [_is_gold(each.candidate.text, e, task) for each in judged[e.input]] for e in validation
+        ]
+        chosen = reranked.choose_weights([judged[e.input] for e in validation], right)
+        self.learned.set("rerank", chosen)
+
+    def analyse(
+        self, task: Request, examples: Sequence[Example], rows: Sequence[dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Returns more for a split's entry in results.json."""
+        found = self.method.analyse(task, rows)
+        if self._decoding.rerank and all("candidates" in row for row in rows):
+            has_gold = [
+                any(_is_gold(each["prediction"], example, task) for each in row["candidates"])
+                for example, row in zip(examples, rows, strict=True)
+            ]
+            found["gold_in_candidates"] = 100 * sum(has_gold) / len(rows)
+        for name in sorted({row["parser"] for row in rows if row.get("parser") in _PARSERS}):
+            own = [row["correct"] for row in rows if row.get("parser") == name]
+            share = {"n": len(own), "exact_match": 100 * sum(own) / len(own)}
+            found.setdefault("by_parser", {})[name] = share
+        return found
 
     def parser(
-        self, model: LocalModel | RemoteModel, task: Request, weights: Callable[[], Weights]
+        self,
+        model: LocalModel | RemoteModel,
+        weights: Callable[[], Weights],
+        *,
+        final: bool = True,
     ) -> Parser:
         @functools.cache
         def made(scored: bool) -> Guarded:
-            return self(model, weights(), dataclasses.replace(task, scored=scored))
+            task = dataclasses.replace(self.request(), scored=scored)
+            return self(model, weights(), task, final=final)
 
         def predictor(scored: bool) -> Guarded:
             weights()  # A callback's weights may be gone, and this then says so.
             return made(scored)
 
         return Parser(predictor)
+
+    @functools.cached_property
+    def _csl_parser(self) -> CslParser | None:
+        found = csl.parser_of(self.request(), self._csl)
+        return found if isinstance(found, CslParser) else None
+
+    def _reranked(self, base: Any, weights: Mapping[str, float]) -> reranked.Reranked:
+        beam = self._decoding.beam if self._decoding.beam > 1 else reranked.BEAM
+        return reranked.Reranked(base, self._csl_parser, beam, weights, self._judged)
+
+
+_PARSERS = ("csl", "model")
+
+
+def _is_gold(text: str, example: Example, task: Request) -> bool:
+    golds = (example.target, *example.alternatives)
+    return any(exact_match(text, gold, task.formalism) for gold in golds)

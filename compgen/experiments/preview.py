@@ -1,17 +1,18 @@
 """The prompts that an in-context run would use, with no model run: `cgen retrieve`."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compgen import lookup
+from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.experiments import loading, sources
+from compgen.experiments import loading, sources, target_forms
 from compgen.experiments.config.settings import Config, Run
 from compgen.experiments.experiment import Experiment
 from compgen.experiments.task_data import TaskData
-from compgen.forms import targets
 from compgen.icl import measures
 from compgen.icl.prompts import Budget, Prompt
 from compgen.icl.retrieval import Retriever
@@ -19,6 +20,7 @@ from compgen.icl.settings import Icl
 from compgen.methods.icl import InContext, retrieval_for
 from compgen.models.huggingface import causal, hub
 from compgen.predictors.predictor import Request
+from compgen.records.learned import Learned
 
 
 class Preview:
@@ -48,12 +50,15 @@ class Preview:
         """Each query, its prompt, and what a run would record of that."""
         icl, run = self._config.icl, self._config.run
         for split in self._data.scored:
-            data = split.part.benchmark, self._data.training(split.part)
-            task = Request(lambda data=data: data, targets.named(run.form))  # type: ignore[misc]
+            read = functools.partial(self._task, split.part)
+            task = Request(read, target_forms.choose(run.form, read, Learned()))
             retrieval = retrieval_for(task, icl, self._retriever, self._budget, run.seed)
             prompts = retrieval.prompts(split.split, split.examples)
             for example, prompt in zip(split.examples, prompts, strict=True):
                 yield example, prompt, measures.describe(task.formalism, example, prompt)
+
+    def _task(self, part: lookup.Part) -> tuple[Benchmark, Sequence[Example]]:
+        return part.benchmark, self._data.training(part)
 
     def _prompt_budget(self) -> Budget | None:
         config = self._config

@@ -173,7 +173,8 @@ class Recorder:
                 output_tokens=list(model.network.output_tokens),
                 characters="".join(sorted({c for e in examples for c in e.input + e.target})),
             )
-        self._write(record)
+        experiment.predictors.learned.store_in(folder)
+        self._write(dataclasses.replace(record, learned=experiment.predictors.learned.names))
         if task := experiment.given.task:
             if stored.task == OWN_TASK:  # Its test rows may be other ones now.
                 folder.own_task.rmtree(missing_ok=True)

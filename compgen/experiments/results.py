@@ -7,11 +7,12 @@ from typing import Any
 import jax
 
 from compgen.data.examples import fingerprint
+from compgen.experiments import augmentation
 from compgen.experiments.experiment import Experiment
 from compgen.lookup import REPLACED
 from compgen.predictors.endpoint import RemoteModel
 from compgen.predictors.local import LocalModel
-from compgen.records.saved_run import Results
+from compgen.records.saved_run import Results, SavedRun
 from compgen.training.checkpoints import Progress
 from compgen.training.meter import shares
 
@@ -23,6 +24,7 @@ def collect(
     model: LocalModel | RemoteModel,
     progress: Progress | None,
     splits: dict[str, dict[str, Any]],
+    folder: SavedRun,
 ) -> Results:
     config, data = experiment.config, experiment.data
     training = (example for part in data.parts for example in data.training(part))
@@ -47,6 +49,12 @@ def collect(
     }
     if coverage := experiment.grammar_coverage:
         found["grammar"] = coverage
+    if config.run.recipe:
+        found["recipe"] = config.run.recipe
+    if report := augmentation.report_of_run(experiment.stages.sampling, folder):
+        found["augmentation"] = report
+    if config.decoding.rerank:
+        found["rerank"] = experiment.predictors.rerank_weights
     if isinstance(model, RemoteModel):
         found |= {"model": model.name, "family": "endpoint", "parameters": None}
         provenance["endpoint"] = model.server.url

@@ -85,6 +85,7 @@ class _Run:
             self._results = recorder.revisit()
             return
         corpora = experiment.corpora(recorder.folder)
+        experiment.predictors.prepare()
         model = experiment.place(corpora)
         recorder.begin(model)
         self._evaluator = evaluation.Evaluator(experiment, model, signals)
@@ -99,10 +100,12 @@ class _Run:
             self.fit.progress if self.fit else None,
             {},
         )
+        if self.fit and experiment.config.decoding.rerank:
+            evaluator.weigh_reranker(weights, bar)
         for split in experiment.data.scored:
             predicted = evaluator.predict(weights, split, progress, folder, bar)
             splits[split.name] = evaluator.score(weights, split, predicted, folder)
-        found = results.collect(experiment, evaluator.model, progress, splits)
+        found = results.collect(experiment, evaluator.model, progress, splits, folder)
         self._results = self._recorder.finish(found)
 
     def _weights(self, frozen: dict[Hashable, Weights]) -> Weights:

@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 _T5_TOKENIZER = "google-t5/t5-small"
 # For a decoder-only shape that starts from random weights and names none.
 CAUSAL_TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
+_INHERITED = ("Decoding.grounded", "Decoding.rerank")
 
 
 def open_model(choice: ModelChoice, method: Method) -> Source:
@@ -206,7 +207,10 @@ def _open_base(run: SavedRun, tokenizer: str | None) -> Source:
 
 
 def inherited_bindings(name: str) -> list[str]:
-    """If `name` is a run, what scoring its model takes over from it: the task and its lengths."""
+    """If `name` is a run, what scoring its model takes over from it.
+
+    That is the task and its lengths, and the decoding of a run that is grounded or reranks.
+    """
     if not is_run(name):
         return []
     run = SavedRun(name)
@@ -215,4 +219,5 @@ def inherited_bindings(name: str) -> list[str]:
         *(f"import {module}" for module in record.imports),
         f"Run.task={run.task!r}",
         *(f"Lengths.{key}={value!r}" for key, value in record.settings["Lengths"].items()),
+        *(f"{name}=True" for name in _INHERITED if record.flat_settings.get(name)),
     ]

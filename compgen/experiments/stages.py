@@ -4,14 +4,16 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from compgen.csl.settings import Csl
+from compgen.augmenters import table
+from compgen.augmenters.augmenter import Sampling
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.experiments import augmentation
-from compgen.experiments.config.settings import Evaluation, Stage, Train
+from compgen.experiments.config.settings import Config, Evaluation, Stage
 from compgen.experiments.task_data import TaskData
 from compgen.forms.targets import TargetForm
 from compgen.models.encoding import Encoder
+from compgen.predictors import reranked
 from compgen.predictors.predictor import in_form
 from compgen.records.saved_run import SavedRun
 from compgen.training.corpus import Corpus
@@ -23,17 +25,20 @@ class Share:
 
     data: TaskData
     rate: float
-    csl: Csl
-    # Where in the run's folder its samples from CSL are kept.
+    sampling: Sampling
+    # Where in the run's folder its samples are kept.
     kept_in: str
 
 
 class Stages:
     """Making this reads every stage's data, so a mistake shows before the first is trained."""
 
-    def __init__(self, train: Train, csl: Csl, own: TaskData, task: str, *, trains: bool) -> None:
-        """`own` is the data of the run's own task, and `task` is what the settings call that."""
-        self._train, self._csl, self._own, self._task = train, csl, own, task
+    def __init__(self, config: Config, own: TaskData, *, trains: bool) -> None:
+        """`own` is the data of the run's own task."""
+        self._train = train = config.train
+        self._own, self._task, self._reverses = own, config.run.task, config.decoding.rerank
+        self.sampling = Sampling.of(config.augment, config.csl)
+        table.find(self.sampling.by)  # For its error.
         listed = (train.stages or (Stage(),)) if trains else ()
         self.shares = [list(self._shares(number, stage)) for number, stage in enumerate(listed, 1)]
         self.spans: list[range] = []  # Of each stage's steps.
@@ -48,18 +53,24 @@ class Stages:
                 "steps, and it takes what remains."
             )
 
+    @property
+    def originals(self) -> list[Example]:
+        return [e for stage in self.shares for share in stage for e in share.data.pooled[1]]
+
     def training(self, form: TargetForm) -> Sequence[Example]:
         """Returns every stage's examples, as the model sees them."""
-        return in_form(form, [e for stage in self.shares for s in stage for e in s.data.pooled[1]])
+        examples = self.originals
+        turned = [reranked.reverse(form, e) for e in examples] if self._reverses else []
+        return [*in_form(form, examples), *turned]
 
     @property
     def samples(self) -> bool:
-        return any(share.csl.samples for stage in self.shares for share in stage)
+        return any(share.sampling.samples for stage in self.shares for share in stage)
 
     def fingerprint(self) -> list[Any] | None:
         """The last stage's steps are no part of it, so that a run can be extended."""
         stages = [
-            [span.start, *([s.data.fingerprints(), s.rate, s.csl.samples] for s in shares)]
+            [span.start, *([s.data.fingerprints(), s.rate, s.sampling.samples] for s in shares)]
             for span, shares in zip(self.spans, self.shares, strict=True)
         ]
         return stages if self._train.stages else None
@@ -69,7 +80,8 @@ class Stages:
             {
                 "steps": len(span),
                 "tasks": [
-                    {"task": s.data.name, "rate": s.rate, "samples": s.csl.samples} for s in shares
+                    {"task": s.data.name, "rate": s.rate, "samples": s.sampling.samples}
+                    for s in shares
                 ],
             }
             for span, shares in zip(self.spans, self.shares, strict=True)
@@ -78,18 +90,19 @@ class Stages:
     def corpora(self, encoder: Encoder, form: TargetForm, folder: SavedRun) -> list[Corpus]:
         def encoded(examples: Sequence[Example], where: str) -> Corpus:
             inputs = encoder.inputs([example.input for example in examples], where)
-            targets = encoder.targets([form.write(example.target) for example in examples], where)
+            targets = encoder.targets([example.target for example in examples], where)
             return Corpus(inputs, targets, [len(examples)], [1.0])
 
         def corpus(share: Share) -> tuple[Corpus, float]:
-            data = share.data
-            parts = [
-                (encoded(data.training(part), f"{part.benchmark.name}'s train"), part.rate)
-                for part in data.parts
-            ]
-            if share.csl.samples:  # They are drawn as often as the task's own examples.
-                sampled = augmentation.of_run(share.csl, data, folder, share.kept_in)
-                parts.append((encoded(sampled, "CSL's samples"), parts[0][1]))
+            data, sampling = share.data, share.sampling
+            sets = [(data.training(p), f"{p.benchmark.name}'s train", p.rate) for p in data.parts]
+            if sampling.samples:  # They are drawn as often as the task's own examples.
+                sampled = augmentation.of_run(sampling, data, folder, share.kept_in)
+                sets += [(sampled, "the samples", sets[0][2])] if sampled else []
+            parts = [(encoded(in_form(form, rows), where), rate) for rows, where, rate in sets]
+            for rows, where, rate in sets if self._reverses else ():
+                turned = [reranked.reverse(form, example) for example in rows]
+                parts.append((encoded(turned, f"{where} in reverse"), reranked.REVERSE_RATE * rate))
             return Corpus.mixed(parts), share.rate
 
         return [Corpus.mixed([corpus(share) for share in stage]) for stage in self.shares]
@@ -104,11 +117,11 @@ class Stages:
         rates: Mapping[str, float] = {stage.task or self._task: 1.0, **stage.mixed_with}
         for place, (task, rate) in enumerate(rates.items(), 1):
             if task == self._task:
-                yield Share(self._own, rate, self._csl, "")
+                yield Share(self._own, rate, self.sampling, "")
             else:
                 data = TaskData(task, self._own.tokenizer, Evaluation(splits=()))
-                csl = dataclasses.replace(self._csl, samples=stage.samples)
-                yield Share(data, rate, csl, f"stage{number}_task{place}")
+                sampling = self.sampling._replace(samples=stage.samples)
+                yield Share(data, rate, sampling, f"stage{number}_task{place}")
         if stage.samples and rates.keys() == {self._task}:
             raise UserError(
                 f"Stage {number} asks for samples, and has only the run's own task. Csl.samples "

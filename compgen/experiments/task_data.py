@@ -89,6 +89,10 @@ class TaskData:
     def scored_in(self, part: Part) -> list[Example]:
         return [example for s in self.scored if s.part == part for example in s.examples]
 
+    def for_choosing(self, settings: Validation) -> list[Split]:
+        """Returns the validation rows, if there are any, even where training does not validate."""
+        return self._validation(Validation(split=settings.split, limit=settings.limit))
+
     def checksums(self) -> dict[str, str]:
         return {name: sha for p in self.parts for name, sha in p.benchmark.checksums().items()}
 

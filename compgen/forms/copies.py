@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from compgen.forms.formalism import Formalism
 from compgen.forms.words import words
@@ -15,6 +15,10 @@ _LOOKED_AT = 300
 _PLACEHOLDER = re.compile(r"\W*[^\W\d]*_?\d+|x _ \d+")
 # Lambda calculi give an entity its type, as in `new_york:ci`, or a path, as in `en.city.new_york`.
 _AFFIXES = re.compile(r"(?<=\w):\w+$|^(?:[a-z_]+\.)+(?=\w)")
+
+
+def is_placeholder(label: str) -> bool:
+    return _PLACEHOLDER.fullmatch(label) is not None and not label.lstrip("+-.").isdigit()
 
 
 def phrase(text: str) -> str:
@@ -74,3 +78,9 @@ def with_copies(formalism: Formalism, pairs: Sequence[Pair]) -> Formalism:
     """Returns the formalism with these pairs' copied words as literals."""
     leaves = copied_leaves(formalism, pairs) if formalism.finds_copies else None
     return formalism.copying(leaves) if leaves else formalism
+
+
+def free_words(formalism: Formalism, pairs: Sequence[Pair]) -> Callable[[str], bool]:
+    """Returns whether a token is a literal or a copy, so that any other may stand in its place."""
+    fitted = with_copies(formalism, pairs)
+    return functools.cache(lambda token: not fitted.is_symbol(token) and not is_placeholder(token))

@@ -117,12 +117,13 @@ class Top(Formalism):
                 stack[-1][1].append(Tree(f"\\{token}" if token[0] in "[]" else token))
         return stack[0][1][0] if len(stack) == len(stack[0][1]) == 1 else None
 
-    def show(self, tree: Tree) -> str:
-        return " ".join(
-            tree.spell(
-                lambda n: [n.label] if self.is_literal(n.label) else [n.label, *n.children, "]"]
-            )
-        )
+    def show(self, tree: Tree, brackets: str = "[]") -> str:
+        def pieces(node: Tree) -> list[str | Tree]:
+            if self.is_literal(node.label):
+                return [node.label[node.label[:2] in ("\\[", "\\]") :]]
+            return [brackets[0] + node.label[1:], *node.children, brackets[1]]
+
+        return " ".join(tree.spell(pieces))
 
     def is_literal(self, token: str) -> bool:
         return token[:1] not in "[]"

@@ -31,6 +31,22 @@ def words(text: str) -> list[str]:
     )
 
 
+def pieces(text: str) -> list[tuple[int, int]]:
+    """Returns where each word and each other mark starts and ends."""
+    pattern = rf"{_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+|\S"
+    return [match.span() for match in _pattern(pattern).finditer(text)]
+
+
+def spans(text: str, longest: int) -> list[str]:
+    """Returns each stretch of up to `longest` pieces, as it is written."""
+    found = pieces(text)
+    return [
+        text[start:end]
+        for first, (start, _) in enumerate(found)
+        for _, end in found[first : first + longest]
+    ]
+
+
 def is_unspaced(word: str) -> bool:
     return not word.isascii() and _pattern(_UNSPACED).match(word) is not None
 

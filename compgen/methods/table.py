@@ -6,6 +6,7 @@ from typing import Any
 
 from compgen.errors import UserError
 from compgen.forms import plugins
+from compgen.methods.csl import CslParsing
 from compgen.methods.finetune import FineTuning
 from compgen.methods.icl import InContext
 from compgen.methods.lora import LoraTuning
@@ -18,6 +19,7 @@ METHODS: dict[str, type[Method]] = {
     "prompt": PromptTuning,
     "lora": LoraTuning,
     "icl": InContext,
+    "csl": CslParsing,
     "none": EvaluationOnly,
 }
 

@@ -36,6 +36,7 @@ class Completer(Protocol):
 class LocalCompleter:
     model: LocalModel
     weights: Weights
+    inputs: Sequence[str] = ()  # Of the prompts' queries, for a grammar that knows the input.
 
     @property
     def _tokenizer(self) -> CausalTokenizer:
@@ -51,9 +52,10 @@ class LocalCompleter:
         scored: bool = False,
     ) -> list[list[Completion]]:
         inputs, decode = self._tokenizer.encode_prompts(prompts), self._tokenizer.decode
+        found = self.model.generate(self.weights, inputs, limit, n, scored, on_batch, self.inputs)
         return [
             [Completion(decode(each.tokens), each.finished, each.log_probability) for each in best]
-            for best in self.model.generate(self.weights, inputs, limit, n, scored, on_batch)
+            for best in found
         ]
 
     def log_probability(self, prompts: Sequence[str], lines: Sequence[str]) -> list[float]:
@@ -74,7 +76,10 @@ class InContextPredictor:
     def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
         prompts, task = list(self.retrieval.prompts(self.task.split, queries)), self.task
         texts = [prompt.text for prompt in prompts]
-        found = self.model.complete(texts, self.limit, task.on_batch, n, task.scored)
+        model = self.model
+        if isinstance(model, LocalCompleter):
+            model = dataclasses.replace(model, inputs=[query.input for query in queries])
+        found = model.complete(texts, self.limit, task.on_batch, n, task.scored)
         return [
             distinct([self._candidate(completion, prompt) for completion in completions], n)
             for completions, prompt in zip(found, prompts, strict=True)

@@ -65,11 +65,12 @@ class LocalModel:
         n: int,
         scored: bool,
         on_batch: Callable[[int], None],
+        texts: Sequence[str] = (),
     ) -> list[list[Output]]:
         """Returns each input's best outputs. For `n` of them, the beam is at least that wide."""
         beam = max(self._beam, n)
         search = self._search(beam, beam if n > 1 else 1, scored and beam == 1)
-        return search(weights, inputs, limit, on_batch)
+        return search(weights, inputs, limit, on_batch, texts)
 
     def _make_search(self, beam: int, best: int, scored: bool) -> Search:
         return Search(

@@ -22,11 +22,12 @@ class ModelPredictor:
 
     def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
         model, task = self.model, self.task
-        inputs = model.encoder.inputs([query.input for query in queries], task.where)
+        texts = [query.input for query in queries]
+        inputs = model.encoder.inputs(texts, task.where)
         context.check(model.network, inputs, None, task.where)
         fitting = [context.length(model.network) - len(ids) for ids in inputs]
         limit = min(task.max_tokens or model.lengths.limit, model.lengths.limit, max(fitting))
-        found = model.generate(self.weights, inputs, limit, n, task.scored, task.on_batch)
+        found = model.generate(self.weights, inputs, limit, n, task.scored, task.on_batch, texts)
         return [
             distinct([self._candidate(output, most) for output in outputs], n)
             for outputs, most in zip(found, fitting, strict=True)

@@ -9,6 +9,7 @@ from compgen.data.examples import Example
 from compgen.errors import NoProbabilities, UserError
 from compgen.forms.formalism import Formalism
 from compgen.forms.targets import TargetForm
+from compgen.records.learned import Learned
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Request:
     scored: bool = False
     # Takes the number of queries that have just been answered. It may raise, to stop the run.
     on_batch: Callable[[int], None] = lambda done: None
+    learned: Learned = dataclasses.field(default_factory=Learned)
 
     @property
     def benchmark(self) -> Benchmark:

@@ -53,6 +53,7 @@ class Record:
     output_tokens: Any = ()
     prompt_tokens: int | None = None
     characters: str = ""  # Those that an exported tokenizer must escape.
+    learned: Sequence[str] = ()  # What it had stored in learned/ as it began.
 
     @property
     def flat_settings(self) -> dict[str, Any]:

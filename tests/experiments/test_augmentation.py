@@ -68,7 +68,7 @@ def test_a_run_draws_its_samples_once(run_tiny, task, tmp_path, monkeypatch):
         SavedRun(tmp_path / "plain").read_metrics()[0]["loss"]
     )
     assert len((tmp_path / "run/csl/samples.jsonl").read_text().splitlines()) == 200
-    monkeypatch.setattr("compgen.experiments.augmentation.Learner", None)
+    monkeypatch.setattr("compgen.augmenters.csl.learn", None)
     shutil.copytree(tmp_path / "run", tmp_path / "moved")
     assert run_tiny(tmp_path / "moved", task=task, steps=6, gin=gin)["train"]["steps"] == 6
     with pytest.raises(compgen.UserError, match=r"Csl\.samples was 200"):

@@ -47,7 +47,11 @@ _CLASSES = (*SECTIONS.values(), *ARCHITECTURES.values(), T5X, Sweep)
 
 
 def short_names(search_paths: Sequence[str] = ()) -> list[str]:
-    folders = (Path(folder) / "models" for folder in (*search_paths, str(gin_edge.PACKAGED)))
+    return _stems("models", search_paths)
+
+
+def _stems(kind: str, search_paths: Sequence[str]) -> list[str]:
+    folders = (Path(folder) / kind for folder in (*search_paths, str(gin_edge.PACKAGED)))
     return sorted({path.stem for folder in folders for path in folder.glob("*.gin")})
 
 
@@ -67,6 +71,8 @@ def resolve(
         for folder, name in names.items()
         if "/" not in name and (path := gin_edge.find_file(f"{folder}/{name}.gin", search_paths))
     ]
+    if run.recipe:  # Before the method's own file, whose learning rate suits that method.
+        defaults.insert(0, _recipe(run.recipe, search_paths))
     parsed = gin_edge.read([*defaults, *gin_files], bindings, search_paths, _CLASSES, MACROS)
     bound = {name: dict(fields) for name, fields in parsed.bound.items()}
     bound["Run"]["model"] = run.model
@@ -82,6 +88,13 @@ def resolve(
     )
     config.method()  # For its errors.
     return config
+
+
+def _recipe(name: str, search_paths: Sequence[str]) -> Any:
+    if path := gin_edge.find_file(f"recipes/{name}.gin", search_paths):
+        return path
+    known = _stems("recipes", search_paths)
+    raise unknown("recipe", name, known, f"Choose from {', '.join(known)}.")
 
 
 def stored(run: SavedRun) -> Config:

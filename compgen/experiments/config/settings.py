@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from compgen.augmenters.augmenter import Augment
 from compgen.csl.settings import Csl
 from compgen.errors import UserError, at_least, unknown
 from compgen.gscan.lstm import GridLstm
@@ -45,6 +46,7 @@ class Run:
     form: str | None = None
     callbacks: tuple[str, ...] = ()
     seeds: int | None = None  # How many runs to make, from `seed` up, each in a folder of its own.
+    recipe: str | None = None  # A file in gin/recipes/. Any other setting overrides it.
 
     def __post_init__(self) -> None:
         at_least(1, self, "seeds")
@@ -98,18 +100,21 @@ class Stage:
 class Train:
     """`examples` trains on a sample of that size, drawn with `Evaluation.sample_seed`.
 
-    With `restrict_outputs` the model can write only the tokens that training targets have.
+    With `restrict_outputs` the model can write only the tokens that training targets have, and
+    "auto" asks for that unless targets have literals. `budget` multiplies the default steps.
     """
 
     steps: int | None = None
     batch_size: int = 16
     dropout: float = 0.0
     examples: int | None = None
-    restrict_outputs: bool = False
+    restrict_outputs: bool | Literal["auto"] = False
     stages: tuple[Stage, ...] = ()
+    budget: float = 1.0
 
     def __post_init__(self) -> None:
         at_least(1, self, "steps", "batch_size", "examples")
+        at_least(0.01, self, "budget")
         if not 0 <= self.dropout < 1:
             raise UserError(f"Train.dropout must be from 0 to under 1, and is {self.dropout}.")
         if not all(stage.steps for stage in self.stages[:-1]):
@@ -117,24 +122,27 @@ class Train:
 
     def steps_for(self, size: int) -> int:
         """By default two epochs, or more for small data: 9,600 examples, within 50 epochs."""
-        return self.steps or -(-min(max(2 * size, 9600), 50 * size) // self.batch_size)
+        examples = round(self.budget * min(max(2 * size, 9600), 50 * size))
+        return self.steps or max(-(-examples // self.batch_size), 1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Decoding:
     """`grammar` is a file, and implies `constrain`. With none, the training targets give one.
 
-    `predictor` is the user's function that wraps the method's predictor.
+    `grounded` and `rerank` imply it too. `predictor` is the user's wrapper of the predictor.
     """
 
     constrain: bool = False
     grammar: str | None = None
     beam: int = 1
     predictor: str | None = None
+    grounded: bool = False  # An entity or a copied literal must occur in the input.
+    rerank: bool = False  # The model also learns in reverse, and so judges its own beam.
 
     def __post_init__(self) -> None:
         at_least(1, self, "beam")
-        if self.grammar:
+        if self.grammar or self.grounded or self.rerank:
             object.__setattr__(self, "constrain", True)
 
 
@@ -211,6 +219,7 @@ class Config:
     optimizer: Optimizer
     prompt: Prompt
     lora: Lora
+    augment: Augment
     csl: Csl
     compression: Compression
     gscan: Gscan

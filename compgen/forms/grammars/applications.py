@@ -6,13 +6,15 @@ one lets a place take what it took in training, and what places with similar arg
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from typing import NamedTuple, TypeVar
 
 from compgen.forms.grammars.grammar import ROOT, Production
 from compgen.forms.tree import Tree
 
 Symbols = tuple[str, ...]
+P = TypeVar("P")
+K = TypeVar("K")
 
 # A place lends all its arguments to another that has this share of them.
 _SHARED = 0.5
@@ -46,7 +48,7 @@ _TOP = Place(None, 0)
 
 def productions(trees: Sequence[Tree], style: Style, *, tight: bool) -> Iterator[Production]:
     seen = _fillers(trees, style)
-    allowed = _tight(seen) if tight else _loose(seen)
+    allowed = lent(seen) if tight else _loose(seen)
     names = {allowed[_TOP]: ROOT}
     for kinds in allowed.values():
         names.setdefault(kinds, f"##TYPE_{len(names)}" if tight else "##TERM")
@@ -110,10 +112,10 @@ def _loose(seen: dict[Place, set[Kind]]) -> dict[Place, frozenset[Kind]]:
     return {place: top if place == _TOP else inner for place in seen}
 
 
-def _tight(seen: dict[Place, set[Kind]]) -> dict[Place, frozenset[Kind]]:
-    """A place borrows from each that mostly takes what it takes itself."""
+def lent(seen: Mapping[P, Set[K]]) -> dict[P, frozenset[K]]:
+    """Returns what each place may take. It borrows from each that mostly takes what it takes."""
 
-    def lends(theirs: set[Kind], ours: set[Kind]) -> bool:
+    def lends(theirs: Set[K], ours: Set[K]) -> bool:
         return len(theirs & ours) >= _SHARED * len(theirs)
 
     return {
@@ -122,5 +124,5 @@ def _tight(seen: dict[Place, set[Kind]]) -> dict[Place, frozenset[Kind]]:
     }
 
 
-def _union(sets: Iterable[Set[Kind]]) -> frozenset[Kind]:
+def _union(sets: Iterable[Set[K]]) -> frozenset[K]:
     return frozenset().union(*sets)

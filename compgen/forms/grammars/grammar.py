@@ -46,6 +46,10 @@ class Grammar:
     def place(self, token: str) -> Place:
         return dict.fromkeys(readings(token, self.signs), 0)
 
+    def for_input(self, text: str) -> "Grammar":
+        """Returns the part of the grammar that this input may use. See grounding.py."""
+        return self
+
     def accepts(self, text: str) -> bool:
         return ROOT in self.parse([self.place(token) for token in self.tokens(text)], ROOT)
 

@@ -1,0 +1,1 @@
+"""Augmenters, which recombine a task's training examples into new ones."""

@@ -1,0 +1,231 @@
+"""Swapping subtrees between examples, each with the stretch of its input that is aligned to it."""
+
+import collections
+import functools
+import itertools
+import random
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from compgen.augmenters import alignment, pieces, subtrees
+from compgen.augmenters.augmenter import Augmented, Sampling
+from compgen.augmenters.pieces import Piece
+from compgen.augmenters.subtrees import Subtree
+from compgen.benchmarks.benchmark import Benchmark
+from compgen.csl.spelling import words
+from compgen.data.examples import Example
+from compgen.data.sampling import sample
+from compgen.errors import GaveUp
+from compgen.forms import copies
+from compgen.forms.formalism import Formalism
+from compgen.forms.grammars.applications import lent
+from compgen.forms.grammars.inference import signs_of
+from compgen.forms.grammars.symbols import scan
+from compgen.forms.lists import Top
+
+_MOST_ROWS, _LONGEST = 10_000, 400  # Aligning a row costs its words times its tokens.
+_DEEPER = 0.4  # The chance that a subtree which is put in has one of its own swapped too.
+_GROWTH = 2  # A sample may be this many times as long as the longest training target.
+_TRIES = 10  # For each sample that is asked for.
+
+
+class Site(NamedTuple):
+    """A subtree with its words."""
+
+    subtree: Subtree
+    words: range
+    # Where the target has it: more than once, if the input says once what the target repeats.
+    tokens: Sequence[range]
+
+
+class Row(NamedTuple):
+    words: Sequence[Piece]
+    tokens: Sequence[Piece]
+    sites: Sequence[Site]
+
+
+def augment(task: Benchmark, train: Sequence[Example], sampling: Sampling) -> Augmented:
+    """Returns up to so many distinct new pairs. A structure that is common already is held back."""
+    formalism = task.formalism
+    if not isinstance(formalism, subtrees.SWAPPABLE):
+        raise GaveUp(f"Targets in the formalism {formalism.name} have no subtrees to swap.")
+    rows = _aligned(sample(train, _MOST_ROWS, seed=sampling.seed), formalism)
+    generator = random.Random(sampling.seed)
+    swapper, known = _Swapper(rows, generator), {(e.input, e.target) for e in train}
+    structure = _structure(formalism, list(known))
+    trained = {structure(row.tokens) for row in rows}
+    counts, found = collections.Counter(trained), dict[tuple[str, str], Hashable]()
+    for source, target in itertools.islice(swapper.pairs(), _TRIES * sampling.samples):
+        pair, key = (pieces.join(source), pieces.join(target)), structure(target)
+        if pair not in known and pair not in found and generator.random() * counts[key] < 1:
+            found[pair] = key
+            counts[key] += 1
+            if len(found) == sampling.samples:
+                break
+    if not found:
+        raise GaveUp("No subtree can be swapped for another with its own stretch of the input.")
+    samples = [Example(f"swap-{number}", *pair) for number, pair in enumerate(found)]
+    report = {
+        "by": "swap",
+        "subtrees": sum(len(row.sites) for row in rows),
+        "new_structures": len(set(found.values()) - trained),
+    }
+    return Augmented(samples, report)
+
+
+def _structure(
+    formalism: Formalism, pairs: Sequence[copies.Pair]
+) -> Callable[[Sequence[Piece]], Hashable]:
+    """Returns a function that gives a target's tokens without its literals."""
+    fitted = copies.with_copies(formalism, sorted(pairs))
+    if isinstance(formalism, Top):  # Its labels are cut from their brackets here.
+        return lambda tokens: formalism.template(pieces.join(tokens))
+    is_symbol = functools.cache(fitted.is_symbol)
+    return lambda tokens: tuple(piece.text for piece in tokens if is_symbol(piece.text))
+
+
+def _aligned(train: Sequence[Example], formalism: Formalism) -> list[Row]:
+    signs = signs_of(formalism)
+    texts = []
+    for source, target in dict.fromkeys((e.input, e.target) for e in train):
+        if isinstance(formalism, Top):  # It keeps the input's words as spaces part them.
+            said, tokens = source.split(), scan(target, formalism.brackets(target))
+        else:
+            said, tokens = words(source), scan(target, signs)
+        if said and len(said) + len(tokens) <= _LONGEST and formalism.parses(target):
+            texts.append((source, target, said, tokens))
+    links = alignment.align([text[2:] for text in texts]) if texts else []
+    openers = _openers([text[2:] for text in texts], links)
+    return [
+        Row(
+            pieces.cut(source, said),
+            pieces.cut(target, tokens),
+            list(_sites(tokens, subtrees.find(tokens, formalism), linked, opening)),
+        )
+        for (source, target, said, tokens), linked in zip(texts, links, strict=True)
+        for opening in [sum(1 for _ in itertools.takewhile(openers.__contains__, said))]
+    ]
+
+
+def _openers(rows: Sequence[alignment.Row], links: Sequence[Mapping[int, int]]) -> set[str]:
+    """Returns words such as `what` and `is`, which open inputs and call for nothing particular."""
+    early = collections.Counter(word for said, _ in rows for word in said[:2])
+    every = collections.Counter(word for said, _ in rows for word in said)
+    having = collections.Counter(token for _, tokens in rows for token in set(tokens))
+    linked = collections.Counter(
+        (said[w], tokens[t])
+        for (said, tokens), each in zip(rows, links, strict=True)
+        for w, t in each.items()
+        if having[tokens[t]] < 0.9 * len(rows)
+    )
+    meaningful = {word for (word, _), count in linked.items() if count > 0.7 * every[word]}
+    openers = {word for word, count in early.items() if count >= 0.7 * every[word]} - meaningful
+    # A word that only ever follows one of them, as `many` follows `how`, can't move either.
+    starts = collections.Counter(tuple(said[:2]) for said, _ in rows if len(said) > 1)
+    bound = {b for (a, b), n in starts.items() if a in openers and n == every[b] >= 10}
+    return openers | bound
+
+
+def _sites(
+    tokens: Sequence[str], found: Sequence[Subtree], links: Mapping[int, int], opening: int
+) -> Iterator[Site]:
+    """A subtree's words run from its first linked one to its last, with no other's between.
+
+    The input's first `opening` words only suit a whole sentence, and stay where they are.
+    """
+
+    def text(subtree: Subtree) -> Sequence[str]:
+        return tokens[subtree.tokens.start : subtree.tokens.stop]
+
+    own = {tree: [w for w, t in links.items() if t in tree.tokens] for tree in found}
+    for tree, linked in own.items():
+        if tree.place is None:
+            linked = [w for w in linked if w >= opening]
+        if not linked or min(linked) < opening:
+            continue
+        span = range(min(linked), max(linked) + 1)
+        unsaid = [
+            other.tokens
+            for other in found
+            if other.kind == tree.kind and text(other) == text(tree) and not own[other]
+        ]
+        if all(links[w] in tree.tokens for w in span if w in links):
+            yield Site(tree, span, sorted([tree.tokens, *unsaid], key=lambda each: each.start))
+
+
+class _Swapper:
+    def __init__(self, rows: Sequence[Row], generator: random.Random) -> None:
+        self._random, self._origins = generator, itertools.count(1)
+        self._donors = collections.defaultdict[Hashable, list[tuple[Row, Site]]](list)
+        fillers = collections.defaultdict[Hashable, set[Hashable]](set)
+        for row in rows:
+            for site in row.sites:
+                self._donors[site.subtree.kind].append((row, site))
+                if site.subtree.place is not None:
+                    fillers[site.subtree.place].add(site.subtree.kind)
+        # Leaves are many, and would crowd out the rest. So together they get one chance.
+        self._kinds: dict[Hashable, list[list[Hashable]]] = {}
+        for place, kinds in lent(fillers).items():
+            shapes = collections.defaultdict[Hashable, list[Hashable]](list)
+            for kind in sorted(kinds, key=repr):
+                shapes[None if self._donors[kind][0][1].subtree.is_leaf else kind].append(kind)
+            self._kinds[place] = list(shapes.values())
+        self._hosts = [row for row in rows if self._within(row, None)]
+        self._longest = _GROWTH * max((len(row.tokens) for row in rows), default=0)
+        defined = (piece.text for row in rows for piece in _definitions(row.words, row.tokens))
+        self._firsts = pieces.first_numbers(defined)
+
+    def pairs(self) -> Iterator[tuple[list[Piece], list[Piece]]]:
+        while self._hosts:
+            said, tokens = self._varied(self._random.choice(self._hosts), None)
+            names = pieces.numbering(_definitions(said, tokens), self._firsts)
+            if len(tokens) <= self._longest:
+                yield pieces.renamed(said, names), pieces.renamed(tokens, names)
+
+    def _within(self, row: Row, outer: Site | None) -> list[Site]:
+        """Returns the sites that have a place, and lie wholly inside `outer`."""
+        return [
+            site
+            for site in row.sites
+            if site.subtree.place is not None
+            and (not outer or (site != outer and _contains(outer, site)))
+        ]
+
+    def _varied(self, row: Row, outer: Site | None) -> tuple[list[Piece], list[Piece]]:
+        """Returns a row with one subtree swapped, or a site of it that may have one swapped."""
+        origin, choose = next(self._origins), self._random.choice
+        said, tokens = ([p._replace(origin=origin) for p in side] for side in row[:2])
+        # Counted from the end, a site's stop is the same after the swap.
+        ends = (
+            (outer.words, outer.subtree.tokens) if outer else (range(len(said)), range(len(tokens)))
+        )
+        tails = len(said) - ends[0].stop, len(tokens) - ends[1].stop
+        if (not outer or self._random.random() < _DEEPER) and (sites := self._within(row, outer)):
+            site = choose(sites)
+            donor = choose(self._donors[choose(choose(self._kinds[site.subtree.place]))])
+            new_words, new_tokens = self._varied(*donor)
+            said = pieces.splice(said, site.words, new_words)
+            for place in reversed(site.tokens):  # Each copy needs aliases of its own.
+                tokens = pieces.splice(tokens, place, self._apart(new_tokens, new_words))
+        said = said[ends[0].start : len(said) - tails[0]]
+        tokens = tokens[ends[1].start : len(tokens) - tails[1]]
+        before, after = (outer.subtree.before, outer.subtree.after) if outer else ((), ())
+        return said, [*(Piece(" ", t) for t in before), *tokens, *(Piece(" ", t) for t in after)]
+
+    def _apart(self, tokens: Sequence[Piece], said: Sequence[Piece]) -> list[Piece]:
+        """Gives new origins to the tokens that the input lacks."""
+        shared = {piece[1:] for piece in said}
+        fresh = collections.defaultdict[int, int](self._origins.__next__)
+        return [p if p[1:] in shared else p._replace(origin=fresh[p.origin]) for p in tokens]
+
+
+def _contains(outer: Site, inner: Site) -> bool:
+    pairs = [(outer.words, inner.words), *((outer.subtree.tokens, each) for each in inner.tokens)]
+    return all(a.start <= b.start and b.stop <= a.stop for a, b in pairs)
+
+
+def _definitions(said: Sequence[Piece], tokens: Sequence[Piece]) -> Iterator[Piece]:
+    """An entity such as `m0` is introduced by the input, and an alias by AS."""
+    used = {piece.text for piece in tokens}
+    yield from (p for p in said if p.text in used and copies.is_placeholder(p.text))
+    yield from (b for a, b in itertools.pairwise(tokens) if a.text.upper() == "AS")

@@ -1,0 +1,77 @@
+"""The form in which a run's model writes its targets. Some are learned from the training split."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from compgen.benchmarks.benchmark import Benchmark
+from compgen.data.examples import Example
+from compgen.errors import UserError
+from compgen.forms import plugins, targets, words
+from compgen.forms.catalog import FORMALISMS
+from compgen.forms.flat import form as flat
+from compgen.forms.targets import TargetForm
+from compgen.records.learned import Learned
+
+logger = logging.getLogger(__name__)
+
+ReadTask = Callable[[], tuple[Benchmark, Sequence[Example]]]
+
+# "auto" takes the flat form if it leaves at most this share of the targets' words and marks.
+_WORTHWHILE = 0.8
+
+
+def choose(name: str | None, read: ReadTask, learned: Learned) -> TargetForm:
+    """`read` returns the task and its training examples. It is called only if it must be."""
+    found = plugins.choose("target form", name or "original", FORMS)
+    if found in FORMS.values():
+        return found(read, learned)
+    if not (isinstance(found, type) and issubclass(found, TargetForm)):
+        raise UserError(f"{name} must be a subclass of compgen.forms.TargetForm.")
+    return found()
+
+
+def _flat(read: ReadTask, learned: Learned) -> TargetForm:
+    return _restored(learned.get("form", lambda: _learn(*read())), read)
+
+
+def _auto(read: ReadTask, learned: Learned) -> TargetForm:
+    def learn() -> dict[str, Any] | None:
+        task, train = read()
+        try:
+            table = _learn(task, train)
+            form, texts = _restored(table, read), dict.fromkeys(e.target for e in train)
+            targets.check_round_trip(form, texts)
+        except UserError as error:
+            logger.info("The model writes the targets as they are. %s", error)
+            return None
+        some = list(texts)[:: len(texts) // 1000 + 1]
+        before, after = (len(words.pieces(" ".join(x))) for x in (some, map(form.write, some)))
+        is_worthwhile = after <= _WORTHWHILE * before
+        logger.info(
+            "The model writes the targets %s, since flat ones are %.0f%% as long.",
+            *("flat" if is_worthwhile else "as they are", 100 * after / before),
+        )
+        return table if is_worthwhile else None
+
+    table = learned.get("form", learn)
+    return _restored(table, read) if table else TargetForm()
+
+
+def _learn(task: Benchmark, train: Sequence[Example]) -> dict[str, Any]:
+    formalism = task.formalism
+    is_ours = type(FORMALISMS.get(formalism.name)) is type(formalism)
+    table = flat.learn(formalism, [(example.input, example.target) for example in train])
+    return {"formalism": formalism.name if is_ours else None, **table}
+
+
+def _restored(table: dict[str, Any], read: ReadTask) -> TargetForm:
+    name = table["formalism"]
+    return flat.Flat(FORMALISMS[name] if name else read()[0].formalism, table)
+
+
+FORMS: dict[str, Callable[[ReadTask, Learned], TargetForm]] = {
+    "original": lambda read, learned: TargetForm(),
+    "flat": _flat,
+    "auto": _auto,
+}

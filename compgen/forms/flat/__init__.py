@@ -1,0 +1,1 @@
+"""The flat target form, in which a program has no brackets, and its grammar."""

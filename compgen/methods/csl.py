@@ -1,0 +1,30 @@
+"""CSL's induced grammar as the parser, and a fine-tuned model for the inputs that it can't take."""
+
+from compgen.csl.parser import CslParser
+from compgen.csl.settings import Csl
+from compgen.errors import GaveUp
+from compgen.methods.finetune import FineTuning
+from compgen.models.network import Weights
+from compgen.predictors.csl import CslPredictor, parser_of
+from compgen.predictors.endpoint import RemoteModel
+from compgen.predictors.local import LocalModel
+from compgen.predictors.model import ModelPredictor
+from compgen.predictors.predictor import Predictor, Request
+
+
+class CslParsing(FineTuning):
+    sections = (Csl,)
+
+    def __init__(self, settings: Csl) -> None:
+        self._settings = settings
+
+    def parser(self, task: Request) -> CslParser:
+        if isinstance(found := parser_of(task, self._settings), GaveUp):
+            raise found
+        return found
+
+    def predictor(
+        self, model: LocalModel | RemoteModel, weights: Weights, task: Request
+    ) -> Predictor:
+        assert isinstance(model, LocalModel)
+        return CslPredictor(self.parser(task), ModelPredictor(model, weights, task))

@@ -1,0 +1,148 @@
+"""A beam's candidates and CSL's parse, judged again by how well each explains the input.
+
+The reverse model is the parser's own network, which also learns to write an input from its target.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from compgen.csl.parser import CslParser
+from compgen.data.examples import Example
+from compgen.forms.targets import TargetForm
+from compgen.predictors.model import ModelPredictor
+from compgen.predictors.predictor import Candidate
+
+BEAM = 8  # Unless the run's own is wider than 1.
+# For each training example that is parsed, this many are drawn to be written in reverse.
+REVERSE_RATE = 0.5
+
+# Of each score, beside a weight of 1 for log p(target | input).
+DEFAULT_WEIGHTS = {"reverse": 0.5, "csl": 2.0}
+_CHOICES = {"reverse": (0.0, 0.25, 0.5, 1.0, 2.0), "csl": (0.0, 2.0, 5.0, 10.0, 1000.0)}
+_LEAST = -500.0  # In place of -inf, which JSON can't hold.
+
+
+def reverse(form: TargetForm, example: Example) -> Example:
+    return Example(example.id, f"describe: {form.write(example.target)}", example.input)
+
+
+@dataclasses.dataclass(frozen=True)
+class Judged:
+    candidate: Candidate
+    scores: Mapping[str, float]  # By the names of the weights, and "model".
+
+    def total(self, weights: Mapping[str, float]) -> float:
+        return self.scores["model"] + sum(w * self.scores[name] for name, w in weights.items())
+
+
+@dataclasses.dataclass(frozen=True)
+class Reranked:
+    model: ModelPredictor
+    parser: CslParser | None
+    beam: int
+    weights: Mapping[str, float]
+    # By input: what `judge` has found for the same weights of the model, as they were chosen.
+    known: Mapping[str, Sequence[Judged]] = dataclasses.field(default_factory=dict)
+
+    def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
+        known = self.known if n <= self.beam else {}
+        new = [query for query in queries if query.input not in known]
+        self.model.task.on_batch(len(queries) - len(new))
+        found = {**known, **self.judge(new, n)}
+        return [self._ranked(found[query.input])[:n] for query in queries]
+
+    def log_probability(self, examples: Sequence[Example]) -> list[float]:
+        return self.model.log_probability(examples)
+
+    def judge(self, queries: Sequence[Example], n: int = 1) -> dict[str, list[Judged]]:
+        """Returns each input's candidates with their scores."""
+        queries = list({query.input: query for query in queries}.values())
+        if not queries:
+            return {}
+        beams = self.model(queries, max(n, self.beam))
+        parses = [self.parser.parse(query.input) if self.parser else None for query in queries]
+        self._add_parses(queries, beams, parses)
+        pairs = [
+            Example(query.id, query.input, candidate.text)
+            for query, beam in zip(queries, beams, strict=True)
+            for candidate in beam
+        ]
+        backward = iter(self._reverse_scores(pairs))
+        return {
+            query.input: [
+                Judged(
+                    each,
+                    {
+                        "model": max(each.log_probability or 0.0, _LEAST),
+                        "reverse": next(backward),
+                        "csl": float(_same(each.text, parse)),
+                    },
+                )
+                for each in beam
+            ]
+            for query, beam, parse in zip(queries, beams, parses, strict=True)
+        }
+
+    def _add_parses(
+        self,
+        queries: Sequence[Example],
+        beams: Sequence[list[Candidate]],
+        parses: Sequence[str | None],
+    ) -> None:
+        missing = [
+            (beam, Example(query.id, query.input, parse))
+            for query, beam, parse in zip(queries, beams, parses, strict=True)
+            if parse and not any(_same(candidate.text, parse) for candidate in beam)
+        ]
+        scores = self.model.log_probability([pair for _, pair in missing]) if missing else []
+        for (beam, pair), score in zip(missing, scores, strict=True):
+            beam.append(Candidate(pair.target, score, {"parser": "csl"}))
+
+    def _reverse_scores(self, pairs: Sequence[Example]) -> list[float]:
+        """A token of the input that the model can't write counts for no candidate."""
+        local, task = self.model.model, self.model.task
+        turned = [reverse(task.form, pair) for pair in pairs]
+        tokenizer = local.encoder.tokenizer
+        inputs = tokenizer.encode_inputs([example.input for example in turned])
+        targets = tokenizer.encode_targets([example.target for example in turned])
+        if allowed := local.network.output_tokens:
+            targets = [ids[np.isin(ids, allowed)] for ids in targets]
+        return local.likelihood.log_probabilities(self.model.weights, inputs, targets)
+
+    def _ranked(self, judged: Sequence[Judged]) -> list[Candidate]:
+        ranked = sorted(judged, key=lambda each: -each.total(self.weights))
+        shown = [
+            {"prediction": each.candidate.text, **{k: round(x, 3) for k, x in each.scores.items()}}
+            for each in ranked
+        ]
+        return [
+            dataclasses.replace(
+                each.candidate,
+                notes={"parser": "model", **each.candidate.notes, "candidates": shown},
+            )
+            for each in ranked
+        ]
+
+
+def choose_weights(
+    judged: Sequence[Sequence[Judged]], right: Sequence[Sequence[bool]]
+) -> dict[str, float]:
+    """Returns the weights that put most right candidates first, and of those the most usual."""
+
+    def merit(weights: Mapping[str, float]) -> tuple[int, float]:
+        firsts = (int(np.argmax([each.total(weights) for each in beam])) for beam in judged)
+        distance = sum(
+            abs(choices.index(weights[name]) - choices.index(DEFAULT_WEIGHTS[name]))
+            for name, choices in _CHOICES.items()
+        )
+        return sum(marks[first] for marks, first in zip(right, firsts, strict=True)), -distance
+
+    grid = itertools.product(*_CHOICES.values())
+    return max((dict(zip(_CHOICES, values, strict=True)) for values in grid), key=merit)
+
+
+def _same(text: str, parse: str | None) -> bool:
+    return parse is not None and "".join(text.split()) == "".join(parse.split())

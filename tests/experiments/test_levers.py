@@ -1,0 +1,136 @@
+"""--form flat, --grounded, --rerank, --method csl and --recipe, as commands use them."""
+
+import itertools
+import json
+import shutil
+
+import pytest
+
+import compgen
+from compgen.experiments.config import configure
+from compgen.predictors import Candidate
+from compgen.predictors.reranked import DEFAULT_WEIGHTS, Judged, choose_weights
+from compgen.records.saved_run import SavedRun
+from tests import tiny
+
+NOUNS = ("cat", "dog", "owl", "fox", "hen")
+PAIRS = [
+    (f"{a} {verb} {b}", f"{verb} ( {a} , {b} )")
+    for a, verb, b in itertools.product(NOUNS, ("sees", "likes"), NOUNS)
+]
+ODD = ("naps naps owl", "sees ( owl , owl )")  # No rule of CSL's fits it.
+SPLITS = {"train": PAIRS[::3] + PAIRS[1::3], "validation": PAIRS[2::6], "test": [*PAIRS[5::6], ODD]}
+CSL = {"Csl.steps": 100, "Csl.states": 1}
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return tiny.write_task(tmp_path_factory.mktemp("task"), SPLITS)
+
+
+@pytest.fixture(scope="module")
+def composed(run_tiny, task, tmp_path_factory):
+    """A run of the recipe, whose task is then gone."""
+    folder = tmp_path_factory.mktemp("composed")
+    shutil.copytree(task, folder / "task")
+    gin = {"Augment.samples": 200, "Train.dropout": 0, **CSL}
+    run_tiny(folder / "run", task=folder / "task", recipe="compose", gin=gin)
+    shutil.rmtree(folder / "task")
+    return SavedRun(folder / "run")
+
+
+def test_the_recipe_says_what_it_chose_and_whose_predictions_they_are(composed):
+    results, rows = composed.read_results(), composed.read_predictions("test")
+    test = results["splits"]["test"]
+    assert (results["recipe"], results["augmentation"]["by"]) == ("compose", "csl")
+    assert results["rerank"].keys() == DEFAULT_WEIGHTS.keys()
+    assert all(row["correct"] for row in rows[:-1])
+    assert sum(each["n"] for each in test["by_parser"].values()) == len(rows)
+    found = [row["target"] in [each["prediction"] for each in row["candidates"]] for row in rows]
+    assert test["gold_in_candidates"] == pytest.approx(100 * sum(found) / len(rows))
+    assert any(row.get("output", "").count(" ") == 2 for row in rows)
+
+
+def test_the_reverse_model_prefers_the_target_that_explains_the_input(composed):
+    rows = composed.read_predictions("test")[:-1]
+    best = [max(row["candidates"], key=lambda each: each["reverse"]) for row in rows]
+    assert sum(x["prediction"] == row["target"] for x, row in zip(best, rows, strict=True)) >= 6
+
+
+def test_the_run_predicts_and_exports_without_its_task(composed, tmp_path, caplog):
+    rows, parser = composed.read_predictions("test"), compgen.load(composed.path)
+    assert parser.predict(row["input"] for row in rows) == [row["prediction"] for row in rows]
+    (found,) = parser.candidates([rows[0]["input"]], n=3)
+    assert [each.text for each in found] == [x["prediction"] for x in rows[0]["candidates"][:3]]
+    assert parser.log_probability([rows[0]["input"]], [found[0].text]) == pytest.approx(
+        [found[0].log_probability], abs=1e-3
+    )
+    compgen.export(composed.path, tmp_path / "export")
+    assert "Decoding.rerank" in caplog.text
+
+
+def test_eval_decodes_as_the_run_did_unless_a_lever_is_turned_off(composed, task, cgen, tmp_path):
+    def rows(name, *flags):
+        options = ("--task", task, "--gin.Evaluation.max_output_tokens=24", *flags)
+        assert cgen("eval", composed.path, "--out", tmp_path / name, *options).status == 0
+        return SavedRun(tmp_path / name).read_predictions("test")
+
+    stored = composed.read_predictions("test")
+    assert [row["candidates"] for row in rows("same")] == [row["candidates"] for row in stored]
+    assert not any("candidates" in row for row in rows("free", "--no-constrain"))
+
+
+def test_a_model_that_never_learned_in_reverse_cannot_rerank(tiny_run, cgen, tmp_path):
+    outcome = cgen("eval", tiny_run, "--rerank", "--out", tmp_path / "a")
+    assert (outcome.status, "trained with --rerank" in outcome.err) == (2, True)
+
+
+def test_a_missing_or_newer_table_is_named(composed, tmp_path):
+    path = shutil.copytree(composed.path, tmp_path / "run") / "learned" / "form.json"
+    path.write_text(json.dumps({"format": 2}))
+    with pytest.raises(compgen.UserError, match="has format 2"):
+        compgen.load(tmp_path / "run")
+    path.unlink()
+    with pytest.raises(compgen.UserError, match=r"form\.json.*missing"):
+        compgen.load(tmp_path / "run")
+
+
+def test_weights_follow_validation_and_otherwise_stay_as_they_are():
+    def beam(*scores):
+        return [Judged(Candidate(""), {"model": a, "reverse": b, "csl": 0}) for a, b in scores]
+
+    assert choose_weights([beam((0, 0), (-1, -1))], [[True, False]]) == DEFAULT_WEIGHTS
+    assert choose_weights([beam((0, -2), (-1.5, 0))], [[False, True]])["reverse"] == 1
+    assert choose_weights([beam((0, -9), (-1, 0))], [[True, False]])["reverse"] == 0
+
+
+def test_csl_parses_what_it_can_and_the_model_the_rest(run_tiny, task, tmp_path):
+    results = run_tiny(tmp_path / "run", task=task, method="csl", steps=4, gin=CSL)
+    by_parser = results["splits"]["test"]["by_parser"]
+    assert by_parser == {"csl": {"n": 8, "exact_match": 100}, "model": {"n": 1, "exact_match": 0}}
+    (found,) = compgen.load(tmp_path / "run").candidates(["owl sees hen"], n=2)
+    assert (found[0].text, found[1].notes["parser"]) == ("sees ( owl , hen )", "model")
+
+
+@pytest.mark.parametrize("beam", [1, 2])
+def test_an_untrained_model_writes_the_inputs_entity_from_its_first_token(run_tiny, tmp_path, beam):
+    pairs = [(f"naps {letter}1", f"{letter}1") for letter in "cdfhlos"]
+    task = tiny.write_task(tmp_path / "task", {"train": pairs, "test": pairs})
+    (tmp_path / "g").write_text("".join(f"ROOT => {target}\n" for _, target in pairs))
+    gin = {"Decoding.grounded": True, "Decoding.beam": beam, "Decoding.grammar": tmp_path / "g"}
+    results = run_tiny(tmp_path / "run", task=task, steps=1, learning_rate=0, gin=gin)
+    assert results["splits"]["test"]["exact_match"] == 100
+
+
+def test_a_row_that_the_flat_form_would_change_is_refused(run_tiny, tmp_path):
+    task = tiny.write_task(tmp_path / "task", {**SPLITS, "test": [("owl", "sees ( owl , ")]})
+    with pytest.raises(compgen.UserError, match=r"writes 'sees \( owl ,"):
+        run_tiny(tmp_path / "run", task=task, gin={"Run.form": "flat"})
+
+
+def test_any_setting_overrides_the_recipe_and_its_budget_follows_the_data():
+    train = configure.resolve((), ["Run.recipe='compose'", "Train.batch_size=12"]).train
+    assert train.dropout == 0.1
+    assert train.steps_for(40) < train.steps_for(400) < train.steps_for(40_000)
+    with pytest.raises(compgen.UserError, match="Choose from compose"):
+        configure.resolve((), ["Run.recipe='best'"])
