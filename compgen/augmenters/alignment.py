@@ -1,5 +1,6 @@
 """Which word of an input calls for which token of its target."""
 
+import collections
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -32,15 +33,24 @@ def align(rows: Sequence[Row]) -> list[dict[int, int]]:
     """Returns, for each row, the place of a token by the place of the word that is linked to it.
 
     The strongest pair is linked first, and each token only once (Melamed's competitive linking).
-    A copied word is the strongest of all. Tokens that are only punctuation get no link.
+    A copied word is the strongest of all. Punctuation gets no link, and nor does a token that
+    nearly every target has, unless it is copied.
     """
     folded = [
         ([word.casefold() for word in words], [token.casefold() for token in tokens])
         for words, tokens in rows
     ]
-    content = [(words, list(filter(_is_content, tokens))) for words, tokens in folded]
+    content = [
+        ([*dict.fromkeys(words)], [*dict.fromkeys(filter(_is_content, tokens))])
+        for words, tokens in folded
+    ]
     forward, backward = translation_table(content), translation_table([r[::-1] for r in content])
-    strength = {(w, t): p * backward[t, w] for (w, t), p in forward.items() if w}
+    having = collections.Counter(token for _, tokens in content for token in tokens)
+    strength = {
+        (word, token): p * backward[token, word]
+        for (word, token), p in forward.items()
+        if word and having[token] < 0.9 * len(rows)
+    }
     return [_link(words, tokens, strength) for words, tokens in folded]
 
 

@@ -95,35 +95,33 @@ def _aligned(train: Sequence[Example], formalism: Formalism) -> list[Row]:
         if said and len(said) + len(tokens) <= _LONGEST and formalism.parses(target):
             texts.append((source, target, said, tokens))
     links = alignment.align([text[2:] for text in texts]) if texts else []
-    openers = _openers([text[2:] for text in texts], links)
-    return [
-        Row(
-            pieces.cut(source, said),
-            pieces.cut(target, tokens),
-            list(_sites(tokens, subtrees.find(tokens, formalism), linked, opening)),
-        )
-        for (source, target, said, tokens), linked in zip(texts, links, strict=True)
-        for opening in [sum(1 for _ in itertools.takewhile(openers.__contains__, said))]
-    ]
+    openers, bound = _openers([text[2:] for text in texts], links)
+    rows = []
+    for (source, target, said, tokens), linked in zip(texts, links, strict=True):
+        opening = sum(1 for _ in itertools.takewhile((openers | bound).__contains__, said))
+        linked = {w: t for w, t in linked.items() if w >= opening or said[w] in bound}
+        sites = list(_sites(tokens, subtrees.find(tokens, formalism), linked, opening))
+        rows.append(Row(pieces.cut(source, said), pieces.cut(target, tokens), sites))
+    return rows
 
 
-def _openers(rows: Sequence[alignment.Row], links: Sequence[Mapping[int, int]]) -> set[str]:
-    """Returns words such as `what` and `is`, which open inputs and call for nothing particular."""
+def _openers(
+    rows: Sequence[alignment.Row], links: Sequence[Mapping[int, int]]
+) -> tuple[set[str], set[str]]:
+    """Returns words such as `what`, which open inputs and call for nothing particular, and words
+    that are bound to one of them, as `many` is to `how`.
+    """
     early = collections.Counter(word for said, _ in rows for word in said[:2])
     every = collections.Counter(word for said, _ in rows for word in said)
-    having = collections.Counter(token for _, tokens in rows for token in set(tokens))
     linked = collections.Counter(
         (said[w], tokens[t])
         for (said, tokens), each in zip(rows, links, strict=True)
         for w, t in each.items()
-        if having[tokens[t]] < 0.9 * len(rows)
     )
     meaningful = {word for (word, _), count in linked.items() if count > 0.7 * every[word]}
     openers = {word for word, count in early.items() if count >= 0.7 * every[word]} - meaningful
-    # A word that only ever follows one of them, as `many` follows `how`, can't move either.
     starts = collections.Counter(tuple(said[:2]) for said, _ in rows if len(said) > 1)
-    bound = {b for (a, b), n in starts.items() if a in openers and n == every[b] >= 10}
-    return openers | bound
+    return openers, {b for (a, b), n in starts.items() if a in openers and n >= 0.9 * every[b] > 9}
 
 
 def _sites(
@@ -139,8 +137,6 @@ def _sites(
 
     own = {tree: [w for w, t in links.items() if t in tree.tokens] for tree in found}
     for tree, linked in own.items():
-        if tree.place is None:
-            linked = [w for w in linked if w >= opening]
         if not linked or min(linked) < opening:
             continue
         span = range(min(linked), max(linked) + 1)

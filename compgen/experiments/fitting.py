@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from compgen.experiments.display import Bar
 from compgen.experiments.evaluation import Evaluator
 from compgen.experiments.recorder import Recorder
@@ -178,12 +180,14 @@ def _announce(group: Sequence[Fit], stage: int, trainer: Trainer) -> None:
         *(feed.streams[0].batch_size, " or ".join(map(str, feed.shapes)), trainer.placement),
     )
     for fit, stream, count in zip(group, feed.streams, steps, strict=True):
-        if fit.needs(stage) and (unseen := stream.unseen(count)):
+        corpus = fit.courses[stage].corpus
+        counted = np.repeat(~np.isin(range(len(corpus.sizes)), corpus.pools), corpus.sizes)
+        if fit.needs(stage) and (unseen := np.count_nonzero(stream.unseen(count) & counted)):
             with fit.attempt:
                 logger.warning(
                     "These steps leave out %s of the %s training examples. More steps reach them "
                     "all.",
-                    *(f"{unseen:,}", f"{sum(fit.courses[stage].corpus.sizes):,}"),
+                    *(f"{unseen:,}", f"{counted.sum():,}"),
                 )
 
 

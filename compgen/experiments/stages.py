@@ -103,7 +103,8 @@ class Stages:
             for rows, where, rate in sets if self._reverses else ():
                 turned = [reranked.reverse(form, example) for example in rows]
                 parts.append((encoded(turned, f"{where} in reverse"), reranked.REVERSE_RATE * rate))
-            return Corpus.mixed(parts), share.rate
+            pools = range(len(data.parts), len(parts))
+            return dataclasses.replace(Corpus.mixed(parts), pools=pools), share.rate
 
         return [Corpus.mixed([corpus(share) for share in stage]) for stage in self.shares]
 

@@ -17,17 +17,21 @@ class Corpus:
     targets: Sequence[np.ndarray]
     sizes: Sequence[int]
     rates: Sequence[float]
+    # The numbers of the data sets that are there to be drawn from, and need not all be seen.
+    pools: Sequence[int] = ()
 
     @classmethod
     def mixed(cls, parts: Sequence[tuple["Corpus", float]]) -> "Corpus":
         """Of corpora and their rates."""
         if len(parts) == 1:
             return parts[0][0]
+        firsts = itertools.accumulate((len(corpus.sizes) for corpus, _ in parts), initial=0)
         return cls(
             [inputs for corpus, _ in parts for inputs in corpus.inputs],
             [targets for corpus, _ in parts for targets in corpus.targets],
             [size for corpus, _ in parts for size in corpus.sizes],
             [rate * own / sum(corpus.rates) for corpus, rate in parts for own in corpus.rates],
+            [first + n for (c, _), first in zip(parts, firsts, strict=False) for n in c.pools],
         )
 
     @property

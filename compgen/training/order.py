@@ -40,8 +40,8 @@ class Order:
         """The indices of the examples of a step, counted from 0."""
         return self._deal(step // self._window)[step % self._window]
 
-    def unseen(self, steps: int) -> int:
-        """How many examples none of the first `steps` steps trains on."""
+    def unseen(self, steps: int) -> np.ndarray:
+        """Whether each example is in none of the first `steps` steps."""
         whole = steps - steps % self._window
         shares = self._shares(whole * self._batch_size)
         seen = np.concatenate(
@@ -49,7 +49,7 @@ class Order:
         )
         for step in range(whole, steps):
             seen[self(step)] = True
-        return int(np.count_nonzero(~seen))
+        return ~seen
 
     def _shuffle(self, source: int, epoch: int) -> np.ndarray:
         return np.random.default_rng([self._seed, 0, source, epoch]).permutation(

@@ -31,7 +31,7 @@ def test_a_step_depends_only_on_the_seed_and_its_number(sizes, batch_size, step)
 def test_unseen_examples_are_those_that_no_step_has(sizes, batch_size, steps):
     order = Order(sizes, range(1, len(sizes) + 1), COSTS, batch_size, seed=3)
     seen = {index for step in range(steps) for index in order(step).tolist()}
-    assert order.unseen(steps) == sum(sizes) - len(seen)
+    assert order.unseen(steps).sum() == sum(sizes) - len(seen)
 
 
 def test_seeds_differ():
