@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", type=float, metavar="X")
     add("--seed", type=int, metavar="N")
     add("--seeds", type=int, metavar="N", help="make N runs, and print their mean and spread")
+    add("--ensemble", type=int, metavar="N", help="train N times, and predict with them all")
     add("--save-every", type=int, metavar="N", help="steps between checkpoints")
     add(
         "--profile", metavar="DIR", help="write a trace of a few steps, for TensorBoard or Perfetto"
@@ -84,6 +85,7 @@ def main(args: argparse.Namespace) -> int:
         "Run.out": args.out,
         "Tracking.trackers": args.track,
         "Run.seed": args.seed,
+        "Run.ensemble": args.ensemble,
         "Run.seeds": args.seeds,
         "Train.steps": args.steps,
         "Train.batch_size": args.batch_size,

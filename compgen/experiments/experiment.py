@@ -171,6 +171,7 @@ class Experiment:
         for name, value in {
             "Train.stages is": config.train.stages,
             "--profile traces training steps, so it is": config.saving.profile,
+            "--ensemble is": config.run.ensemble > 1,
             "--augment is": config.augment.by,
             "--rerank is": config.decoding.rerank and self.method.reads_train,
             "A callback is": self.callbacks,

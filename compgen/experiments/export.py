@@ -35,6 +35,8 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
     beside = ("Run.form", "Decoding.predictor", "Decoding.grounded", "Decoding.rerank")
     if own := [f"{name}={x}" for name in beside if (x := record.flat_settings.get(name))]:
         logger.warning("The export holds the model alone, without %s.", " and ".join(own))
+    if record.flat_settings.get("Run.ensemble", 1) > 1:
+        logger.warning("The export holds the first member of the ensemble.")
     plain, learned = (shard(each, EvaluationOnly(), Mesh(), "float32") for each in (source, tuned))
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:

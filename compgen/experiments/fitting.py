@@ -15,6 +15,7 @@ from compgen.experiments.recorder import Recorder
 from compgen.models.network import Weights
 from compgen.predictors.local import LocalModel
 from compgen.records.log import TrainingLog
+from compgen.records.trackers import Trackers
 from compgen.training import hosts, peak, profiling
 from compgen.training.attempt import Attempt
 from compgen.training.callbacks import Callbacks
@@ -34,13 +35,20 @@ class Fit:
     """One run's training, from its folder's last checkpoint."""
 
     def __init__(
-        self, evaluator: Evaluator, corpora: Sequence[Corpus], recorder: Recorder, attempt: Attempt
+        self,
+        evaluator: Evaluator,
+        corpora: Sequence[Corpus],
+        recorder: Recorder,
+        attempt: Attempt,
+        number: int = 0,
     ) -> None:
+        """Only an ensemble's member `number` 0 has the run's callbacks, trackers and profile."""
         assert isinstance(evaluator.model, LocalModel)
         self.attempt, self._model, self._experiment = attempt, evaluator.model, evaluator.experiment
         self.config, self.sharded = self._experiment.config, self._model.sharded
         config, spans = self.config, self._experiment.stages.spans
-        settings = config.optimizer, config.run.seed, config.train.dropout
+        self._number, folder = number, recorder.folder.member(number)
+        settings = config.optimizer, config.run.seed_of(number), config.train.dropout
         self.courses = [
             Course(corpus, Hyperparameters(span, *settings))
             for corpus, span in zip(corpora, spans, strict=True)
@@ -48,12 +56,14 @@ class Fit:
         for span in spans:
             config.optimizer.for_steps(len(span))  # For its errors, which are this run's alone.
         self._validator = evaluator.validator()
-        self.checkpoints = Checkpoints(recorder.folder.checkpoints)
+        self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = self.checkpoints.last() or Progress()
         self.checkpoints.prune(self.progress)
         keep = functools.partial(_is_kept, self.progress)
-        self._observer = _Observer(TrainingLog(recorder.folder, keep, recorder.trackers.log))
-        self.traces = config.saving.profile and profiling.prepare(config.saving.profile)
+        trackers = Trackers() if number else recorder.trackers
+        self._observer = _Observer(TrainingLog(folder, keep, trackers.log))
+        profile = None if number else config.saving.profile
+        self.traces = profile and profiling.prepare(profile)
 
     @property
     def frozen_key(self) -> Hashable:
@@ -65,10 +75,16 @@ class Fit:
 
     @property
     def program_key(self) -> Hashable:
-        """Equal for runs that one program can train."""
+        """Equal for runs that one program can train. An ensemble's members take turns."""
         config = self.config
         settings = config.optimizer.update_rule, config.train.batch_size, config.mesh, self.traces
-        return self.sharded.model.signature(), self.frozen_key, settings, len(self.courses)
+        return (
+            self.sharded.model.signature(),
+            self.frozen_key,
+            settings,
+            len(self.courses),
+            self._number,
+        )
 
     def needs(self, stage: int) -> bool:
         progress, steps = self.progress, self.courses[stage].hyperparameters.steps
@@ -95,6 +111,7 @@ class Fit:
         """Only the last stage is validated."""
         experiment, sharded, saving = self._experiment, self.sharded, self.config.saving
         parser = functools.partial(experiment.predictors.parser, self._model, final=False)
+        callbacks = () if self._number else experiment.callbacks
         measured = peak.matrix_flops(sharded.model.numerics.dtype) * sharded.placement.mesh.size
         meter = Meter(
             self._observer,
@@ -111,7 +128,7 @@ class Fit:
             self.checkpoints,
             saving,
             self._validator if stage == len(self.courses) - 1 else None,
-            Callbacks(experiment.callbacks, saving.log_every, experiment.stages.steps, parser),
+            Callbacks(callbacks, saving.log_every, experiment.stages.steps, parser),
             sharded.for_decoding,
             meter,
             sharded.trainable_parameters <= sharded.placement.platform.overlapped_save,

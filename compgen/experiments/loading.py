@@ -62,7 +62,8 @@ def _restore(saved: SavedRun, config: Config) -> Parser:
     grammar = grammars.grounded(grammar, config.decoding, predictors.request())
     sharded = shard(source, EvaluationOnly(), config.mesh, config.model.dtype)
     lengths = OutputLengths(**saved.read_config().output_lengths)
-    encoder, weights = Encoder(source.tokenizer, config.lengths), sharded.load()
+    encoder = Encoder(source.tokenizer, config.lengths)
+    weights, *predictors.other_weights = predictors.load_weights(sharded)
     model = LocalModel(sharded, encoder, lengths, config.decoding.beam, grammar)
     return predictors.parser(model, lambda: weights)
 

@@ -20,12 +20,14 @@ from compgen.metrics.matching import exact_match
 from compgen.models.network import Weights
 from compgen.predictors import csl, reranked
 from compgen.predictors.endpoint import RemoteModel
+from compgen.predictors.ensemble import Ensemble
 from compgen.predictors.local import LocalModel
 from compgen.predictors.model import ModelPredictor
 from compgen.predictors.parser import Parser
-from compgen.predictors.predictor import Guarded, Request
+from compgen.predictors.predictor import Guarded, Predictor, Request
 from compgen.records.learned import Learned
 from compgen.records.saved_run import SavedRun
+from compgen.training.sharded import ShardedModel
 
 
 class Predictors:
@@ -45,16 +47,22 @@ class Predictors:
             config = configure.stored(runs[-1])
             method, self._form = config.method(), self._form or config.run.form
         self.method, self.learned, self._csl = method, Learned(folder, runs), config.csl
+        # The run that trained the model, and how many members it has besides the first.
+        self._trained, self._others = runs[-1] if runs else folder, config.run.ensemble - 1
+        self.other_weights: Sequence[Weights] = ()  # Theirs, once they have been trained.
         self._judged: Mapping[str, Sequence[reranked.Judged]] = {}
         if self._decoding.rerank and (not config.decoding.rerank or not method.reads_train):
             raise UserError(
                 "--rerank needs a model that was trained with --rerank, and so has also learned "
                 "to write an input from its target."
             )
-        if self._decoding.rerank and type(method).predictor is not Method.predictor:
+        if (self._decoding.rerank or self._others) and type(
+            method
+        ).predictor is not Method.predictor:
             raise UserError(
-                f"--rerank judges a model's own beam, and the method {config.run.method} has "
-                "another predictor. With --method finetune, CSL's parse is among the candidates."
+                f"--rerank and --ensemble judge a model's own outputs, and the method "
+                f"{config.run.method} has another predictor. With --method finetune, --rerank has "
+                "CSL's parse among its candidates."
             )
 
     @functools.cached_property
@@ -69,6 +77,15 @@ class Predictors:
         """By default it is for the whole task, in which a mixture's tasks are joined."""
         return Request(read or self._read, self.form, learned=self.learned)
 
+    def load_weights(self, sharded: ShardedModel, seed: int = 0) -> list[Weights]:
+        """Returns each member's, for a model that is not being trained."""
+        found = [sharded.load(seed)]
+        for number in range(1, self._others + 1):
+            assert self._trained
+            source = sources.open_run(self._trained, number)
+            found.append(dataclasses.replace(sharded, source=source).load(seed))
+        return found
+
     def prepare(self) -> None:
         """Induces CSL's grammar if that is the parser, so that it gives up before any training."""
         if isinstance(self.method, CslParsing):
@@ -82,8 +99,8 @@ class Predictors:
         *,
         final: bool = True,
     ) -> Guarded:
-        """Nothing is reranked while the model trains, since no weights are chosen until it ends."""
-        method, own = self.method, self.method.predictor(model, weights, task)
+        """Until training has ended, a model predicts alone and is not reranked."""
+        method, own = self.method, self._own(model, weights, task, final)
         if final and self._decoding.rerank:
             own = self._reranked(own, self.rerank_weights)
         guarded = Guarded(own, type(method).__name__, method.oracle)
@@ -95,7 +112,7 @@ class Predictors:
         self, model: LocalModel, weights: Weights, task: Request, validation: Sequence[Example]
     ) -> None:
         """Chooses the reranker's weights, for the model's final ones."""
-        judge = self._reranked(ModelPredictor(model, weights, task), {}).judge
+        judge = self._reranked(self._own(model, weights, task, True), {}).judge
         self._judged = judged = judge([Example(e.id, e.input, "") for e in validation])
         right = [
             [_is_gold(each.candidate.text, e, task) for each in judged[e.input]] for e in validation
@@ -142,6 +159,14 @@ class Predictors:
     def _csl_parser(self) -> CslParser | None:
         found = csl.parser_of(self.request(), self._csl)
         return found if isinstance(found, CslParser) else None
+
+    def _own(
+        self, model: LocalModel | RemoteModel, weights: Weights, task: Request, final: bool
+    ) -> Predictor:
+        if not (final and self.other_weights):
+            return self.method.predictor(model, weights, task)
+        assert isinstance(model, LocalModel)
+        return Ensemble([ModelPredictor(model, w, task) for w in (weights, *self.other_weights)])
 
     def _reranked(self, base: Any, weights: Mapping[str, float]) -> reranked.Reranked:
         beam = self._decoding.beam if self._decoding.beam > 1 else reranked.BEAM

@@ -48,7 +48,7 @@ def run_together(
             if not each.outcome:
                 with each.attempt:
                     each.begin(signals)
-        fitting.train([e.fit for e in runs.values() if e.fit and not e.outcome], signals, bar)
+        fitting.train([fit for e in runs.values() if not e.outcome for fit in e.fits], signals, bar)
         frozen: dict[Hashable, Weights] = {}
         for name, each in runs.items():
             if not each.outcome:
@@ -65,7 +65,7 @@ class _Run:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.held = contextlib.ExitStack()  # The folder's lock, and the trackers.
-        self.fit: Fit | None = None
+        self.fits: list[Fit] = []  # One for each member of an ensemble, and none if nothing trains.
         self._results: Results | None = None
 
     @property
@@ -89,18 +89,15 @@ class _Run:
         model = experiment.place(corpora)
         recorder.begin(model)
         self._evaluator = evaluation.Evaluator(experiment, model, signals)
-        if corpora:
-            self.fit = Fit(self._evaluator, corpora, recorder, self.attempt)
+        for number in range(experiment.config.run.ensemble if corpora else 0):
+            self.fits.append(Fit(self._evaluator, corpora, recorder, self.attempt, number))
 
     def finish(self, frozen: dict[Hashable, Weights], bar: Bar) -> None:
         """Predicts, scores and records."""
         experiment, evaluator, folder = self._experiment, self._evaluator, self._recorder.folder
-        weights, progress, splits = (
-            self._weights(frozen),
-            self.fit.progress if self.fit else None,
-            {},
-        )
-        if self.fit and experiment.config.decoding.rerank:
+        weights, *experiment.predictors.other_weights = self._weights(frozen)
+        progress, splits = self.fits[0].progress if self.fits else None, {}
+        if self.fits and experiment.config.decoding.rerank:
             evaluator.weigh_reranker(weights, bar)
         for split in experiment.data.scored:
             predicted = evaluator.predict(weights, split, progress, folder, bar)
@@ -108,12 +105,14 @@ class _Run:
         found = results.collect(experiment, evaluator.model, progress, splits, folder)
         self._results = self._recorder.finish(found)
 
-    def _weights(self, frozen: dict[Hashable, Weights]) -> Weights:
-        """`frozen` holds the last run's frozen weights, for the next one that has the same."""
+    def _weights(self, frozen: dict[Hashable, Weights]) -> list[Weights]:
+        """Returns each member's. `frozen` holds the last run's, for the next that has the same."""
         model, seed = self._evaluator.model, self._experiment.config.run.seed
-        if not self.fit:
-            return model.sharded.load(seed) if isinstance(model, LocalModel) else {}
-        if (key := self.fit.frozen_key) not in frozen:
+        if not self.fits:
+            load = self._experiment.predictors.load_weights
+            return load(model.sharded, seed) if isinstance(model, LocalModel) else [{}]
+        first = self.fits[0]
+        if (key := first.frozen_key) not in frozen:
             frozen.clear()
-            frozen[key] = self.fit.sharded.load(seed, self.fit.sharded.frozen)
-        return self.fit.selected_weights(frozen[key])
+            frozen[key] = first.sharded.load(seed, first.sharded.frozen)
+        return [fit.selected_weights(frozen[key]) for fit in self.fits]

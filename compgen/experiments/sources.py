@@ -139,13 +139,13 @@ def describe(
     )
 
 
-def open_run(run: SavedRun) -> Source:
+def open_run(run: SavedRun, member: int = 0) -> Source:
     """Returns a run's model, as whatever scores, exports or trains on it sees it."""
-    method, tuned = open_tuned(run)
+    method, tuned = open_tuned(run, member)
     return method.restore(tuned) if run.read_config().steps else tuned
 
 
-def open_tuned(run: SavedRun) -> tuple[Method, Source]:
+def open_tuned(run: SavedRun, member: int = 0) -> tuple[Method, Source]:
     """Returns a run's method, and its selected checkpoint over the weights that stayed frozen."""
     record, config = run.read_config(), configure.stored(run)
     method, model = config.method(), record.model
@@ -164,7 +164,7 @@ def open_tuned(run: SavedRun) -> tuple[Method, Source]:
     if not record.steps:
         return method, base
 
-    checkpoints = Checkpoints(run.checkpoints)
+    checkpoints = Checkpoints(run.member(member).checkpoints)
     if (progress := checkpoints.last()) is None:
         cause = "They were deleted" if run.complete else "It has not saved any yet"
         raise UserError(f"The run in {run.path} has no weights. {cause}.")

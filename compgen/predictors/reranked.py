@@ -12,6 +12,7 @@ import numpy as np
 from compgen.csl.parser import CslParser
 from compgen.data.examples import Example
 from compgen.forms.targets import TargetForm
+from compgen.predictors.ensemble import Ensemble
 from compgen.predictors.model import ModelPredictor
 from compgen.predictors.predictor import Candidate
 
@@ -40,7 +41,7 @@ class Judged:
 
 @dataclasses.dataclass(frozen=True)
 class Reranked:
-    model: ModelPredictor
+    model: ModelPredictor | Ensemble
     parser: CslParser | None
     beam: int
     weights: Mapping[str, float]
@@ -103,14 +104,15 @@ class Reranked:
 
     def _reverse_scores(self, pairs: Sequence[Example]) -> list[float]:
         """A token of the input that the model can't write counts for no candidate."""
-        local, task = self.model.model, self.model.task
+        local, task = self.model.members[0].model, self.model.task
         turned = [reverse(task.form, pair) for pair in pairs]
         tokenizer = local.encoder.tokenizer
         inputs = tokenizer.encode_inputs([example.input for example in turned])
         targets = tokenizer.encode_targets([example.target for example in turned])
         if allowed := local.network.output_tokens:
             targets = [ids[np.isin(ids, allowed)] for ids in targets]
-        return local.likelihood.log_probabilities(self.model.weights, inputs, targets)
+        score = local.likelihood.log_probabilities
+        return np.mean([score(m.weights, inputs, targets) for m in self.model.members], 0).tolist()
 
     def _ranked(self, judged: Sequence[Judged]) -> list[Candidate]:
         ranked = sorted(judged, key=lambda each: -each.total(self.weights))

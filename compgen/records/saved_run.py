@@ -98,6 +98,10 @@ class SavedRun:
         # Pieces of an evaluation that is under way.
         self.partial = self.path / "partial"
 
+    def member(self, number: int) -> "SavedRun":
+        """Returns where a member of an ensemble keeps its checkpoints and its log."""
+        return SavedRun(self.path / "members" / str(number)) if number else self
+
     @property
     def started(self) -> bool:
         return (self.path / "config.json").exists()

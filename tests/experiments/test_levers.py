@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import compgen
@@ -134,3 +135,24 @@ def test_any_setting_overrides_the_recipe_and_its_budget_follows_the_data():
     assert train.steps_for(40) < train.steps_for(400) < train.steps_for(40_000)
     with pytest.raises(compgen.UserError, match="Choose from compose"):
         configure.resolve((), ["Run.recipe='best'"])
+
+
+@pytest.mark.parametrize("method", ["finetune", "lora"])
+def test_an_ensemble_scores_by_the_mean_of_runs_with_its_members_seeds(
+    run_tiny, cgen, tmp_path, method
+):
+    options = {"steps": 20, "method": method, "gin": {"Validation.every": 0}}
+    for seed in (0, 1_000_003):
+        run_tiny(tmp_path / str(seed), seed=seed, **options)
+    run_tiny(tmp_path / "both", **options | {"gin": {"Validation.every": 0, "Run.ensemble": 2}})
+    inputs, targets = zip(*tiny.SPLITS["test"], strict=True)
+    first, second, both = (
+        np.array(compgen.load(tmp_path / name).log_probability(inputs, targets))
+        for name in ("0", "1000003", "both")
+    )
+    assert abs(first - second).max() > 0.01
+    assert both == pytest.approx((first + second) / 2, abs=1e-3)
+    limit = "--gin.Evaluation.max_output_tokens=24"
+    assert cgen("eval", tmp_path / "both", "--out", tmp_path / "again", limit).status == 0
+    stored, again = (SavedRun(tmp_path / x).read_predictions("test") for x in ("both", "again"))
+    assert again == stored

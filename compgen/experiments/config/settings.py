@@ -47,11 +47,16 @@ class Run:
     callbacks: tuple[str, ...] = ()
     seeds: int | None = None  # How many runs to make, from `seed` up, each in a folder of its own.
     recipe: str | None = None  # A file in gin/recipes/. Any other setting overrides it.
+    ensemble: int = 1  # How many times the model is trained, to predict together.
 
     def __post_init__(self) -> None:
-        at_least(1, self, "seeds")
+        at_least(1, self, "seeds", "ensemble")
         if not 0 <= self.seed < 2**32:
             raise UserError(f"Run.seed must be from 0 to {2**32 - 1}, and is {self.seed}.")
+
+    def seed_of(self, member: int) -> int:
+        """Members' seeds lie far apart, so that ensembles with different seeds share none."""
+        return (self.seed + 1_000_003 * member) % 2**32
 
 
 @dataclasses.dataclass(frozen=True)

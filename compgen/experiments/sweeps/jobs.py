@@ -113,4 +113,5 @@ class Job:
 
     def drop_weights(self) -> None:
         if is_leader():
-            self.folder.checkpoints.rmtree(missing_ok=True)
+            for number in range(self.config.run.ensemble):
+                self.folder.member(number).checkpoints.rmtree(missing_ok=True)
