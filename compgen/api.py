@@ -84,6 +84,31 @@ def run(
     return Results(run_config(config, Given(in_memory, metrics, callbacks)))
 
 
+def diagnose(
+    task_or_rows: Any,
+    *,
+    out: PathLike,
+    model: PathLike | None = None,
+    minutes: float = 60,
+    seeds: int | None = None,
+    gin: Mapping[str, Any] | None = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    """`cgen diagnose`. Returns diagnosis.json. `reading` has the flags that describe a file."""
+    from compgen import lookup
+    from compgen.benchmarks.in_memory import Task
+    from compgen.benchmarks.split_folder import read_pool
+    from compgen.experiments.config.configure import to_bindings
+    from compgen.experiments.diagnosis.diagnose import diagnose as diagnose_pool
+
+    if not isinstance(minutes, numbers.Real) or not isinstance(seeds, numbers.Integral | None):
+        raise UserError("minutes must be a number, and seeds a whole number.")
+    source = task_or_rows.benchmark if isinstance(task_or_rows, Task) else task_or_rows
+    bindings = to_bindings({**(gin or {}), **({"Run.model": model} if model else {})})
+    pool = read_pool(source, reading, lookup.find)
+    return diagnose_pool(pool, _path("out", out), float(minutes), seeds, ([], bindings, []))
+
+
 def every(steps: int, function: "Callback") -> "Callback":
     """Returns a callback that calls `function(at)` at each multiple of `steps`."""
     from compgen.training.callbacks import Every

@@ -7,8 +7,8 @@ from compgen.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("first", metavar="DIR")
-    parser.add_argument("second", metavar="DIR")
+    parser.add_argument("first", metavar="DIR", help="a run, or a folder of its seeds")
+    parser.add_argument("second", metavar="DIR", help="the same")
     parser.add_argument("--split", help="default: every split of both but validation")
     parser.add_argument("--metric", help="a key of results.json; default: the task's headline")
     parser.add_argument(

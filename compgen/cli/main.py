@@ -19,8 +19,8 @@ from typing import NoReturn
 from compgen.errors import Interrupted, RunFailed, UserError, unknown
 
 COMMANDS = (
-    "tasks", "data", "split", "audit", "run", "eval", "predict", "export", "score", "retrieve",
-    "grammar", "augment", "sweep", "report", "compare", "plan", "launch", "job",
+    "diagnose", "tasks", "data", "split", "audit", "run", "eval", "predict", "export", "score",
+    "retrieve", "grammar", "augment", "sweep", "report", "compare", "plan", "launch", "job",
 )  # fmt: skip
 
 

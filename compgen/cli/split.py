@@ -41,7 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--divergence", type=float, metavar="D", help="for --by tmcd: stop once it is reached")
 
     gin_flags.add_module_import(parser)
+    add_reading_arguments(parser)
 
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what is otherwise worked out from the file").add_argument
     add(
         "--formalism",
@@ -59,6 +62,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of a workbook that has several")
 
 
+def choices(args: argparse.Namespace) -> dict[str, object]:
+    return {key: value for key in _CHOICES if (value := getattr(args, key)) is not None}
+
+
 def main(args: argparse.Namespace) -> None:
     import shlex
     from pathlib import Path
@@ -70,12 +77,11 @@ def main(args: argparse.Namespace) -> None:
 
     if "://" in args.out:
         raise UserError("--out must be a local folder.")
-    choices = {key: value for key in _CHOICES if (value := getattr(args, key)) is not None}
-    pool = read_pool(args.file, choices, lookup.find)
+    pool = read_pool(args.file, choices(args), lookup.find)
     options = {"length_of": args.length_of, "divergence": args.divergence}
     splits, made_by = divide(pool, args.by, args.sizes, args.seed, **options)
     out = Path(args.out).expanduser()
-    write_task(out, splits, pool, made_by | choices)
+    write_task(out, splits, pool, made_by | choices(args))
 
     report = audit(splits, pool.formalism)
     print(table(report))

@@ -47,7 +47,7 @@ def _payload(evaluation: Evaluation) -> Payload:
             [item.id, item.input, item.category, list(seen)]
             for item, seen in zip(items, outputs, strict=True)
         ],
-        "kinds": [[bit, names.ERRORS[kind][0]] for kind, bit in _BITS.items()],
+        "kinds": [[bit, *names.ERRORS[kind]] for kind, bit in _BITS.items()],
         "runs": runs,
     }
     if evaluation.has("right_cell"):  # Of the examples that some run has wrong.

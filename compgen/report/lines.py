@@ -28,6 +28,7 @@ _IMPLIED = (
     "Icl.draft", "Icl.retrieve_on",
 )  # fmt: skip
 _DATA = "training data"
+_DECODING = ("Decoding.constrain", "Decoding.grounded", "Decoding.rerank", "Decoding.beam")
 
 _SIZE = re.compile(
     r"[-_.](?:tiny|mini|small|base|medium|large|x+l|\d+(?:\.\d+)?[mb])(?=$|[-_. ])", re.IGNORECASE
@@ -123,12 +124,15 @@ def assign_lines(runs: Sequence[Run]) -> dict[Run, Line]:
     ):
         axes = _axes(group)
         for run in group:
+            # A run that trains nothing differs from its source only in how it decodes.
+            own = [key for key in _DECODING if run.method == "none" and key not in axes]
+            own = [key for key in own if key in run.settings.keys() - run.at_default]
             lines[run] = Line(
                 rank=order.index(run.method) if run.method in order else len(order),
                 method=run.method,
                 lineage=lineage(run),
                 oracle=run.oracle,
                 retriever=run.retriever or "",
-                variant=tuple(f"{axis}={_value(run, axis)}" for axis in axes),
+                variant=tuple(f"{axis}={_value(run, axis)}" for axis in (*axes, *own)),
             )
     return lines

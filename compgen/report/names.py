@@ -9,6 +9,7 @@ METHODS = {
     "prompt": "prompt tuning",
     "lora": "LoRA",
     "icl": "in-context",
+    "csl": "CSL",
     "none": "evaluation only",
 }
 
@@ -52,6 +53,13 @@ NOVELTY = {
     "atoms": "only its atoms were seen",
     "none": "an atom is new",
     "unparsable": "it does not parse",
+}
+
+# What each kind of split holds out.
+SPLITS = {
+    "template": "programs of a new shape",
+    "tmcd": "new combinations of symbols",
+    "length": "longer programs",
 }
 
 

@@ -18,6 +18,7 @@ from compgen.report import browser, drawing, names, tables
 from compgen.report.aggregates import data_set
 from compgen.report.charts import Chart
 from compgen.report.findings import findings
+from compgen.report.headlines import headlines, kinds_of_error
 from compgen.report.runs import Item, Run, find_runs, read_run, with_later_settings
 from compgen.report.sections import Section, categories, errors, metatext, scaling, scores, training
 from compgen.report.study import Study, arrange
@@ -63,20 +64,24 @@ def _file_names(sections: Sequence[Section]) -> dict[str, str]:
     return found
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return resources.files("compgen.report").joinpath("assets", name).read_text("utf-8")
 
 
-def _html(study: Study, sections: Sequence[Section], drawn: Mapping[str, bytes]) -> str:
+def template(name: str, **filters: Any) -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.tests.update(
         chart=lambda b: isinstance(b, Chart), slope=lambda c: isinstance(c, Slope)
     )
-    environment.filters.update(pieces=tables.pieces, count=names.count)
-    script, tasks = _asset("grid.js") + _asset("browser.js"), list(study.tasks.values())
-    return environment.from_string(_asset("page.html")).render(
+    environment.filters.update(count=names.count, **filters)
+    return environment.from_string(asset(name))
+
+
+def _html(study: Study, sections: Sequence[Section], drawn: Mapping[str, bytes]) -> str:
+    script, tasks = asset("grid.js") + asset("browser.js"), list(study.tasks.values())
+    return template("page.html", pieces=tables.pieces).render(
         study=study,
         tasks=tasks,
         title=", ".join(tasks if len(tasks) <= 3 else dict.fromkeys(map(data_set, tasks))),
@@ -89,10 +94,12 @@ def _html(study: Study, sections: Sequence[Section], drawn: Mapping[str, bytes])
             )
         ),
         findings=findings(study),
+        headlines=headlines(study),
+        kinds=kinds_of_error(study),
         sections=sections,
         figures={name: drawing.inline(svg) for name, svg in drawn.items()},
         payloads=browser.payloads(study),
-        style=_asset("page.css"),
+        style=asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -31,7 +31,7 @@ def open_report(browser, tmp_path):
     page, troubles = browser.new_page(offline=True), []
     page.on("pageerror", troubles.append)
     page.on("console", lambda message: troubles.append(message.text))
-    page.on("request", lambda r: r.url.endswith("report.html") or troubles.append(r.url))
+    page.on("request", lambda r: "report.html" in r.url or troubles.append(r.url))
 
     def show():
         write_report([tmp_path], tmp_path / "report.html")
@@ -116,3 +116,44 @@ def test_a_large_test_set_is_compressed_and_whole(tmp_path, open_report):
     assert page.locator("script[type='application/gzip']").count() == 1
     choose(page, "1 of 6,000 examples", set="b test")
     expect(page.locator("#list")).to_contain_text("a rather long question 5999")
+
+
+@pytest.mark.parametrize("width", [1280, 400])
+def test_the_first_screen_has_the_score_and_the_weakest_category(tmp_path, open_report, width):
+    make_run(tmp_path / "run", 51)
+    page = open_report()
+    page.set_viewport_size({"width": width, "height": 640})
+    expect(page.get_by_text("51.0 exact match")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("odd, 50.0")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#kinds")).to_contain_text("has unbalanced brackets outside string")
+    expect(page.locator("option[value=fixed]")).to_be_disabled()
+
+
+def test_a_fixed_row_is_filtered_by_the_other_runs_error_and_the_view_can_be_shared(
+    tmp_path, open_report
+):
+    make_run(tmp_path / "free", 50)
+    make_run(tmp_path / "held", 60, method="none", settings={"Decoding.constrain": True})
+    page, held = open_report(), "t5-small: evaluation only, Decoding.constrain=True, seed 0"
+    choices = {"run": held, "show": "fixed, against another run", "kind": "unbalanced brackets"}
+    choose(page, "10 of 100 examples", **choices)
+    expect(page.locator("[name=other] option", has_text=held)).to_be_disabled()
+    expect(page.locator("#list .tag.error").first).to_have_text("unbalanced brackets")
+    assert "#examples?" in page.url
+    page.reload()
+    expect(page.locator("#found")).to_have_text("10 of 100 examples")
+    expect(page.locator("[name=show]")).to_have_value("fixed")
+
+
+def test_the_page_needs_neither_colour_nor_a_mouse(tmp_path, open_report):
+    make_run(
+        tmp_path / "run",
+        predictions=["f ( h ( x ) )"] * 30 + [e.target for e in examples()[30:]],
+        data=examples(),
+    )
+    page = open_report()
+    expect(page.locator("#list ins").first).to_have_css("text-decoration-line", "line-through")
+    expect(page.locator("#list del").first).to_have_css("outline-style", "dashed")
+    page.focus("#more")
+    page.keyboard.press("Enter")
+    expect(page.locator("#list li").nth(25)).to_be_focused()

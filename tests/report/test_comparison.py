@@ -45,3 +45,29 @@ def test_a_sample_pairs_with_the_whole_and_says_so(tmp_path, cgen):
 def test_mistakes(tmp_path, cgen, second, flags, cause):
     outcome = cgen("compare", make_run(tmp_path / "a"), make_run(tmp_path / "b", **second), *flags)
     assert (outcome.status, cause in outcome.err) == (2, True)
+
+
+def test_seeds_that_disagree_widen_the_interval(cgen, tmp_path):
+    for name, scores in {"a": (50, 50, 50), "b": (70, 70, 70), "c": (50, 70, 90)}.items():
+        for seed, right in enumerate(scores):
+            make_run(tmp_path / name / f"seed{seed}", right, seed=seed)
+    steady, varied = (
+        json.loads(cgen("compare", tmp_path / "a", tmp_path / name, "--json").out) for name in "bc"
+    )
+    assert steady["seeds"] == [3, 3]
+    steady, varied = steady["splits"]["test"], varied["splits"]["test"]
+    assert steady["difference"] == pytest.approx(20) == varied["difference"]
+    assert varied["difference_ci"][0] < 0 < steady["difference_ci"][0]
+    assert "1 run in common" in cgen("compare", tmp_path / "c/seed0", tmp_path / "c").out
+
+
+def test_a_folder_of_different_runs_is_not_taken_for_seeds(cgen, tmp_path):
+    for rate in (1, 2):
+        make_run(tmp_path / "a" / str(rate), seed=rate, settings={"Optimizer.learning_rate": rate})
+    outcome = cgen("compare", tmp_path / "a", tmp_path / "a/1")
+    assert (outcome.status, "differ in Optimizer.learning_rate" in outcome.err) == (2, True)
+
+
+def test_a_run_beside_itself_is_said_to_be_that(cgen, tmp_path):
+    (tmp_path / "link").symlink_to(make_run(tmp_path / "run"))
+    assert "compared with itself" in cgen("compare", tmp_path / "run", tmp_path / "link").out

@@ -66,7 +66,7 @@ function card(index) {
   const right = data.runs.filter((each) => !(each.flags[index] & WRONG)).length;
   const tags = [`#${id}`, category, run.flags[index] & WRONG ? "wrong" : "right"];
   if (data.runs.length > 1) tags.push(`right in ${right} of ${data.runs.length} runs`);
-  const kinds = data.kinds.filter(([bit]) => run.flags[index] & bit);
+  const kinds = data.kinds.filter(([bit]) => erring().flags[index] & bit);
 
   const gold = outputs[0];
   const compared = (shown) => {
@@ -88,13 +88,22 @@ function card(index) {
   if (data.grids?.[index]) {
     rows.append(element("dt", "", "grid"), grid(data.grids[index], run.output[index]));
   }
-  return element(
+  const item = element(
     "li",
     "",
     ...tags.filter(Boolean).map((text) => element("span", "tag", text)),
-    ...kinds.map(([, name]) => element("span", "tag error", name)),
+    ...kinds.map(([, name, meaning]) =>
+      Object.assign(element("span", "tag error", name), { title: `It ${meaning}.` }),
+    ),
     rows,
   );
+  item.tabIndex = -1;
+  return item;
+}
+
+// The run whose errors are shown. A row that this run fixed has errors only in the other.
+function erring() {
+  return data.runs[field[field.show.value === "fixed" ? "other" : "run"].value];
 }
 
 function comparing() {
@@ -106,7 +115,41 @@ function showMore() {
   more.hidden = list.children.length >= matches.length;
 }
 
+// A run differs from itself nowhere, so it is never the other one.
+function keepApart() {
+  if (field.other.value === field.run.value) {
+    field.other.selectedIndex = field.run.selectedIndex ? 0 : Math.min(1, data.runs.length - 1);
+  }
+  for (const option of field.other.options) option.disabled = option.value === field.run.value;
+  for (const option of field.show.options) {
+    option.disabled = data.runs.length < 2 && ["fixed", "broken"].includes(option.value);
+  }
+  if (field.show.selectedOptions[0].disabled) field.show.selectedIndex = 0;
+}
+
+// The address holds the filters, so that a view can be shared.
+function remember() {
+  history.replaceState(null, "", `#examples?${new URLSearchParams(new FormData(form))}`);
+}
+
+async function recall() {
+  const [, query] = location.hash.match(/^#examples\?(.*)/) ?? [];
+  if (query === undefined) return data ?? load();
+  const choices = new URLSearchParams(query);
+  const choose = (name) => {
+    const value = choices.get(name) ?? "";
+    const offered = [...(field[name].options ?? [{ value }])];
+    if (offered.some((option) => option.value === value)) field[name].value = value;
+  };
+  choose("set");
+  await load();
+  ["run", "other", "show", "kind", "category", "text"].forEach(choose);
+  filter();
+  document.getElementById("examples").scrollIntoView();
+}
+
 function filter() {
+  keepApart();
   const run = data.runs[field.run.value];
   const other = data.runs[field.other.value];
   const wrong = (each, i) => Boolean(each.flags[i] & WRONG);
@@ -124,7 +167,7 @@ function filter() {
     const searched = [id, input, outputs[0], outputs[run.output[i]]];
     return (
       wanted(i) &&
-      (!field.kind.value || run.flags[i] & field.kind.value) &&
+      (!field.kind.value || erring().flags[i] & field.kind.value) &&
       (!field.category.value || category === field.category.value) &&
       (!text || searched.some((each) => each.toLowerCase().includes(text)))
     );
@@ -168,15 +211,17 @@ async function load() {
   filter();
 }
 
-form.addEventListener("input", ({ target }) => {
-  if (target === field.set) return load();
-  if (!data) return;
-  // A run differs from itself nowhere, so start from its neighbour.
-  if (target !== field.other && field.other.value === field.run.value) {
-    field.other.selectedIndex = field.run.selectedIndex ? 0 : Math.min(1, data.runs.length - 1);
-  }
-  filter();
+form.addEventListener("input", async ({ target }) => {
+  if (target === field.set) await load();
+  else if (data) filter();
+  remember();
 });
 form.addEventListener("submit", (event) => event.preventDefault());
-more.addEventListener("click", showMore);
-load();
+more.addEventListener("click", () => {
+  // The button may now be hidden, so the focus moves to the first new example.
+  const shown = list.children.length;
+  showMore();
+  list.children[shown].focus();
+});
+addEventListener("hashchange", recall);
+recall();

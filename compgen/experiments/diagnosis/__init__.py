@@ -1,0 +1,1 @@
+"""`cgen diagnose`: from pairs to whether a parser composes, where it fails, and what helps."""

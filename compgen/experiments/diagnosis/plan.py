@@ -1,0 +1,90 @@
+"""What fits into a diagnosis's minutes. More minutes only ever add to a plan."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+VALIDATION_ROWS, TEST_ROWS = 150, 400
+_FEWEST_SEEDS, _MOST_SEEDS, _FEWEST_STEPS = 2, 5, 50
+_SPLITS_SHARE = 0.65  # Of the minutes, for the fewest seeds. The rest is for levers.
+_OVERHEAD = 20.0  # Seconds of a run besides its steps, its decoding and its compilation.
+
+
+class Lever(NamedTuple):
+    flags: str
+    bindings: Mapping[str, Any]
+    # Its training examples and its decoding time, as multiples of a plain run's.
+    training: float
+    decoding: float
+
+
+# In the order in which they are tried. One that trains nothing decodes the plain runs' models.
+LEVERS = {
+    "grounded": Lever("--grounded", {"Decoding.grounded": True}, 0, 1.5),
+    "compose": Lever("--recipe compose", {"Run.recipe": "compose"}, 1.25, 4),
+    "augment": Lever("--augment auto", {"Augment.by": "auto"}, 1, 1),
+    "flat": Lever("--form flat", {"Run.form": "flat"}, 1, 1),
+}
+_PLAIN = Lever("", {}, 1, 1)
+
+
+class Speed(NamedTuple):
+    examples_per_second: float
+    compile_seconds: float
+
+    def seconds(self, examples: float, decoded: float) -> float:
+        """Decoding a row is taken to cost as much as training on one."""
+        return _OVERHEAD + self.compile_seconds + (examples + decoded) / self.examples_per_second
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    seeds: int
+    levers: Mapping[str, int]  # The seeds of each.
+    minutes: float  # By the estimate.
+    left_out: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Costs:
+    speed: Speed
+    splits: int
+    decoded: int  # Rows, by each run.
+    batch_size: int
+
+    def steps_within(self, minutes: float, seeds: int | None, usual: int) -> int:
+        """Returns the usual steps of a run, or fewer if those would leave no time for levers."""
+        each = _SPLITS_SHARE * 60 * minutes / (self.splits * (seeds or _FEWEST_SEEDS))
+        examples = (each - self.speed.seconds(0, self.decoded)) * self.speed.examples_per_second
+        return min(usual, max(int(examples / self.batch_size), _FEWEST_STEPS))
+
+    def plan(self, minutes: float, seeds: int | None, steps: int, levers: Sequence[str]) -> Plan:
+        """The first seeds of the splits are run whatever they cost, and the rest if it fits."""
+
+        def cost(name: str | None) -> float:
+            lever = LEVERS[name] if name else _PLAIN
+            work = lever.training * steps * self.batch_size, lever.decoding * self.decoded
+            return self.speed.seconds(*work) * (1 if name else self.splits) / 60
+
+        first = seeds or _FEWEST_SEEDS
+        counts: dict[str | None, int] = {None: first}
+        spent = first * cost(None)
+        for name, count in _additions(first, seeds or _MOST_SEEDS, levers):
+            if (more := (count - counts.get(name, 0)) * cost(name)) + spent > minutes:
+                break
+            counts[name], spent = count, spent + more
+        left_out = [
+            f"The lever {LEVERS[name].flags} would take {math.ceil(first * cost(name))} min more."
+            for name in levers
+            if name not in counts
+        ]
+        chosen = {name: count for name, count in counts.items() if name}
+        return Plan(counts[None], chosen, spent, left_out)
+
+
+def _additions(first: int, last: int, levers: Sequence[str]) -> Iterator[tuple[str | None, int]]:
+    """Yields a lever, or None for the splits, with the seeds that it is brought up to."""
+    yield from ((name, first) for name in levers)
+    for seeds in range(first + 1, last + 1):
+        yield from ((name, seeds) for name in (None, *levers))
