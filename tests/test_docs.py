@@ -1,5 +1,6 @@
 """The docs' examples: all are checked, and those that need no download are run as they stand."""
 
+import csv
 import re
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from compgen.cli import gin_flags
 from compgen.cli.main import parse
 from compgen.experiments import identity
 from tests import tiny
+from tests.experiments.test_diagnosis import PAIRS
 from tests.pages import PAGES, blocks, commands, write_named_files
 
 # Found before the packaged files, so that the examples train for a moment.
@@ -93,3 +95,17 @@ def test_a_readers_own_data_and_plug_ins(readers_folder, cgen, capsys):
     Path("runs/demo").rename("runs/scored")
     exec(blocks("python.md")[0], {})
     assert "structural" in capsys.readouterr().out
+
+
+def test_the_tutorial_goes_from_a_csv_to_an_exported_model(readers_folder, tiny_t5, cgen):
+    Path("models").mkdir(exist_ok=True)
+    quick = f"{QUICK}Model.weights = {str(tiny_t5)!r}\nAugment.samples = 50\nCsl.steps = 10"
+    Path("models/t5-small.gin").write_text(quick)
+    with Path("pairs.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("input", "target"), *PAIRS])
+    Path("questions.txt").write_text("owl sees hen\ncat likes dog naps\n")
+    outcomes = [cgen(*words) for words in commands("tutorial.md")]
+    assert [outcome.status for outcome in outcomes] == [0] * 4, outcomes
+    assert "has not learned the task" in Path("answer/diagnosis.html").read_text()
+    assert outcomes[2].out.count("\n") == 2
+    assert Path("my-model/model.safetensors").exists()

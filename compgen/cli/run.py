@@ -60,7 +60,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
 def add_lever_arguments(parser: argparse.ArgumentParser) -> None:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--grounded", action=switch, help="constrain to the entities and literals of the input")
-    add("--rerank", action=switch, help="judge a beam by a model that writes the input back")
+    add("--rerank", action=switch, help="judge a beam by how well each explains the input")
 
 
 def decoding_flags(args: argparse.Namespace) -> dict[str, object]:

@@ -173,7 +173,6 @@ class Experiment:
             "--profile traces training steps, so it is": config.saving.profile,
             "--ensemble is": config.run.ensemble > 1,
             "--augment is": config.augment.by,
-            "--rerank is": config.decoding.rerank and self.method.reads_train,
             "A callback is": self.callbacks,
         }.items():
             if value and not self.trains:

@@ -18,7 +18,7 @@ from compgen.methods.csl import CslParsing
 from compgen.methods.method import Method
 from compgen.metrics.matching import exact_match
 from compgen.models.network import Weights
-from compgen.predictors import csl, reranked
+from compgen.predictors import csl, reranked, reverse
 from compgen.predictors.endpoint import RemoteModel
 from compgen.predictors.ensemble import Ensemble
 from compgen.predictors.local import LocalModel
@@ -51,11 +51,6 @@ class Predictors:
         self._trained, self._others = runs[-1] if runs else folder, config.run.ensemble - 1
         self.other_weights: Sequence[Weights] = ()  # Theirs, once they have been trained.
         self._judged: Mapping[str, Sequence[reranked.Judged]] = {}
-        if self._decoding.rerank and (not config.decoding.rerank or not method.reads_train):
-            raise UserError(
-                "--rerank needs a model that was trained with --rerank, and so has also learned "
-                "to write an input from its target."
-            )
         if (self._decoding.rerank or self._others) and type(
             method
         ).predictor is not Method.predictor:
@@ -156,6 +151,11 @@ class Predictors:
         return Parser(predictor)
 
     @functools.cached_property
+    def _reverse(self) -> reverse.ReverseModel:
+        table = self.learned.get("reverse", lambda: reverse.learn(self._read()[1]))
+        return reverse.ReverseModel(table)
+
+    @functools.cached_property
     def _csl_parser(self) -> CslParser | None:
         found = csl.parser_of(self.request(), self._csl)
         return found if isinstance(found, CslParser) else None
@@ -170,7 +170,7 @@ class Predictors:
 
     def _reranked(self, base: Any, weights: Mapping[str, float]) -> reranked.Reranked:
         beam = self._decoding.beam if self._decoding.beam > 1 else reranked.BEAM
-        return reranked.Reranked(base, self._csl_parser, beam, weights, self._judged)
+        return reranked.Reranked(base, self._reverse, self._csl_parser, beam, weights, self._judged)
 
 
 _PARSERS = ("csl", "model")

@@ -97,7 +97,8 @@ class _Run:
         experiment, evaluator, folder = self._experiment, self._evaluator, self._recorder.folder
         weights, *experiment.predictors.other_weights = self._weights(frozen)
         progress, splits = self.fits[0].progress if self.fits else None, {}
-        if self.fits and experiment.config.decoding.rerank:
+        is_weighed = not self.fits and "rerank" in experiment.predictors.learned
+        if experiment.config.decoding.rerank and not is_weighed:
             evaluator.weigh_reranker(weights, bar)
         for split in experiment.data.scored:
             predicted = evaluator.predict(weights, split, progress, folder, bar)

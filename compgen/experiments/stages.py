@@ -13,7 +13,6 @@ from compgen.experiments.config.settings import Config, Evaluation, Stage
 from compgen.experiments.task_data import TaskData
 from compgen.forms.targets import TargetForm
 from compgen.models.encoding import Encoder
-from compgen.predictors import reranked
 from compgen.predictors.predictor import in_form
 from compgen.records.saved_run import SavedRun
 from compgen.training.corpus import Corpus
@@ -36,7 +35,7 @@ class Stages:
     def __init__(self, config: Config, own: TaskData, *, trains: bool) -> None:
         """`own` is the data of the run's own task."""
         self._train = train = config.train
-        self._own, self._task, self._reverses = own, config.run.task, config.decoding.rerank
+        self._own, self._task = own, config.run.task
         self.sampling = Sampling.of(config.augment, config.csl)
         table.find(self.sampling.by)  # For its error.
         listed = (train.stages or (Stage(),)) if trains else ()
@@ -59,9 +58,7 @@ class Stages:
 
     def training(self, form: TargetForm) -> Sequence[Example]:
         """Returns every stage's examples, as the model sees them."""
-        examples = self.originals
-        turned = [reranked.reverse(form, e) for e in examples] if self._reverses else []
-        return [*in_form(form, examples), *turned]
+        return in_form(form, self.originals)
 
     @property
     def samples(self) -> bool:
@@ -100,9 +97,6 @@ class Stages:
                 sampled = augmentation.of_run(sampling, data, folder, share.kept_in)
                 sets += [(sampled, "the samples", sets[0][2])] if sampled else []
             parts = [(encoded(in_form(form, rows), where), rate) for rows, where, rate in sets]
-            for rows, where, rate in sets if self._reverses else ():
-                turned = [reranked.reverse(form, example) for example in rows]
-                parts.append((encoded(turned, f"{where} in reverse"), reranked.REVERSE_RATE * rate))
             pools = range(len(data.parts), len(parts))
             return dataclasses.replace(Corpus.mixed(parts), pools=pools), share.rate
 

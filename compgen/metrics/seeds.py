@@ -44,7 +44,7 @@ def unpaired(
 def _totals(values: NDArray[np.float64], groups: Sequence[Hashable]) -> NDArray[np.float64]:
     numbers: dict[Hashable, int] = {}
     places = [numbers.setdefault(group, len(numbers)) for group in groups or range(len(values))]
-    return np.bincount(places, values)
+    return np.bincount(places, values).astype(float)
 
 
 def _of_examples(values: NDArray[np.float64], groups: Sequence[Hashable]) -> _Part:

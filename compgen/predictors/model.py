@@ -20,11 +20,6 @@ class ModelPredictor:
     weights: Weights
     task: Request
 
-    @property
-    def members(self) -> Sequence["ModelPredictor"]:
-        """It is an ensemble of one."""
-        return (self,)
-
     def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
         model, task = self.model, self.task
         texts = [query.input for query in queries]

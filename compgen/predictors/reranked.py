@@ -1,7 +1,4 @@
-"""A beam's candidates and CSL's parse, judged again by how well each explains the input.
-
-The reverse model is the parser's own network, which also learns to write an input from its target.
-"""
+"""A beam's candidates and CSL's parse, judged again by how well each explains the input."""
 
 import dataclasses
 import itertools
@@ -11,23 +8,17 @@ import numpy as np
 
 from compgen.csl.parser import CslParser
 from compgen.data.examples import Example
-from compgen.forms.targets import TargetForm
 from compgen.predictors.ensemble import Ensemble
 from compgen.predictors.model import ModelPredictor
 from compgen.predictors.predictor import Candidate
+from compgen.predictors.reverse import ReverseModel
 
 BEAM = 8  # Unless the run's own is wider than 1.
-# For each training example that is parsed, this many are drawn to be written in reverse.
-REVERSE_RATE = 0.5
 
 # Of each score, beside a weight of 1 for log p(target | input).
-DEFAULT_WEIGHTS = {"reverse": 0.5, "csl": 2.0}
-_CHOICES = {"reverse": (0.0, 0.25, 0.5, 1.0, 2.0), "csl": (0.0, 2.0, 5.0, 10.0, 1000.0)}
+DEFAULT_WEIGHTS = {"reverse": 1.0, "csl": 2.0}
+_CHOICES = {"reverse": (0.0, 0.5, 1.0, 2.0, 4.0), "csl": (0.0, 2.0, 5.0, 10.0, 1000.0)}
 _LEAST = -500.0  # In place of -inf, which JSON can't hold.
-
-
-def reverse(form: TargetForm, example: Example) -> Example:
-    return Example(example.id, f"describe: {form.write(example.target)}", example.input)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +33,7 @@ class Judged:
 @dataclasses.dataclass(frozen=True)
 class Reranked:
     model: ModelPredictor | Ensemble
+    reverse: ReverseModel
     parser: CslParser | None
     beam: int
     weights: Mapping[str, float]
@@ -66,19 +58,13 @@ class Reranked:
         beams = self.model(queries, max(n, self.beam))
         parses = [self.parser.parse(query.input) if self.parser else None for query in queries]
         self._add_parses(queries, beams, parses)
-        pairs = [
-            Example(query.id, query.input, candidate.text)
-            for query, beam in zip(queries, beams, strict=True)
-            for candidate in beam
-        ]
-        backward = iter(self._reverse_scores(pairs))
         return {
             query.input: [
                 Judged(
                     each,
                     {
                         "model": max(each.log_probability or 0.0, _LEAST),
-                        "reverse": next(backward),
+                        "reverse": self.reverse.log_probability(query.input, each.text),
                         "csl": float(_same(each.text, parse)),
                     },
                 )
@@ -101,18 +87,6 @@ class Reranked:
         scores = self.model.log_probability([pair for _, pair in missing]) if missing else []
         for (beam, pair), score in zip(missing, scores, strict=True):
             beam.append(Candidate(pair.target, score, {"parser": "csl"}))
-
-    def _reverse_scores(self, pairs: Sequence[Example]) -> list[float]:
-        """A token of the input that the model can't write counts for no candidate."""
-        local, task = self.model.members[0].model, self.model.task
-        turned = [reverse(task.form, pair) for pair in pairs]
-        tokenizer = local.encoder.tokenizer
-        inputs = tokenizer.encode_inputs([example.input for example in turned])
-        targets = tokenizer.encode_targets([example.target for example in turned])
-        if allowed := local.network.output_tokens:
-            targets = [ids[np.isin(ids, allowed)] for ids in targets]
-        score = local.likelihood.log_probabilities
-        return np.mean([score(m.weights, inputs, targets) for m in self.model.members], 0).tolist()
 
     def _ranked(self, judged: Sequence[Judged]) -> list[Candidate]:
         ranked = sorted(judged, key=lambda each: -each.total(self.weights))

@@ -34,6 +34,10 @@ class Learned:
         self.set(name, learn())
         return self._values[name]
 
+    def __contains__(self, name: str) -> bool:
+        paths = (run.path / FOLDER / f"{name}.json" for run in (*self._own, *self._scored))
+        return name in self._values or any(path.exists() for path in paths)
+
     def set(self, name: str, value: Any) -> None:
         self._values[name] = value
         if self._stored_in:

@@ -56,8 +56,8 @@ def _compare_split(
         return [
             {
                 **first.items[i]._asdict(),
-                "first": firsts[np.argmin(sign * ones[:, i])].predictions[i],
-                "second": seconds[np.argmax(sign * others[:, j])].predictions[j],
+                "first": firsts[int(np.argmin(sign * ones[:, i]))].predictions[i],
+                "second": seconds[int(np.argmax(sign * others[:, j]))].predictions[j],
             }
             for i, j in changed
             if np.sign(other[j] - one[i]) == sign

@@ -34,7 +34,7 @@ def diagnosed(tiny_t5, tmp_path_factory):
     }
     options = {"out": out, "model": tiny_t5, "gin": gin, "seeds": 2, "minutes": 600}
     with mock.patch.dict(LEVERS):
-        del LEVERS["compose"], LEVERS["augment"]  # They would double the time.
+        del LEVERS["compose"], LEVERS["augment"], LEVERS["rerank"]  # They would double the time.
         return options, compgen.diagnose(PAIRS + PAIRS[:3], **options)
 
 
@@ -67,7 +67,7 @@ def test_its_command_trains_on_all_the_rows(diagnosed, cgen):
 def test_it_resumes_without_training_and_refuses_other_data(diagnosed, monkeypatch):
     options, found = diagnosed
     monkeypatch.setattr("compgen.experiments.sweeps.supervisor.Supervisor.run", None)
-    for name in ("compose", "augment"):
+    for name in ("compose", "augment", "rerank"):
         monkeypatch.delitem(LEVERS, name)
     assert compgen.diagnose(PAIRS + PAIRS[:3], **options) == found
     with pytest.raises(compgen.UserError, match="other data"):

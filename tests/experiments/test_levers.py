@@ -52,12 +52,6 @@ def test_the_recipe_says_what_it_chose_and_whose_predictions_they_are(composed):
     assert any(row.get("output", "").count(" ") == 2 for row in rows)
 
 
-def test_the_reverse_model_prefers_the_target_that_explains_the_input(composed):
-    rows = composed.read_predictions("test")[:-1]
-    best = [max(row["candidates"], key=lambda each: each["reverse"]) for row in rows]
-    assert sum(x["prediction"] == row["target"] for x, row in zip(best, rows, strict=True)) >= 6
-
-
 def test_the_run_predicts_and_exports_without_its_task(composed, tmp_path, caplog):
     rows, parser = composed.read_predictions("test"), compgen.load(composed.path)
     assert parser.predict(row["input"] for row in rows) == [row["prediction"] for row in rows]
@@ -81,9 +75,12 @@ def test_eval_decodes_as_the_run_did_unless_a_lever_is_turned_off(composed, task
     assert not any("candidates" in row for row in rows("free", "--no-constrain"))
 
 
-def test_a_model_that_never_learned_in_reverse_cannot_rerank(tiny_run, cgen, tmp_path):
-    outcome = cgen("eval", tiny_run, "--rerank", "--out", tmp_path / "a")
-    assert (outcome.status, "trained with --rerank" in outcome.err) == (2, True)
+def test_any_run_can_be_reranked_afterwards(run_tiny, task, cgen, tmp_path):
+    before = run_tiny(tmp_path / "run", task=task, steps=4, gin=CSL)["splits"]["test"]
+    limit = "--gin.Evaluation.max_output_tokens=24"
+    assert cgen("eval", tmp_path / "run", "--rerank", "--out", tmp_path / "a", limit).status == 0
+    after = SavedRun(tmp_path / "a").read_results()["splits"]["test"]
+    assert (before["exact_match"], after["exact_match"]) == (0, pytest.approx(800 / 9))
 
 
 def test_a_missing_or_newer_table_is_named(composed, tmp_path):
@@ -101,7 +98,7 @@ def test_weights_follow_validation_and_otherwise_stay_as_they_are():
         return [Judged(Candidate(""), {"model": a, "reverse": b, "csl": 0}) for a, b in scores]
 
     assert choose_weights([beam((0, 0), (-1, -1))], [[True, False]]) == DEFAULT_WEIGHTS
-    assert choose_weights([beam((0, -2), (-1.5, 0))], [[False, True]])["reverse"] == 1
+    assert choose_weights([beam((0, -1), (-1.5, 0))], [[False, True]])["reverse"] == 2
     assert choose_weights([beam((0, -9), (-1, 0))], [[True, False]])["reverse"] == 0
 
 

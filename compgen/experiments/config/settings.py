@@ -143,7 +143,7 @@ class Decoding:
     beam: int = 1
     predictor: str | None = None
     grounded: bool = False  # An entity or a copied literal must occur in the input.
-    rerank: bool = False  # The model also learns in reverse, and so judges its own beam.
+    rerank: bool = False  # A reverse model and CSL's parser judge a beam of candidates.
 
     def __post_init__(self) -> None:
         at_least(1, self, "beam")

@@ -23,6 +23,7 @@ class Lever(NamedTuple):
 LEVERS = {
     "grounded": Lever("--grounded", {"Decoding.grounded": True}, 0, 1.5),
     "compose": Lever("--recipe compose", {"Run.recipe": "compose"}, 1.25, 4),
+    "rerank": Lever("--rerank", {"Decoding.rerank": True}, 0, 4),
     "augment": Lever("--augment auto", {"Augment.by": "auto"}, 1, 1),
     "flat": Lever("--form flat", {"Run.form": "flat"}, 1, 1),
 }
