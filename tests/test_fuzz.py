@@ -50,7 +50,7 @@ def grammar(path):
 
 
 def rules(path):
-    Spelling(EXAMPLES, "(),").read(path.read_text(errors="replace"), "rules")
+    Spelling.of(EXAMPLES, "(),").read(path.read_text(errors="replace"), "rules")
 
 
 def grid(path):

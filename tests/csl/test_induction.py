@@ -27,7 +27,7 @@ REFERENCES = {
 
 
 def parse(*lines):
-    spelling = Spelling([], "(),")
+    spelling = Spelling.of([], "(),")
     return spelling, spelling.read("\n".join(lines), "rules")
 
 
@@ -95,7 +95,7 @@ def test_a_broken_rule_is_named(line):
 
 def test_words_that_look_like_notation_survive_a_file():
     examples = [Example("0", "# NT_1 ### \\x %format", 'NT_2 ( "a ### b" )')]
-    spelling = Spelling(examples, '()"')
+    spelling = Spelling.of(examples, '()"')
     rule = spelling.pair(examples[0])
     assert spelling.read(spelling.write([rule]), "rules") == [rule]
     assert spelling.texts(rule) == (examples[0].input, examples[0].target)
@@ -105,7 +105,7 @@ def test_words_that_look_like_notation_survive_a_file():
 def reference(request, shared, real_data):
     task, folder = compgen.benchmark(REFERENCES[request.param]), shared / "reference/csl"
     rows = 300 if task.name == "cogs" else None
-    spelling = Spelling(task.examples("train")[:rows], inference.signs_of(task.formalism))
+    spelling = Spelling.of(task.examples("train")[:rows], inference.signs_of(task.formalism))
     splits = {
         split: [spelling.pair(example) for example in task.examples(split)[:rows]]
         for split in ("train", "dev", "test")

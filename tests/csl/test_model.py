@@ -16,7 +16,7 @@ from compgen.csl.target_types import Typing
 from compgen.errors import UserError
 from compgen.forms.grammars import notation
 
-SPELLING = Spelling([], "(),")
+SPELLING = Spelling.of([], "(),")
 GRAMMAR = RuleSet(
     SPELLING.read(
         """

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from compgen.decoding import drafts, logits
-from compgen.decoding.search import Search
+from compgen.decoding.search import Search, _shared_pool
 from compgen.models.cache import Paging
 from compgen.models.huggingface.writing import write_model
 from compgen.models.network import Numerics
@@ -73,6 +73,7 @@ def counting_steps(monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(type(MODEL), "step", counted)
+    monkeypatch.setattr("compgen.decoding.search._shared_pool", _shared_pool.__wrapped__)
     return steps
 
 
