@@ -79,7 +79,7 @@ def logits(model, weights, tokens):
     """Of one unpacked row."""
     row = {"tokens": tokens, "segments": np.ones(len(tokens)), "positions": np.arange(len(tokens))}
     batch = {"text": {name: np.asarray(values, np.int32)[None] for name, values in row.items()}}
-    return np.asarray(_logits(model.bind(weights), batch))[0]
+    return np.asarray(batch_logits(model.bind(weights), batch))[0]
 
 
-_logits = jax.jit(lambda model, batch: model.logits(batch, None))
+batch_logits = jax.jit(lambda model, batch: model.logits(batch, None))

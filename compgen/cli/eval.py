@@ -4,6 +4,7 @@ import argparse
 
 from compgen.cli import gin_flags
 from compgen.cli.run import (
+    add_chat_argument,
     add_decoding_arguments,
     add_lever_arguments,
     decoding_flags,
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", help="by default, the task of the run that is scored")
     add("--split", action="append", help="by default the task's test splits; may be repeated")
     add("--limit", type=int, metavar="N", help="score a sample of each split")
+    add_chat_argument(parser)
     add_decoding_arguments(parser)
     add_lever_arguments(parser)
     gin_flags.add_arguments(parser)
@@ -36,6 +38,7 @@ def main(args: argparse.Namespace) -> None:
         "Run.out": args.out,
         "Evaluation.splits": args.split,
         "Evaluation.limit": args.limit,
+        "Train.chat": args.chat,
         **decoding_flags(args),
     }
     run_and_print(gin_flags.configure(args, flags))

@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("task", nargs="?", help="a name from `cgen tasks`, a folder, or a SeqIO task or mixture")
     add(
         "--model",
-        help="a short name (t5-small by default), hub id, folder, run or T5X checkpoint; for icl "
-        "also the address of an OpenAI-compatible server",
+        help="a short name (t5-small by default), hub id[@revision], folder, run or T5X "
+        "checkpoint; for icl also the address of an OpenAI-compatible server",
     )
     add("--recipe", help="a set of defaults: compose has the levers that help a model compose")
     add("--method", help="finetune (the default), prompt, lora, icl, csl, or your file.py:Class")
@@ -43,9 +43,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--limit", type=int, metavar="N", help="score a sample of each split, whatever the seed")
     add("--group-by", action="append", metavar="COLUMN", help="also score each of its values")
     add("--track", action="append", metavar="NAME", help="also log to wandb or mlflow")
+    add_chat_argument(parser)
     add_decoding_arguments(parser)
     add_lever_arguments(parser)
     gin_flags.add_arguments(parser)
+
+
+def add_chat_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--chat",
+        action=argparse.BooleanOptionalAction,
+        help="write examples as turns of a chat, with the model's own template",
+    )
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
@@ -95,6 +104,8 @@ def main(args: argparse.Namespace) -> int:
         "Evaluation.limit": args.limit,
         "Evaluation.group_by": args.group_by,
         "Icl.retriever": args.retriever,
+        "Icl.chat": args.chat,
+        "Train.chat": args.chat,
         **decoding_flags(args),
     }
     config = gin_flags.configure(args, flags)

@@ -2,7 +2,8 @@
 
 It matches bytes, and knows nothing of our tokens' rules: that `a(` is two and `ab` one. So it is
 shown each model token with a mark after every sign. A word then needs a space or a mark before
-it, and a sign needs neither. A token that ends an output ends with a second mark.
+it, and a sign needs neither. A token that ends an output ends with a second mark, and one that
+may begin it, such as BART's `<s>`, is a third.
 """
 
 import functools
@@ -22,7 +23,7 @@ from compgen.models.vocabulary import token_bytes
 
 Matcher = Any  # llguidance's state, after some tokens.
 
-_MARK, _END = "\x01", "\x02"
+_MARK, _END, _BEGIN = "\x01", "\x02", "\x03"
 _NEVER = b"\xff<unused>"  # How llguidance spells a token that no text has.
 
 
@@ -89,7 +90,9 @@ class _Vocabulary:
         for number, text in enumerate(token_bytes(tokenizer, size)):
             if number in ends:
                 text = (text or b"").partition(b"\n")[0]
-            if text is None or re.search(b"[\x01\x02\xff]", text):
+            if number in tokenizer.target_prefix:
+                self.tokens.append(_BEGIN.encode())
+            elif text is None or re.search(b"[\x01-\x03\xff]", text):
                 self.tokens.append(_NEVER)
             else:
                 marked = _marked(text.decode("utf-8", "surrogateescape"), signs)
@@ -111,6 +114,10 @@ def _exactly(text: str) -> str:
     return "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
 
 
+def _either(texts: Iterable[str]) -> str:
+    return f"({'|'.join(map(_exactly, texts))})"
+
+
 def _lark(grammar: Grammar, tokenizer: Tokenizer) -> str:
     """The terminals that are a nonterminal's whole right side share a lexeme, which is faster."""
     names = {name: f"n{number}" for number, name in enumerate(grammar.nonterminals)}
@@ -129,10 +136,11 @@ def _lark(grammar: Grammar, tokenizer: Tokenizer) -> str:
             rights[left].append(" ".join(names.get(symbol) or lexeme(symbol) for symbol in right))
     for left, terminals in alone.items():
         rights[left].append(lexeme(*terminals))
+    begin = f"/{_exactly(_BEGIN)}/? " * len(tokenizer.target_prefix)
     return "\n".join(
         [
             '%llguidance {"no_forcing": true}',
-            f"start: {names[ROOT]} /{lexicon.gap}{_exactly(_END)}/",
+            f"start: {begin} {names[ROOT]} /{lexicon.gap}{_exactly(_END)}/",
             *(f"{names[left]}: {' | '.join(choices)}" for left, choices in rights.items()),
             *(f"{name}: /{regex}/" for regex, name in lexemes.items()),
         ]
@@ -153,10 +161,15 @@ class _Lexicon:
         if terminal in symbols.CLASSES:
             return (self.gap if terminal == symbols.STRING else self._break) + self._class(terminal)
         token = symbols.token_of(terminal)
-        text = _marked(self._tokenizer.escape(token), self._signs)
         if symbols.touches(token, self._signs):  # Its last mark is the next token's gap.
-            return self.gap + _exactly(text.removesuffix(_MARK))
-        return self._break + _exactly(text)
+            return self.gap + _either(t.removesuffix(_MARK) for t in self._spellings(token))
+        return self._break + _either(self._spellings(token))
+
+    def _spellings(self, text: str) -> list[str]:
+        """An added token such as " <" is not escaped, and is only read after a space."""
+        escape = self._tokenizer.escape
+        both = [escape(text), *[escape(f"a {text}")[2:]] * bool(self._tokenizer.added)]
+        return [_marked(spelt, self._signs) for spelt in dict.fromkeys(both)]
 
     def _class(self, name: str) -> str:
         """The patterns of `symbols.CLASSES`, with each character as the model writes it."""
@@ -183,11 +196,10 @@ class _Lexicon:
         return f"{sign}?{decimal}({one('eE')}{sign}?{digit}+)?{one('L')}?"
 
     def _one_of(self, characters: Iterable[str]) -> str:
-        spelt = (_marked(self._tokenizer.escape(c), self._signs) for c in characters)
-        return f"({'|'.join(map(_exactly, spelt))})"
+        return _either(spelt for c in characters for spelt in self._spellings(c))
 
     def _any_but(self, characters: str, *, spaces: bool = True) -> str:
-        barred = _exactly(characters + _MARK + _END) + ("" if spaces else r"\s")
+        barred = _exactly(characters + _MARK + _END + _BEGIN) + ("" if spaces else r"\s")
         if not self._tokenizer.escapes:
             return f"([^{barred}]{self._mark}?)"
         marker = _exactly(escapes.MARKER)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,8 @@ from compgen.benchmarks import task_grammar
 from compgen.benchmarks.in_memory import Task
 from compgen.data.folders import cache_dir
 from compgen.errors import UserError
-from compgen.experiments import grammars, scratch, sources
-from compgen.experiments.config.settings import Config, ModelChoice
+from compgen.experiments import grammars, scratch, sources, starting_model
+from compgen.experiments.config.settings import Config
 from compgen.experiments.predicting import Predictors
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
@@ -46,7 +46,7 @@ class Given(NamedTuple):
     task: Task | None = None
     metrics: Sequence[custom.Metric] = ()
     callbacks: Sequence[Callback] = ()
-    open_model: Callable[[ModelChoice, Method], Source] = sources.open_model
+    open_model: starting_model.OpenModel = sources.open_model
 
 
 NOTHING = Given()
@@ -72,8 +72,11 @@ class Experiment:
             trackers.find(name)
         choice, folder = config.model_choice, SavedRun(config.run.out) if config.run.out else None
         self.predictors = Predictors(config, self.method, lambda: self.data.pooled, folder)
+        chat = config.is_chat(self.method)
 
         if scratch.depends_on_data(choice):
+            if chat:
+                raise UserError(f"{choice.label} has no chat template. Leave out --chat.")
             scratch.check(choice, self.method)
             self._read(None, trains=True)
             self.source = scratch.open_model(choice, self.stages.training(self.form))
@@ -83,10 +86,12 @@ class Experiment:
                     "An endpoint decodes greedily and freely: --constrain and --beam need the "
                     "model's own weights."
                 )
-            self.source = RemoteModel(choice.name, config.endpoint, config.model.tokenizer)
+            self.source = RemoteModel(choice.name, config.endpoint, config.model.tokenizer, chat)
             self._read(self.source.tokenizer, trains=False)
         else:
-            self.source = given.open_model(choice, self.method)
+            self.source = starting_model.open_for(
+                folder, choice, self.method, given.open_model, chat=chat
+            )
             trainable = checked_trainable(self.method, self.source.build())
             self._read(self.source.tokenizer, trains=bool(trainable))
 
@@ -94,7 +99,8 @@ class Experiment:
         self.grammar = grammars.grounded(grammar, config.decoding, self.predictors.request())
         tasks = [(self.request(part), self.data.scored_in(part)) for part in self.data.parts]
         limit = config.evaluation.max_output_tokens
-        opened = Opened(self.source, tasks, config.run.seed, limit, load_parser)
+        recorded = folder.read_config().identity if folder and folder.started else {}
+        opened = Opened(self.source, tasks, config.run.seed, limit, load_parser, recorded)
         self.prepared = self.method.prepare(opened)
 
     @functools.cached_property

@@ -18,7 +18,7 @@ from compgen.icl.prompts import Budget, Prompt
 from compgen.icl.retrieval import Retriever
 from compgen.icl.settings import Icl
 from compgen.methods.icl import InContext, retrieval_for
-from compgen.models.huggingface import causal, hub
+from compgen.predictors.endpoint import counting_tokenizer
 from compgen.predictors.predictor import Request
 from compgen.records.learned import Learned
 
@@ -70,5 +70,5 @@ class Preview:
         only_counted = icl.count is not None and icl.tokens == Icl.tokens and not tokenizer
         if icl.tokens is None or only_counted:
             return None
-        folder = hub.fetch(tokenizer or sources.CAUSAL_TOKENIZER, weights=False)
-        return Budget(icl.tokens, causal.read_tokenizer(folder).count)
+        usual = sources.CAUSAL_TOKENIZER + "-Instruct" * icl.chat
+        return Budget(icl.tokens, counting_tokenizer(tokenizer or usual, icl.chat).count)

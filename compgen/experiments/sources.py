@@ -24,7 +24,6 @@ from compgen.models.network import Weights
 from compgen.models.source import Source
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer, read_own
 from compgen.models.weights import Layout, layout, mesh_of
-from compgen.models.words import WordTokenizer
 from compgen.records import files
 from compgen.records.saved_run import ModelRecord, SavedRun
 from compgen.training.checkpoints import Checkpoints
@@ -36,6 +35,8 @@ logger = logging.getLogger(__name__)
 _T5_TOKENIZER = "google-t5/t5-small"
 # For a decoder-only shape that starts from random weights and names none.
 CAUSAL_TOKENIZER = "HuggingFaceTB/SmolLM2-135M"
+# A short name such as flan-t5-xl leaves these to the weights. Format 1 ignored the weights' own.
+FROM_WEIGHTS = ("start_token", "activation")
 _INHERITED = ("Decoding.grounded", "Decoding.rerank")
 
 
@@ -56,7 +57,7 @@ def open_model(choice: ModelChoice, method: Method) -> Source:
         )
     is_causal = isinstance(source.tokenizer, CausalTokenizer)
     if is_causal != isinstance(source.architecture, Decoder):
-        kind = "a decoder-only model's" if is_causal else "T5's"
+        kind = "a decoder-only model's" if is_causal else "an encoder-decoder's"
         raise UserError(
             f"The tokenizer is {kind}, and {choice.label} is not of that kind. Name another "
             "in Model.tokenizer."
@@ -66,6 +67,7 @@ def open_model(choice: ModelChoice, method: Method) -> Source:
 
 def _open_model(choice: ModelChoice) -> Source:
     name, shape, tokenizer = choice.name, choice.architecture, choice.settings.tokenizer
+    name = hub.at(name, choice.revision)
     if not choice.settings.pretrained:
         if shape is None:
             found = open_named(name, tokenizer)
@@ -79,13 +81,13 @@ def _open_model(choice: ModelChoice) -> Source:
             f"{name} is a shape with no public weights. Use an open model, such as "
             f"{CAUSAL_TOKENIZER}, or train the shape from scratch with Model.pretrained=False."
         )
-    source = open_named(name, tokenizer)
+    source = open_named(name, tokenizer, choice.fingerprint)
     if shape and type(shape) is not type(source.architecture):
         kinds = [type(each).__name__ for each in (shape, source.architecture)]
         raise UserError(f"Settings are given for a {kinds[0]}, and {name} is a {kinds[1]}.")
-    if shape and shape != source.architecture:
-        ours, theirs = vars(shape), vars(source.architecture)
-        field = next(key for key in ours if ours[key] != theirs.get(key))
+    ours, theirs = vars(shape) if shape else {}, vars(source.architecture)
+    unset = [key for key in FROM_WEIGHTS if ours.get(key) == getattr(type(shape), key, None)]
+    if field := next((key for key in ours if ours[key] != theirs[key] and key not in unset), None):
         raise UserError(
             f"{type(shape).__name__}.{field} is {ours[field]!r}, but the weights of "
             f"{name} have {theirs.get(field)!r}. Set Model.pretrained=False to train a new shape."
@@ -93,7 +95,7 @@ def _open_model(choice: ModelChoice) -> Source:
     return source
 
 
-def open_named(name: str, tokenizer_name: str | None = None) -> Source:
+def open_named(name: str, tokenizer_name: str | None = None, recorded: str = "") -> Source:
     if is_endpoint(name):
         raise UserError("An endpoint can only be prompted. Use it with `cgen run --method icl`.")
     tokenizer = reading.open_tokenizer(tokenizer_name) if tokenizer_name else None
@@ -103,13 +105,13 @@ def open_named(name: str, tokenizer_name: str | None = None) -> Source:
         return t5x.open_model(checkpoint, tokenizer or reading.open_tokenizer(_T5_TOKENIZER))
     if files.is_remote(name):
         raise UserError(f"{name} is neither a run folder nor a T5X checkpoint.")
-    parent = Path(name).expanduser().parent
+    parent = Path(name.partition("@")[0]).expanduser().parent
     if Path(name).expanduser().is_dir() or (hub.is_hub_id(name) and not parent.is_dir()):
-        return reading.open_model(name, tokenizer)
+        return reading.open_model(name, tokenizer, recorded)
     siblings = [str(path) for path in parent.iterdir()] if "/" in name and parent.is_dir() else []
     if hub.is_hub_id(name):  # It may be either: a folder here can share a publisher's name.
         try:
-            return reading.open_model(name, tokenizer)
+            return reading.open_model(name, tokenizer, recorded)
         except UserError:
             pass
     hint = "Give a short name such as t5-small, a Hugging Face id, or a folder."
@@ -132,10 +134,11 @@ def describe(
         type(source.architecture).__name__,
         os.fspath(files.locate(name)) if Path(name).expanduser().exists() else name,
         source.fingerprint,
-        dataclasses.asdict(source.architecture),
+        as_json(source.architecture),
         prompt_length,
         as_json(source.compression),
         paths,
+        source.revision,
     )
 
 
@@ -155,11 +158,13 @@ def open_tuned(run: SavedRun, member: int = 0) -> tuple[Method, Source]:
             f"{model.base}. `cgen predict` takes it, and `cgen run` scores its other splits."
         )
     compression = convert("Compression", dict(model.compression), Compression)
+    shape = convert(str(model.kind), dict(model.architecture), ARCHITECTURES[str(model.kind)])
     if method.freezes:
         base = compressed(_open_base(run, config.model.tokenizer), compression)
-        base = dataclasses.replace(base, tokenizer=run_tokenizer(run))
+        base = dataclasses.replace(
+            base, architecture=shape, tokenizer=run_tokenizer(run), revision=None
+        )
     else:
-        shape = ARCHITECTURES[str(model.kind)](**model.architecture)
         base = Source(shape, run_tokenizer(run), None, "", model.prompt_length, (), compression)
     if not record.steps:
         return method, base
@@ -190,7 +195,7 @@ def open_tuned(run: SavedRun, member: int = 0) -> tuple[Method, Source]:
 
 
 def run_tokenizer(run: SavedRun) -> Tokenizer:
-    kinds = {"words": WordTokenizer, "grid": GridTokenizer}
+    kinds = reading.TOKENIZER_KINDS | {"grid": GridTokenizer}
     return read_own(run.path / reading.OWN_TOKENIZER, kinds)
 
 
@@ -198,7 +203,7 @@ def _open_base(run: SavedRun, tokenizer: str | None) -> Source:
     model = run.read_config().model
     cure = "If it has moved, repeat the run's command with the new --model: that trains nothing."
     try:
-        base = open_named(model.base, tokenizer)
+        base = open_named(hub.at(model.base, model.revision), tokenizer, model.base_fingerprint)
     except UserError as error:
         raise UserError(f"The run in {run.path} needs its base model. {error}\n{cure}") from None
     if base.fingerprint != model.base_fingerprint:

@@ -31,7 +31,7 @@ class GridTransformerModel(EncoderDecoder):
     def __init__(self, shape: GridTransformer, numerics: Numerics) -> None:
         assert shape.side
         depths = (shape.encoder_layers, shape.decoder_layers)
-        super().__init__(shape.block, shape.vocab_size, depths, numerics, 0)
+        super().__init__(shape.block, shape.frame, shape.vocab_size, depths, numerics, 0)
         self.side = shape.side
         properties = len(WORDS) + COMMAND_LENGTH + worlds.CHANNELS + 2 * shape.side
         self.properties = parameter((properties, shape.width), (None, "embed"), std=0.5)

@@ -11,11 +11,12 @@ from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.icl.prompts import Budget
 from compgen.icl.settings import Icl
+from compgen.models.chat_template import Conversation
 from compgen.models.encoding import OutputLengths
 
 logger = logging.getLogger(__name__)
 
-Count = Callable[[str], int]
+Count = Callable[[str | Conversation], int]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,6 +24,12 @@ class Absent(UserError):
     """The server has no such route."""
 
 
+class Rejected(UserError):
+    """The server finds fault with a request's body, and `said` is how."""
+
+    said = ""
+
+
 class Connection:
     """Safe to share among threads."""
 
@@ -114,6 +120,10 @@ class Connection:
         if response.is_redirect:
             place = self.quote(response.headers["Location"])
             raise UserError(f"{url} redirects to {place}. If you trust it, name it in --model.")
+        if status in (400, 422):
+            rejected = Rejected(f"{url} answered {said}.")
+            rejected.said = response.text
+            raise rejected
         if status not in _PASSING:
             raise UserError(f"{url} answered {said}.")
         try:

@@ -27,6 +27,7 @@ class Embedder:
     def __init__(self, name: str) -> None:
         self._encoder = bert.open_encoder(name)
         self.fingerprint = self._encoder.fingerprint
+        self.former_fingerprint = self._encoder.former_fingerprint
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, width], each of length 1."""

@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible completions endpoint, such as vLLM's or llama.cpp's."""
+"""A model behind an OpenAI-compatible endpoint, such as vLLM's or llama.cpp's."""
 
 import concurrent.futures
 import contextlib
@@ -10,12 +10,14 @@ import os
 import threading
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from compgen.data.folders import cache_dir, drafting
 from compgen.errors import NoProbabilities, RunFailed, UserError, at_least
+from compgen.icl import replies, request_keys
 from compgen.icl.connection import Absent, Connection
-from compgen.models.tokenizer import ANSWER
+from compgen.icl.replies import Completion
+from compgen.models.chat_template import Conversation, Message
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Endpoint:
     # The name of the environment variable that holds the key, which is never a setting itself.
     key_variable: str = "OPENAI_API_KEY"
     cache: bool = True
+    # Any label for the weights. Change it when they change, and no cached answer is used.
+    version: str | None = None
 
     def __post_init__(self) -> None:
         at_least(1, self, "concurrency")
@@ -41,18 +45,12 @@ class Endpoint:
             )
 
 
-class Completion(NamedTuple):
-    text: str
-    finished: bool  # Whether it ended within the limit.
-    log_probability: float | None = None
-
-
 def is_endpoint(name: str) -> bool:
     return name.lower().startswith(("http://", "https://"))
 
 
-def base_url(address: str) -> str:
-    """The address under which `/completions` lies."""
+def base_url(address: str, chat: bool = False) -> str:
+    """The address under which `/completions` and `/chat/completions` lie."""
     try:
         parts = urllib.parse.urlsplit(address)
         is_whole = bool(parts.hostname) and parts.port != 0
@@ -66,16 +64,18 @@ def base_url(address: str) -> str:
             "the key in OPENAI_API_KEY, and the model's name in Endpoint.model."
         )
     path = parts.path.rstrip("/").removesuffix("/completions")
-    if path.endswith("/chat"):
-        raise UserError("A prompt is plain text, not a chat. Give the address that ends in /v1.")
+    if path.endswith("/chat") and not chat:
+        raise UserError("This is the address of a chat. Add --chat, or end the address at /v1.")
+    path = path.removesuffix("/chat")
     return f"{parts.scheme}://{parts.netloc}{path or '/v1'}"
 
 
 class Server:
     """Making one asks the server what it serves."""
 
-    def __init__(self, address: str, settings: Endpoint) -> None:
-        self.url = base_url(address)
+    def __init__(self, address: str, settings: Endpoint, chat: bool = False) -> None:
+        self.url, self._chat = base_url(address, chat), chat
+        self._negotiator = request_keys.Negotiator()
         self._settings = settings
         self._connection = Connection(
             os.environ.get(settings.key_variable, "").strip(),
@@ -86,6 +86,13 @@ class Server:
         served = self._served()
         self.model: str | None = settings.model or served.get("id")
         meta = served.get("meta") or {}
+        # What vLLM and llama.cpp tell of their weights: a path, or sizes. It keys the cache.
+        self._weights = [
+            settings.version,
+            served.get("root"),
+            meta.get("n_params"),
+            meta.get("size"),
+        ]
         # As vLLM and llama.cpp report it.
         self.context: int | None = (
             served.get("max_model_len") or meta.get("n_ctx") or meta.get("n_ctx_train")
@@ -109,18 +116,26 @@ class Server:
     def can_count(self) -> bool:
         """vLLM and llama.cpp lend their tokenizer. OpenAI's protocol has no route for that."""
         try:
-            return self.count("a", retries=1) > 0
+            return self.count((Message("user", "a"),) if self._chat else "a", retries=1) > 0
         except (UserError, RunFailed, KeyError, TypeError):
             return False
 
-    def count(self, text: str, retries: int | None = None) -> int:
-        body = {"prompt": text, "content": text, "add_special": True}
-        url = f"{self.url.removesuffix('/v1')}/tokenize"
-        return len(self._connection.request(url, self._named(body), retries=retries)["tokens"])
+    def count(self, prompt: str | Conversation, retries: int | None = None) -> int:
+        def ask(route: str, body: dict[str, Any]) -> Any:
+            url = f"{self.url.removesuffix('/v1')}/{route}"
+            return self._connection.request(url, self._named(body), retries=retries)
+
+        if not isinstance(prompt, str):
+            body = _prompt(prompt) | request_keys.NO_THINKING
+            if tokens := ask("tokenize", body)["tokens"]:  # llama.cpp finds no text in this.
+                return len(tokens)
+            prompt = ask("apply-template", body)["prompt"]
+        body = {"prompt": prompt, "content": prompt, "add_special": True}
+        return len(ask("tokenize", body)["tokens"])
 
     def complete(
         self,
-        prompts: Sequence[str],
+        prompts: Sequence[str | Conversation],
         limit: int,
         on_batch: Callable[[int], None],
         n: int = 1,
@@ -131,25 +146,30 @@ class Server:
         The protocol has no beam search. For more than one, `2 n` samples join it, and all are
         sorted by their probability.
         """
-        greedy: dict[str, Any] = {"max_tokens": limit, "temperature": 0, "stop": ["\n"]}
-        options = [greedy | ({"logprobs": 1} if scored or n > 1 else {})]
-        options += [
-            options[0] | {"temperature": 1, "seed": seed} for seed in range(2 * n * (n > 1))
-        ]
+        greedy: dict[str, Any] = {"max_tokens": limit, "temperature": 0}
+        greedy |= request_keys.NO_THINKING if self._chat else {"stop": ["\n"]}
+        greedy |= {"logprobs": True if self._chat else 1} if scored or n > 1 else {}
+        sampled = greedy | request_keys.WHOLE_DISTRIBUTION | {"temperature": 1}
+        options = [greedy, *(sampled | {"seed": seed} for seed in range(2 * n * (n > 1)))]
 
-        def complete(prompt: str, called_off: threading.Event) -> list[Completion]:
-            found = [self._ask({"prompt": prompt, **more}, called_off) for more in options]
-            return sorted(found, key=lambda completion: -(completion.log_probability or 0))
+        def complete(prompt: str | Conversation, called_off: threading.Event) -> list[Completion]:
+            found = [self._ask(_prompt(prompt) | more, called_off) for more in options]
+            return sorted(found, key=lambda each: (each.filtered, -(each.log_probability or 0)))
 
         return self._each(complete, prompts, on_batch)
 
-    def log_probability(self, prompts: Sequence[str], lines: Sequence[str]) -> list[float]:
+    def log_probability(
+        self, prompts: Sequence[str | Conversation], lines: Sequence[str]
+    ) -> list[float]:
         """Has the server echo each prompt and its line, with the tokens' log-probabilities."""
+        if self._chat:
+            raise NoProbabilities("A chat endpoint gives no probabilities for given text.")
 
         def score(pair: tuple[str, str], called_off: threading.Event) -> float:
             body = {"prompt": "{} {}\n".format(*pair), "max_tokens": 1, "temperature": 0}
             found = self._ask(body | {"logprobs": 1, "echo": True}, called_off)
-            assert found.log_probability is not None
+            if found.log_probability is None:
+                raise NoProbabilities(f"The content filter of {self.url} stopped a text's scoring.")
             return found.log_probability
 
         return self._each(score, list(zip(prompts, lines, strict=True)), lambda done: None)
@@ -172,22 +192,28 @@ class Server:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _ask(self, body: dict[str, Any], called_off: threading.Event) -> Completion:
-        url, body = f"{self.url}/completions", self._named(body)
-        key = hashlib.sha256(json.dumps([url, body]).encode()).hexdigest()
+        url = f"{self.url}{'/chat' * self._chat}/completions"
+        body = self._named(body | request_keys.NO_PENALTIES)
+        key = hashlib.sha256(json.dumps([url, self._weights, body]).encode()).hexdigest()
         path = cache_dir() / "responses" / key[:2] / f"{key}.json"
         if self._settings.cache:
             with contextlib.suppress(OSError, ValueError):
                 return Completion(*json.loads(path.read_bytes()))
-        answer = self._connection.request(url, body, called_off=called_off)
-        match answer:
-            case {"choices": [{"text": str(text)} as choice, *_]}:
-                found = Completion(text, choice.get("finish_reason") != "length")
-            case _:
-                said = self._connection.quote(json.dumps(answer))
-                raise RunFailed(f"{url} answered with no completion: {said}.")
+        post = functools.partial(self._connection.request, url, called_off=called_off)
+        try:
+            answer = self._negotiator.send(body, post)
+        except Absent as error:
+            hint = " Many hosted models take only a chat: try --chat." * (not self._chat)
+            raise Absent(f"{error}{hint}") from None
+        if (found := replies.read(answer)) is None:
+            said = self._connection.quote(json.dumps(answer))
+            raise RunFailed(f"{url} answered with no completion: {said}.")
+        if found.filtered:
+            return found
         if "logprobs" in body:
             echoed = "echo" in body
-            if (total := _total(choice.get("logprobs"), echoed)) is None:
+            total = replies.log_probability(answer["choices"][0].get("logprobs"), echoed)
+            if total is None:
                 kind = (
                     "given text (`echo` with `logprobs`)" if echoed else "its outputs (`logprobs`)"
                 )
@@ -202,21 +228,7 @@ class Server:
         return {"model": self.model, **body} if self.model else body
 
 
-def _total(logprobs: Any, echoed: bool) -> float | None:
-    """Sums an answer's log-probabilities, as OpenAI and vLLM or as llama.cpp lay them out."""
-    match logprobs:
-        case {"tokens": [*tokens], "token_logprobs": [*values]} if len(tokens) == len(values):
-            pass
-        case {"content": [*entries]}:
-            tokens, values = ([entry.get(key) for entry in entries] for key in ("token", "logprob"))
-        case _:
-            return None
-    if echoed:
-        # The line runs from the prompt's last `Out:` to a line break. Offsets can't say where, for
-        # servers differ in whether they count a start token.
-        starts = (n for n in reversed(range(len(tokens))) if "".join(tokens[:n]).endswith(ANSWER))
-        first = next(starts, len(tokens))
-        last = next((n for n in range(first, len(tokens)) if "\n" in tokens[n]), -1)
-        values = values[first : last + 1]
-    is_whole = values and all(isinstance(value, int | float) for value in values)
-    return float(sum(values)) if is_whole else None
+def _prompt(prompt: str | Conversation) -> dict[str, Any]:
+    if isinstance(prompt, str):
+        return {"prompt": prompt}
+    return {"messages": [message._asdict() for message in prompt]}

@@ -12,6 +12,7 @@ import numpy as np
 from compgen.data.examples import Example
 from compgen.errors import UserError
 from compgen.icl.retrievers import Ranking
+from compgen.models.chat_template import Conversation, Message
 from compgen.models.tokenizer import ANSWER, QUESTION
 
 Order = Literal["similar_last", "similar_first", "shuffled"]
@@ -19,9 +20,16 @@ Order = Literal["similar_last", "similar_first", "shuffled"]
 
 @dataclasses.dataclass(frozen=True)
 class Prompt:
-    text: str
+    content: str | Conversation
     exemplars: tuple[Example, ...]  # In the order shown.
     tokens: int | None  # None where nothing counts them.
+
+    @property
+    def text(self) -> str:
+        """For people to read. A chat has a line for each turn."""
+        if isinstance(self.content, str):
+            return self.content
+        return "".join(f"{role}: {said}\n" for role, said in self.content) + "assistant:"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Budget:
     """The most tokens of a whole prompt, and how the model counts a text's."""
 
     tokens: int
-    count: Callable[[str], int]
+    count: Callable[[str | Conversation], int]
 
 
 def one_line(text: str) -> str:
@@ -54,7 +62,10 @@ class Prompter:
         count: int | None,
         order: Order = "similar_last",
         seed: int = 0,
+        chat: bool = False,
+        system: str | None = None,
     ) -> None:
+        self._chat, self._system = chat, system
         self._examples = examples
         self._budget = budget
         self._count = count
@@ -91,12 +102,20 @@ class Prompter:
         elif self._order == "shuffled":
             np.random.default_rng([self._seed, zlib.crc32(query.encode())]).shuffle(rows)
         exemplars = tuple(self._examples[row] for row in rows)
-        text = "".join(map(_solved, exemplars)) + _question(query)
-        return Prompt(text, exemplars, self._budget.count(text) if self._budget else None)
+        content = self._content(exemplars, query)
+        return Prompt(content, exemplars, self._budget.count(content) if self._budget else None)
+
+    def _content(self, exemplars: Sequence[Example], query: str) -> str | Conversation:
+        if not self._chat:
+            return "".join(map(_solved, exemplars)) + _question(query)
+        turns = [] if self._system is None else [Message("system", self._system)]
+        for example in exemplars:
+            turns += [Message("user", example.input), Message("assistant", example.target)]
+        return (*turns, Message("user", query))
 
     @functools.cached_property
     def _cost(self) -> Callable[[int], int]:
         assert self._budget
         count = self._budget.count
-        start = count("")
-        return functools.cache(lambda row: count(_solved(self._examples[row])) - start)
+        alone = count(self._content([], "a"))
+        return functools.cache(lambda row: count(self._content([self._examples[row]], "a")) - alone)

@@ -27,13 +27,14 @@ class Retriever:
         self.drafts = Drafts(settings.draft, load_parser) if named == "draft" else None
         # Of whatever else its choices depend on.
         self.fingerprint: str | None = None
+        self.former_fingerprint: str | None = None  # What format 1 may have recorded instead.
         self.build: Callable[..., Any]
         if isinstance(named, Plugin):
             self.build = named.load()
         elif named == "bert":
             embed = Embedder(settings.encoder)
             self.build = functools.partial(RETRIEVERS[named], embed=embed)
-            self.fingerprint = embed.fingerprint
+            self.fingerprint, self.former_fingerprint = embed.fingerprint, embed.former_fingerprint
         elif self.drafts:
             self.build = functools.partial(RETRIEVERS[named], predict=self.drafts)
             self.fingerprint = self.drafts.fingerprint
@@ -60,7 +61,15 @@ class Retrieval:
         self._retriever, self._benchmark, self._searched = retriever, benchmark, searched
         rows = self._twins("train", train)
         self._pool = Pool(rows, with_copies(searched.formalism, pairs(rows)), seed)
-        self._prompter = Prompter(shown, budget=budget, count=icl.count, order=icl.order, seed=seed)
+        self._prompter = Prompter(
+            shown,
+            budget=budget,
+            count=icl.count,
+            order=icl.order,
+            seed=seed,
+            chat=icl.chat,
+            system=icl.system,
+        )
         self.fingerprint = fingerprint(self._pool.examples) if icl.retrieve_on else None
         if retriever.drafts:
             retriever.drafts.check(searched)

@@ -20,9 +20,14 @@ class Icl:
     # The model of the retriever `bert`, and the run folder of `draft`.
     encoder: str = "google-bert/bert-base-uncased"
     draft: str | None = None
+    # With `chat`, exemplars are turns in the model's own template, after the `system` message.
+    chat: bool = False
+    system: str | None = None
 
     def __post_init__(self) -> None:
         at_least(1, self, "tokens")
         at_least(0, self, "count")
+        if self.system is not None and not self.chat:
+            raise UserError("Icl.system is a message of a chat. Add --chat.")
         if self.tokens is None and self.count is None:
             raise UserError("Icl.tokens and Icl.count are both None. One must end a prompt.")

@@ -44,8 +44,10 @@ class InContext(Method):
             self.retrieval(task).check_fits(scored)
             self.shares.warn_of_long(in_form(task.form, scored))
         searched = [self.retrieval(task).fingerprint for task, _ in run.tasks]
+        own, former = retriever.fingerprint, retriever.former_fingerprint
+        own = former if former and former in run.recorded.get("retriever", ()) else own
         return Prepared(
-            {"retriever": [retriever.fingerprint, *searched]},
+            {"retriever": [own, *searched]},
             {"prompt_tokens": self.shares.prompt, "output_tokens": self.shares.output},
             {"retriever": retriever.name, "oracle": retriever.oracle},
         )
@@ -55,7 +57,7 @@ class InContext(Method):
         if isinstance(model, Source):
             if not isinstance(model.tokenizer, CausalTokenizer):
                 raise UserError(
-                    "In-context learning needs a decoder-only model, and this is a T5. Try "
+                    "In-context learning needs a decoder-only model, and this has an encoder. Try "
                     "--model HuggingFaceTB/SmolLM2-135M."
                 )
             return model.tokenizer.count, context.length(model.build())

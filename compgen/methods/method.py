@@ -32,6 +32,8 @@ class Opened:
     seed: int
     max_output_tokens: int | None
     load_parser: LoadParser  # For a method that builds on another run.
+    # The identity of the run that its folder holds already, if it holds one.
+    recorded: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Prepared(NamedTuple):

@@ -1,18 +1,26 @@
-"""The layers of an encoder-decoder Transformer, with normalisation before each sublayer."""
+"""The sublayers of every Transformer here. A family of models is a choice of their options."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Literal
 
 import jax
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from compgen.models import cache, layers
+from compgen.models import layers
 from compgen.models.axes import constrain
-from compgen.models.dropout import Dropout, Noise
-from compgen.models.layers import Kernel, KeysAndValues, LayerNorm, Linear, RMSNorm
-from compgen.models.network import Numerics
-from compgen.models.slots import Slots, pack, unpack
+from compgen.models.dropout import Dropout
+from compgen.models.layers import ACTIVATIONS, KeysAndValues, LayerNorm, Linear, RMSNorm
+from compgen.models.positions import Rotation
+from compgen.models.slots import Slots, unpack
+
+Activation = Literal["silu", "gelu", "gelu_tanh", "relu"]
+# "rms_offset" multiplies by 1 + w, as Gemma does.
+Norm = Literal["rms", "rms_offset", "layer", "layer_no_bias"]
+# Where a sublayer f has its norms n: x + f(n(x)), x + n(f(x)), x + n(f(n(x))), or n(x + f(x)).
+Norms = Literal["before", "after", "both", "sum"]
+# Whether queries and keys are normalised a head at a time, or all heads together.
+QkNorm = Literal["head", "all"] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,140 +28,106 @@ class Block:
     width: int
     mlp_width: int
     heads: int
+    kv_heads: int
     head_width: int
+    activation: Activation = "relu"
     gated: bool = False
+    norm: Norm = "rms"
+    norms: Norms = "before"
     epsilon: float = 1e-6
-    # With what T5 left out of the first Transformer: biases, centred norms and scaled scores.
-    classic: bool = False
+    qkv_bias: bool = False
+    out_bias: bool = False
+    mlp_bias: bool = False
+    qk_norm: QkNorm = None
+    query_scale: float | None = None  # By default, head_width ** -0.5.
+    score_cap: float | None = None
 
-    def norm(self) -> LayerNorm | RMSNorm:
-        return (LayerNorm if self.classic else RMSNorm)(self.width, self.epsilon)
-
-    def linear(self, inputs: int, outputs: int, axes: tuple[str, str], gain: float = 1.0) -> Linear:
-        return Linear(inputs, outputs, axes, gain, bias=self.classic)
+    def make_norm(self, width: int | None = None) -> RMSNorm | LayerNorm:
+        width = width or self.width
+        if self.norm in ("rms", "rms_offset"):
+            return RMSNorm(width, self.epsilon, offset=self.norm == "rms_offset")
+        return LayerNorm(width, self.epsilon, bias=self.norm == "layer")
 
 
 class Attention(nnx.Module):
-    def __init__(self, shape: Block, kernel: Kernel) -> None:
-        joined, small = shape.heads * shape.head_width, shape.head_width**-0.5
+    """The projections. What the queries may see is the layer's business."""
+
+    def __init__(self, block: Block) -> None:
+        joined, shared = block.heads * block.head_width, block.kv_heads * block.head_width
+        usual = block.head_width**-0.5
+        self.scale = block.query_scale or usual
+        # Every device needs the whole of a single key head.
+        kv_axes = ("embed", "heads" if block.kv_heads > 1 else None)
         # T5 does not scale its scores, and starts with small queries to make up for it.
-        self.scale = small if shape.classic else 1.0
-        self.query = shape.linear(shape.width, joined, ("embed", "heads"), small / self.scale)
-        self.key = shape.linear(shape.width, joined, ("embed", "heads"))
-        self.value = shape.linear(shape.width, joined, ("embed", "heads"))
-        self.out = shape.linear(joined, shape.width, ("heads", "embed"))
-        self.heads, self.kernel = shape.heads, kernel
+        gain, biased = usual / self.scale, block.qkv_bias
+        self.query = Linear(block.width, joined, ("embed", "heads"), gain, bias=biased)
+        self.key = Linear(block.width, shared, kv_axes, bias=biased)
+        self.value = Linear(block.width, shared, kv_axes, bias=biased)
+        self.out = Linear(joined, block.width, ("heads", "embed"), bias=block.out_bias)
+        if block.qk_norm:
+            by_head = block.qk_norm == "head"
+            self.query_norm = block.make_norm(block.head_width if by_head else joined)
+            self.key_norm = block.make_norm(block.head_width if by_head else shared)
+        self.block = block
 
-    def queries(self, x: jax.Array, slots: Slots | None) -> jax.Array:
-        return layers.split_heads(unpack(slots, self.query(x) * self.scale), self.heads)
+    def queries(
+        self, x: jax.Array, slots: Slots | None, rotation: Rotation | None = None
+    ) -> Float[Array, "batch heads length head"]:
+        """Returns them already scaled."""
+        query = self._normed(self.query(x), "query_norm") * self.scale
+        query = layers.split_heads(unpack(slots, query), self.block.heads)
+        return rotation(query) if rotation else query
 
-    def memory(self, x: jax.Array, slots: Slots | None = None) -> KeysAndValues:
+    def memory(
+        self, x: jax.Array, slots: Slots | None = None, rotation: Rotation | None = None
+    ) -> KeysAndValues:
         key, value = (
-            layers.split_heads(unpack(slots, f(x)), self.heads) for f in (self.key, self.value)
+            layers.split_heads(unpack(slots, each), self.block.kv_heads)
+            for each in (self._normed(self.key(x), "key_norm"), self.value(x))
         )
-        return key.swapaxes(2, 3), value
+        return (rotation(key) if rotation else key).mT, value
 
-    def __call__(
-        self,
-        x: jax.Array,
-        memory: KeysAndValues,
-        visible: jax.Array,
-        bias: jax.Array | None,
-        slots: Slots | None,
-        causal: bool = False,
-    ) -> jax.Array:
-        query = self.queries(x, slots)
-        if layers.can_fuse(self.kernel, query, memory[0]):
-            mixed = layers.attend_fused(query, *memory, visible, bias, self.kernel)
-        else:
-            attend = layers.attend_causally if causal else layers.attend
-            mixed = attend(query, *memory, visible, bias)
-        return self.out(pack(slots, mixed))
+    def _normed(self, x: Float[Array, "batch length joined"], norm: str) -> jax.Array:
+        if not self.block.qk_norm:
+            return x
+        width = self.block.head_width if self.block.qk_norm == "head" else x.shape[-1]
+        return getattr(self, norm)(x.reshape(*x.shape[:2], -1, width)).reshape(x.shape)
 
 
 class FeedForward(nnx.Module):
-    def __init__(self, shape: Block) -> None:
-        self.gated = shape.gated
-        if self.gated:
-            self.gate = shape.linear(shape.width, shape.mlp_width, ("embed", "mlp"))
-        self.up = shape.linear(shape.width, shape.mlp_width, ("embed", "mlp"))
-        self.down = shape.linear(shape.mlp_width, shape.width, ("mlp", "embed"))
+    def __init__(self, block: Block) -> None:
+        if block.gated:
+            self.gate = Linear(block.width, block.mlp_width, ("embed", "mlp"), bias=block.mlp_bias)
+        self.up = Linear(block.width, block.mlp_width, ("embed", "mlp"), bias=block.mlp_bias)
+        self.down = Linear(block.mlp_width, block.width, ("mlp", "embed"), bias=block.mlp_bias)
+        self.block = block
 
-    def __call__(self, x: jax.Array, dropout: Dropout) -> jax.Array:
-        hidden = self.up(x)
-        hidden = jax.nn.gelu(self.gate(x)) * hidden if self.gated else jax.nn.relu(hidden)
-        return self.down(dropout(constrain(hidden, "batch", None, "mlp")))
-
-
-class View(NamedTuple):
-    """What the tokens of a stack may look at."""
-
-    visible: jax.Array  # [batch, q, k]
-    bias: jax.Array | None  # [heads, q, k]
-    inputs_visible: jax.Array | None = None  # [batch, q, inputs]; the decoder's alone
-    slots: Slots | None = None  # If given, the others are of the unpacked examples.
-    # For dropout, the numbers of the stack's own tokens, and of the inputs' in the decoder.
-    tokens: jax.Array | None = None
-    input_tokens: jax.Array | None = None
+    def __call__(self, x: jax.Array, dropout: Dropout | None = None) -> jax.Array:
+        activation, hidden = ACTIVATIONS[self.block.activation], self.up(x)
+        hidden = activation(self.gate(x)) * hidden if self.block.gated else activation(hidden)
+        hidden = constrain(hidden, "batch", None, "mlp")
+        return self.down(dropout(hidden) if dropout else hidden)
 
 
-class Written(NamedTuple):
-    """Where the tokens of a decoding step stand."""
+class Residual(nnx.Module):
+    """A layer's norms: `mlp_norm` comes before the sublayer "mlp", and `mlp_output_norm` after."""
 
-    positions: Int[Array, "rows q"]
-    bias: Float[Array, "heads distances"] | None
-    inputs_visible: jax.Array  # [inputs, k]
-    slots: Slots | None
+    def __init__(self, block: Block, *sublayers: str) -> None:
+        for name in sublayers:
+            if block.norms in ("before", "both"):
+                setattr(self, f"{name}_norm", block.make_norm())
+            if block.norms != "before":
+                setattr(self, f"{name}_output_norm", block.make_norm())
+        self.block = block
 
+    def enter(self, sublayer: str, x: jax.Array) -> jax.Array:
+        """Returns what the sublayer reads."""
+        norm = getattr(self, f"{sublayer}_norm", None)
+        return norm(x) if norm else x
 
-class Layer(nnx.Module):
-    def __init__(self, shape: Block, numerics: Numerics, *, decoder: bool) -> None:
-        self.attention_norm = shape.norm()
-        self.attention = Attention(shape, numerics.attention_kernel)
-        if decoder:
-            self.cross_attention_norm = shape.norm()
-            self.cross_attention = Attention(shape, numerics.attention_kernel)
-        self.mlp_norm = shape.norm()
-        self.mlp = FeedForward(shape)
-        self.paging = numerics.paging
-
-    def __call__(
-        self,
-        x: Float[Array, "batch length embed"],
-        view: View,
-        encoded: jax.Array | None,
-        noise: Noise | None,
-    ) -> jax.Array:
-        dropout = Dropout(noise)
-        # Where unpacking adds little padding, one gather before the products beats three after.
-        is_snug = view.slots and view.slots.sources.size < 1.25 * view.slots.places.size
-        outer, inner = (view.slots, None) if is_snug else (None, view.slots)
-        normed = unpack(outer, self.attention_norm(x))
-        key, value = self.attention.memory(normed, inner)
-        memory, causal = (key, dropout.of_values(value, view.tokens)), encoded is not None
-        mixed = self.attention(normed, memory, view.visible, view.bias, inner, causal)
-        x += dropout(pack(outer, mixed))
-        if encoded is not None and (visible := view.inputs_visible) is not None:
-            normed, (key, value) = (
-                self.cross_attention_norm(x),
-                self.cross_attention.memory(encoded),
-            )
-            memory = key, dropout.of_values(value, view.input_tokens)
-            x += dropout(self.cross_attention(normed, memory, visible, None, view.slots))
-        x += dropout(self.mlp(self.mlp_norm(x), dropout))
-        return constrain(x, "batch", None, None)
-
-    def step(
-        self, x: jax.Array, at: Written, encoded: KeysAndValues, past: KeysAndValues
-    ) -> tuple[jax.Array, KeysAndValues]:
-        """A decoder's layer on a few more tokens of each output."""
-        normed = self.attention_norm(x)
-        past = cache.write(past, self.attention.memory(normed, at.slots), at.positions[:, 0])
-        query = self.attention.queries(normed, at.slots)
-        mixed = cache.read(query, past, at.positions, self.paging, bias=at.bias)
-        x += self.attention.out(pack(at.slots, mixed))
-        query = self.cross_attention.queries(self.cross_attention_norm(x), at.slots)
-        mixed = cache.read_inputs(query, encoded, at.inputs_visible).result(x.dtype)
-        x += self.cross_attention.out(pack(at.slots, mixed))
-        x += self.mlp(self.mlp_norm(x), Dropout(None))
-        return constrain(x, "batch", None, None), past
+    def leave(self, sublayer: str, x: jax.Array, output: jax.Array, dropout: Dropout) -> jax.Array:
+        """Adds the sublayer's output to `x`."""
+        norm = getattr(self, f"{sublayer}_output_norm", lambda same: same)
+        if self.block.norms == "sum":
+            return norm(x + dropout(output))
+        return x + dropout(norm(output))

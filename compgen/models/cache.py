@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from compgen.models.axes import constrain
-from compgen.models.layers import LENGTH_AXES, KeysAndValues, wide_einsum
+from compgen.models.layers import LENGTH_AXES, KeysAndValues, capped, wide_einsum
 
 HIDDEN = -1e30  # The score of a key that is not to be seen.
 
@@ -77,8 +77,13 @@ def read(
     *,
     bias: Float[Array, "heads distances"] | None = None,
     before: Sums | None = None,
+    window: int | None = None,
+    cap: float | None = None,
 ) -> Float[Array, "rows q joined"]:
-    """Each query sees the keys up to its own position, and those that `before` has summed."""
+    """Each query sees the keys up to its own position, and those that `before` has summed.
+
+    With a `window`, it sees only so many of the former, itself included.
+    """
     rows, heads, length, _ = past[1].shape
     count = paging.count(length)
     size = length // count
@@ -89,10 +94,12 @@ def read(
         else:
             keys, values = jax.vmap(lambda row: _page_of_row(past, row, page * size, size))(own)
         distances = positions[own][..., None] - (page * size + jnp.arange(size))
-        found = scores(query[own], keys)
+        found = capped(scores(query[own], keys), cap)
         if bias is not None:
             found += grouped(jnp.take(bias, distances, axis=1, mode="clip").swapaxes(0, 1), heads)
-        return add(sums, jnp.where(distances[:, None, None] >= 0, found, HIDDEN), values)
+        return add(
+            sums, jnp.where(is_behind(distances, window)[:, None, None], found, HIDDEN), values
+        )
 
     def read_rows(own: jax.Array | slice) -> jax.Array:
         sums = add_page(0, jax.tree.map(lambda x: x[own], before), own)
@@ -106,6 +113,11 @@ def read(
         mixed = jax.lax.map(read_rows, order.reshape(-1, paging.rows))
         return mixed.reshape(rows, *mixed.shape[2:])[jnp.argsort(order)]
     return read_rows(slice(None))
+
+
+def is_behind(distances: Any, window: int | None) -> jax.Array:
+    """Whether a causal query sees a key that lies so far before it."""
+    return distances >= 0 if window is None else (distances >= 0) & (distances < window)
 
 
 def _page_of_row(past: KeysAndValues, row: jax.Array, start: Any, size: int) -> KeysAndValues:
@@ -123,7 +135,8 @@ def _page_of_row(past: KeysAndValues, row: jax.Array, start: Any, size: int) -> 
 def read_inputs(
     query: Float[Array, "rows heads q head"],
     memory: KeysAndValues,
-    visible: Bool[Array, "inputs k"],
+    visible: Bool[Array, "inputs k"] | Bool[Array, "rows q k"],
+    cap: float | None = None,
 ) -> Sums:
     """`memory` has a row for each input, which the consecutive rows of a beam share."""
     keys, values = memory
@@ -131,7 +144,8 @@ def read_inputs(
     # The queries of a beam become one longer row of queries.
     beams = query.reshape(inputs, -1, *query.shape[1:]).swapaxes(1, 2)
     found = scores(beams.reshape(inputs, query.shape[1], -1, query.shape[3]), keys)
-    sums = add(None, jnp.where(visible[:, None, None, None], found, HIDDEN), values)
+    visible = visible.reshape(inputs, 1, 1, -1, visible.shape[-1])
+    sums = add(None, jnp.where(visible, capped(found, cap), HIDDEN), values)
 
     def by_row(x: jax.Array) -> jax.Array:
         apart = x.reshape(*x.shape[:3], -1, query.shape[2], x.shape[-1])

@@ -22,7 +22,7 @@ def compressed(source: Source, wanted: Compression) -> Source:
     if source.compression.windows:
         raise UserError(f"The model was trained with {source.compression}, which can't change.")
     if not isinstance(shape, T5 | Transformer) or shape.family == "grid_transformer":
-        raise UserError("Compression is for the encoder-decoders that read text, such as T5.")
+        raise UserError("Compression is for the architectures T5 and Transformer.")
     if not set(wanted.meet_in or ()) <= set(range(shape.encoder_layers)):
         raise UserError(
             f"Compression.meet_in is {list(wanted.meet_in or ())}, and the encoder's layers are 0 "

@@ -1,4 +1,4 @@
-"""A decoder-only model's context, which holds a soft prompt, an input and its output together."""
+"""How many tokens a model can read and write."""
 
 import sys
 from collections.abc import Sequence
@@ -7,14 +7,25 @@ import numpy as np
 
 from compgen.errors import UserError
 from compgen.models.decoder import DecoderModel
+from compgen.models.encoder_decoder import EncoderDecoder
 from compgen.models.network import LanguageModel
+from compgen.models.positions import Learned
 
 
 def length(model: LanguageModel) -> int:
-    """The most tokens of an input and its output. T5's relative positions set no limit."""
+    """The most tokens of an input, with its output if the model is decoder-only."""
     if isinstance(model, DecoderModel):
         return model.shape.context - model.prompt_length
+    if isinstance(model, EncoderDecoder) and isinstance(model.frame.positions, Learned):
+        return model.frame.positions.count - model.prompt_length
     return sys.maxsize
+
+
+def output_length(model: LanguageModel, inputs: int) -> int:
+    """The most tokens of an output, after an input of so many."""
+    if isinstance(model, DecoderModel):
+        return length(model) - inputs
+    return length(model) + model.prompt_length
 
 
 def check(
@@ -25,7 +36,12 @@ def check(
 ) -> None:
     """With no `targets`, each input must leave room for one token."""
     outputs = [1] * len(inputs) if targets is None else map(len, targets)
-    needed = [len(ids) + more for ids, more in zip(inputs, outputs, strict=True)]
+    needed = [
+        len(ids) + more
+        if isinstance(model, DecoderModel)
+        else max(len(ids), more - model.prompt_length)
+        for ids, more in zip(inputs, outputs, strict=True)
+    ]
     if over := [tokens for tokens in needed if tokens > length(model)]:
         beside = f" beside a soft prompt of {model.prompt_length}" if model.prompt_length else ""
         raise UserError(

@@ -1,4 +1,4 @@
-"""One decoder-only model, whose options cover PaLM, Llama, Qwen2, GPT-NeoX and GPT-2."""
+"""One decoder-only model, whose options cover PaLM and the families that huggingface/ reads."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -13,12 +13,13 @@ from jaxtyping import Array, Float, Int
 from compgen.errors import UserError, at_least
 from compgen.models import layers
 from compgen.models.axes import constrain
-from compgen.models.cache import empty, part
-from compgen.models.decoder_attention import Rotation, frequencies
-from compgen.models.decoder_layers import Layer, Written, make_norm
+from compgen.models.blocks import Activation, Block, Norm, QkNorm
+from compgen.models.cache import empty, is_behind, part
+from compgen.models.decoder_layers import Layer, Order, Written
 from compgen.models.dropout import Dropout, Noise, token_numbers
 from compgen.models.layers import KeysAndValues, Linear
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
+from compgen.models.positions import Rotary, Rotation
 from compgen.models.slots import Slots, pack
 from compgen.models.stacking import run_layers
 
@@ -42,10 +43,10 @@ class Decoder:
     head_width: int = 64
     layers: int = 30
     context: int = 8192
-    block: Literal["serial", "parallel", "parallel_two_norms"] = "serial"
-    activation: Literal["silu", "gelu", "gelu_tanh", "relu"] = "silu"
+    block: Order = "serial"
+    activation: Activation = "silu"
     gated: bool = True
-    norm: Literal["rms", "layer", "layer_no_bias"] = "rms"
+    norm: Norm = "rms"
     epsilon: float = 1e-5
     qkv_bias: bool = False
     out_bias: bool = False
@@ -60,10 +61,21 @@ class Decoder:
     rotary_context: int | None = None
     rotary_low: float = 1.0
     rotary_high: float = 4.0
+    norms: Literal["before", "after", "both"] = "before"
+    qk_norm: QkNorm = None
+    query_divisor: int | None = None
+    scaled_embeddings: bool = False
+    logit_cap: float | None = None
+    window: int | None = None
+    global_layers: tuple[int, ...] = ()
+    local_rotary_base: float | None = None
 
     def __post_init__(self) -> None:
         at_least(1, self, "vocab_size", "width", "mlp_width", "heads", "kv_heads", "head_width")
         at_least(1, self, "layers", "context", "rotary_base", "rotary_factor", "rotary_context")
+        at_least(1, self, "query_divisor", "logit_cap", "window", "local_rotary_base")
+        if self.block != "serial" and self.norms != "before":
+            raise UserError(f"Decoder.block={self.block!r} needs Decoder.norms='before'.")
         if self.heads % self.kv_heads:
             raise UserError(
                 f"Decoder.heads ({self.heads}) must be a multiple of Decoder.kv_heads "
@@ -84,8 +96,22 @@ class Decoder:
         if self.positions == "learned":
             return "gpt2"
         if self.norm != "rms":
-            return "gpt_neox"
+            return "gemma3_text" if self.norm == "rms_offset" else "gpt_neox"
+        if self.qk_norm:
+            return "qwen3" if self.qk_norm == "head" else "olmo2"
+        if self.window:
+            return "mistral"
         return "qwen2" if self.qkv_bias and not self.out_bias else "llama"
+
+    def window_of(self, layer: int) -> int | None:
+        return None if layer in self.global_layers else self.window
+
+    def rotary(self, *, local: bool) -> Rotary:
+        turned = int(self.head_width * self.rotary_fraction)
+        if local and self.local_rotary_base:
+            return Rotary(turned, self.local_rotary_base)
+        scaling = (self.rotary_factor, self.rotary_context, self.rotary_low, self.rotary_high)
+        return Rotary(turned, self.rotary_base, *scaling)
 
     def build(self, numerics: Numerics, prompt_length: int = 0) -> "DecoderModel":
         return DecoderModel(self, numerics, prompt_length)
@@ -110,8 +136,14 @@ class DecoderModel(LanguageModel):
             self.positions = layers.parameter(
                 (shape.context, shape.width), (None, "embed"), std=std
             )
-        self.layers = nnx.List([Layer(shape, numerics) for _ in range(shape.layers)])
-        self.norm = make_norm(shape)
+        options = {field.name for field in dataclasses.fields(Block)} & vars(shape).keys()
+        block = Block(
+            **{name: getattr(shape, name) for name in options},
+            query_scale=shape.query_divisor**-0.5 if shape.query_divisor else None,
+        )
+        self.layers = nnx.List([Layer(block, shape.block, numerics) for _ in range(shape.layers)])
+        self.norm = block.make_norm()
+        self.embedding_scale = shape.width**0.5 if shape.scaled_embeddings else 1.0
         if not shape.tied_embeddings:
             self.output = Linear(shape.width, shape.vocab_size, ("embed", "vocab"))
 
@@ -145,17 +177,26 @@ class DecoderModel(LanguageModel):
 
     def _read(self, text: Mapping[str, jax.Array], noise: Noise | None) -> jax.Array:
         noise = noise and noise.fork(0, text["examples"])
-        slots = jnp.arange(text["tokens"].shape[1])
-        visible = layers.same_segment(text["segments"], text["segments"])
-        x, rotation = self._embed(text["tokens"], text["positions"])
-        view = rotation, visible & (slots[:, None] >= slots), token_numbers(text, noise)
-        return run_layers(
-            self.layers,
-            Dropout(noise)(x),
-            lambda number: (*view, noise and noise.fork(number)),
-            np.arange(len(self.layers)),
-            self.numerics.remat,
-        )
+        shape, places = self.shape, jnp.arange(text["tokens"].shape[1])
+        distances = places[:, None] - places
+        same = layers.same_segment(text["segments"], text["segments"])
+        views = [
+            (self._rotation(text["positions"], window), same & is_behind(distances, window))
+            for window in dict.fromkeys([None, shape.window])
+        ]
+        tokens = token_numbers(text, noise)
+
+        def arguments(own: tuple[Any, Any]) -> tuple[Any, ...]:
+            number, is_global = own
+            view = views[0]
+            if shape.window:
+                view = jax.tree.map(lambda a, b: jnp.where(is_global, a, b), *views)
+            return *view, tokens, noise and noise.fork(number)
+
+        numbers = np.arange(len(self.layers))
+        by_layer = (numbers, np.isin(numbers, shape.global_layers))
+        x = Dropout(noise)(self._embed(text["tokens"], text["positions"]))
+        return run_layers(self.layers, x, arguments, by_layer, self.numerics.remat)
 
     def prefill(
         self,
@@ -173,9 +214,13 @@ class DecoderModel(LanguageModel):
         def read_chunk(number: jax.Array, memories: list[KeysAndValues]) -> list[KeysAndValues]:
             start, extended = number * chunk, []
             tokens = jax.lax.dynamic_slice_in_dim(inputs, start, chunk, 1)
-            x, rotation = self._embed(tokens, start + jnp.arange(chunk)[None])
-            for layer, memory in zip(self.layers, memories, strict=True):
-                x, memory = _prefill(layer, x, rotation, start, memory)
+            positions = start + jnp.arange(chunk)[None]
+            x = self._embed(tokens, positions)
+            rotations = {
+                window: self._rotation(positions, window) for window in dict.fromkeys(self._windows)
+            }
+            for layer, window, memory in zip(self.layers, self._windows, memories, strict=True):
+                x, memory = _prefill(layer, x, rotations[window], window, start, memory)
                 extended.append(memory)
             return extended
 
@@ -201,24 +246,40 @@ class DecoderModel(LanguageModel):
     ) -> tuple[Cache, Float[Array, "rows length vocab"]]:
         positions = start[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
         read = jnp.repeat(cache.read, len(start) // len(cache.read))
-        x, rotation = self._embed(tokens, read[:, None] + positions, slots)
-        visible = jnp.arange(cache.inputs[0][1].shape[2]) < cache.read[:, None]
-        at, past = Written(rotation, positions, visible, slots), []
-        for layer, inputs, old in zip(self.layers, cache.inputs, cache.past, strict=True):
-            x, new = _step(layer, x, at, inputs, old)
+        in_text, places = read[:, None] + positions, jnp.arange(cache.inputs[0][1].shape[2])
+
+        def written(window: int | None) -> Written:
+            visible = places < cache.read[:, None]
+            if window:
+                visible = (places < read[:, None, None]) & (in_text[..., None] - places < window)
+            return Written(self._rotation(in_text, window), window, positions, visible, slots)
+
+        x, past = self._embed(tokens, in_text, slots), []
+        at = {window: written(window) for window in dict.fromkeys(self._windows)}
+        for number, (layer, window) in enumerate(zip(self.layers, self._windows, strict=True)):
+            x, new = _step(layer, x, at[window], cache.inputs[number], cache.past[number])
             past.append(new)
         return cache._replace(past=past), self.by_id(self._project(x))
 
+    @property
+    def _windows(self) -> list[int | None]:
+        return [self.shape.window_of(layer) for layer in range(self.shape.layers)]
+
     def _embed(
         self, tokens: jax.Array, positions: jax.Array, slots: Slots | None = None
-    ) -> tuple[jax.Array, Rotation | None]:
+    ) -> jax.Array:
         x = self.embed(tokens, prompted=True)
         if self.shape.positions == "learned":
             places = jnp.take(self.positions[...], positions, 0, mode="clip")
-            return x + pack(slots, places).astype(x.dtype), None
-        angles = positions[:, None, :, None].astype(jnp.float32) * frequencies(self.shape)
-        return x, Rotation(jnp.cos(angles), jnp.sin(angles))
+            return x + pack(slots, places).astype(x.dtype)
+        return x
+
+    def _rotation(self, positions: jax.Array, window: int | None) -> Rotation | None:
+        if self.shape.positions != "rotary":
+            return None
+        return self.shape.rotary(local=bool(window))(positions)
 
     def _project(self, x: jax.Array) -> jax.Array:
         x = self.norm(x) * (self.width**-0.5 if self.shape.scaled_logits else 1)
-        return self.project(x, None if self.shape.tied_embeddings else self.output)
+        logits = self.project(x, None if self.shape.tied_embeddings else self.output)
+        return layers.capped(logits, self.shape.logit_cap)

@@ -1,6 +1,4 @@
-"""Rotary positions, and attention in which a group of query heads shares its keys and values."""
-
-from typing import TYPE_CHECKING, NamedTuple
+"""Attention in which a group of query heads shares its keys and values."""
 
 import jax
 import jax.numpy as jnp
@@ -9,32 +7,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from compgen.models import cache
 from compgen.models.layers import KeysAndValues
-
-if TYPE_CHECKING:
-    from compgen.models.decoder import Decoder
-
-
-def frequencies(shape: "Decoder") -> np.ndarray:
-    """Radians a token, for each pair of values that turns."""
-    turned = int(shape.head_width * shape.rotary_fraction)
-    plain = shape.rotary_base ** -(np.arange(0, turned, 2) / turned)
-    kept = np.zeros_like(plain)
-    if shape.rotary_context:
-        turns = shape.rotary_context * plain / (2 * np.pi)
-        kept = np.clip((turns - shape.rotary_low) / (shape.rotary_high - shape.rotary_low), 0, 1)
-    return (plain * (kept + (1 - kept) / shape.rotary_factor)).astype(np.float32)
-
-
-class Rotation(NamedTuple):
-    cos: jax.Array  # [batch, 1, length, pairs]
-    sin: jax.Array
-
-    def __call__(self, x: Float[Array, "batch heads length head"]) -> jax.Array:
-        """Value i is paired with value i + pairs, as in transformers' checkpoints."""
-        pairs = self.cos.shape[-1]
-        a, b, rest = jnp.split(x, [pairs, 2 * pairs], axis=-1)
-        turned = [a * self.cos - b * self.sin, b * self.cos + a * self.sin, rest]
-        return jnp.concatenate(turned, axis=-1).astype(x.dtype)
 
 
 def attend(
@@ -52,20 +24,29 @@ def attend(
 
 
 def attend_in_blocks(
-    query: Float[Array, "batch heads q head"], memory: KeysAndValues, start: Int[Array, ""]
+    query: Float[Array, "batch heads q head"],
+    memory: KeysAndValues,
+    start: Int[Array, ""],
+    window: int | None,
 ) -> Float[Array, "batch q joined"]:
     """Causal attention of the tokens from `start`, which is a multiple of their number.
 
-    The softmax is summed a block of keys at a time, so later keys are never touched, and only the
-    queries' own block needs a mask.
+    The softmax is summed a block of keys at a time, so keys that come later or lie outside the
+    window are never touched. With no window, only the queries' own block needs a mask.
     """
     size = query.shape[2]
+    distances = np.arange(size)[:, None] - np.arange(size)
 
-    def add_block(number: jax.Array, sums: cache.Sums) -> cache.Sums:
-        key, value = cache.part(memory, number * size, size)
-        return cache.add(sums, cache.scores(query, key), value)
+    def add_block(first: jax.Array, sums: cache.Sums | None) -> cache.Sums:
+        key, value = cache.part(memory, first, size)
+        scores = cache.scores(query, key)
+        if sums is None or window is not None:
+            visible = cache.is_behind(distances + (start - first), window)
+            scores = jnp.where(visible, scores, cache.HIDDEN)
+        return cache.add(sums, scores, value)
 
-    key, value = cache.part(memory, start, size)
-    scores = jnp.where(np.tri(size, dtype=bool), cache.scores(query, key), cache.HIDDEN)
-    sums = jax.lax.fori_loop(0, start // size, add_block, cache.add(None, scores, value))
+    oldest = 0 if window is None else jnp.maximum(start - window + 1, 0) // size
+    sums = jax.lax.fori_loop(
+        oldest, start // size, lambda n, sums: add_block(n * size, sums), add_block(start, None)
+    )
     return sums.result(query.dtype)

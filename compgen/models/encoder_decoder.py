@@ -1,68 +1,43 @@
-"""An encoder-decoder Transformer over packed rows: T5, and the models that train from scratch."""
+"""An encoder-decoder Transformer over packed rows: T5, BART, T5Gemma, or one from scratch."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from compgen.models import layers
-from compgen.models.blocks import Block, Layer, View, Written
+from compgen.models.blocks import Block
 from compgen.models.cache import empty
 from compgen.models.compression import Compression
-from compgen.models.dropout import Dropout, Noise, token_numbers
+from compgen.models.dropout import Noise, token_numbers
+from compgen.models.encoder_decoder_layers import Layer, View, Written
+from compgen.models.encoder_decoder_stack import Positions, Stack, Window
 from compgen.models.layers import KeysAndValues, Linear
 from compgen.models.network import Batch, Lanes, LanguageModel, Numerics
-from compgen.models.positions import Buckets, sinusoids
+from compgen.models.positions import Buckets, Rotary
 from compgen.models.slots import Slots, pack, unpack
-from compgen.models.stacking import run_layers
-
-START = 0  # The token that the decoder reads first.
 
 Tokens = Int[Array, "rows length"]
 
 
-class Stack(nnx.Module):
-    def __init__(
-        self, block: Block, depth: int, buckets: Buckets | None, numerics: Numerics, decoder: bool
-    ) -> None:
-        if buckets:
-            size = (buckets.count, block.heads)
-            self.position_bias = layers.parameter(size, (None, None), std=block.width**-0.5)
-        self.layers = nnx.List([Layer(block, numerics, decoder=decoder) for _ in range(depth)])
-        self.norm = block.norm()
-        self.buckets = buckets
-        self.numerics = numerics
-        self.decoder = decoder
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """What surrounds the layers."""
 
-    def bias(self, length: int) -> jax.Array | None:
-        if not self.buckets:
-            return None
-        return self.buckets.bias(self.position_bias[...], length, bidirectional=not self.decoder)
-
-    def __call__(
-        self,
-        x: jax.Array,
-        view: View,
-        encoded: jax.Array | None,
-        noise: Noise | None,
-        same_level: jax.Array | None = None,
-        meet_in: tuple[int, ...] = (),
-    ) -> jax.Array:
-        """With `same_level`, a token sees those of other levels only in the layers `meet_in`."""
-
-        def arguments(own: tuple[jax.Array, jax.Array]) -> tuple[Any, ...]:
-            number, meets = own
-            visible = view.visible if same_level is None else view.visible & (same_level | meets)
-            return view._replace(visible=visible), encoded, noise and noise.fork(number)
-
-        numbers, dropout = np.arange(len(self.layers)), Dropout(noise)
-        by_layer = (numbers, np.isin(numbers, meet_in))
-        x = run_layers(self.layers, dropout(x), arguments, by_layer, self.numerics.remat)
-        return dropout(self.norm(x))
+    positions: Positions
+    windows: tuple[Window | None, Window | None] = (None, None)  # The encoder's and the decoder's.
+    embedding_scale: float = 1.0
+    shared_embedding: bool = True  # Whether the decoder reads its tokens from the encoder's table.
+    tied: bool = False  # Whether the decoder's table is the output layer too.
+    output_scale: float = 1.0
+    output_bias: bool = False
+    logit_cap: float | None = None
+    start_token: int = 0  # What the decoder reads first.
+    first_token: int | None = None  # If given, decoding must write it first.
 
 
 class Cache(NamedTuple):
@@ -75,29 +50,34 @@ _step = jax.jit(Layer.step)  # So that the layers are traced only once.
 
 
 class EncoderDecoder(LanguageModel):
-    """With no `buckets`, embeddings are scaled up and sinusoids added, as by Vaswani et al."""
-
     packs_inputs = True
 
     def __init__(
         self,
         block: Block,
+        frame: Frame,
         vocab_size: int,
         depths: tuple[int, int],
         numerics: Numerics,
         prompt_length: int,
-        *,
-        buckets: Buckets | None = None,
-        tied: bool = False,
     ) -> None:
-        std = 1.0 if buckets else block.width**-0.5
+        std = 1.0 if isinstance(frame.positions, Buckets) else block.width**-0.5
         super().__init__(vocab_size, block.width, numerics, prompt_length, std)
-        self.block, self.buckets, self.tied = block, buckets, tied
+        self.block, self.frame, self.embedding_scale = block, frame, frame.embedding_scale
         self.compression = Compression()
-        self.encoder = Stack(block, depths[0], buckets, numerics, decoder=False)
-        self.decoder = Stack(block, depths[1], buckets, numerics, decoder=True)
-        if not tied:
-            self.output = Linear(block.width, vocab_size, ("embed", "vocab"), bias=block.classic)
+        self.encoder, self.decoder = (
+            Stack(block, depths[n], frame.positions, frame.windows[n], numerics, decoder=bool(n))
+            for n in (0, 1)
+        )
+        if not frame.shared_embedding:
+            size = (vocab_size, block.width)
+            self.target_embedding = layers.parameter(size, ("vocab", "embed"), std=std)
+        if not frame.tied:
+            self.output = Linear(
+                block.width, vocab_size, ("embed", "vocab"), bias=frame.output_bias
+            )
+        elif frame.output_bias:
+            self.output_bias = layers.parameter((1, vocab_size), (None, None))
 
     def compress(self, compression: Compression) -> None:
         self.compression = compression
@@ -108,7 +88,7 @@ class EncoderDecoder(LanguageModel):
         return super().extend(self.compression.extend(inputs))
 
     def lanes(self, inputs: np.ndarray, targets: np.ndarray) -> Lanes:
-        shifted = np.concatenate([np.array([START], np.int32), targets[:-1]])
+        shifted = np.concatenate([np.array([self.frame.start_token], np.int32), targets[:-1]])
         return {
             "inputs": {"tokens": self.extend(inputs)},
             "targets": {"tokens": shifted, "labels": targets},
@@ -117,13 +97,13 @@ class EncoderDecoder(LanguageModel):
     def forward_flops(self, lengths: Mapping[str, Any]) -> Any:
         block, inputs, targets = self.block, lengths["inputs"], lengths["targets"]
         joined = block.heads * block.head_width
-        projection = block.width * joined
+        projection, shared = block.width * joined, block.width * block.kv_heads * block.head_width
         mlp = block.width * block.mlp_width * (2 + block.gated)
-        encoder = inputs * (4 * projection + mlp + 2 * inputs * joined)
-        decoder = targets * (6 * projection + mlp + 2 * (inputs + targets) * joined)
+        encoder = inputs * (2 * (projection + shared) + mlp + 2 * inputs * joined)
+        decoder = targets * (4 * projection + 2 * shared + mlp + 2 * (inputs + targets) * joined)
         return 2.0 * (
             len(self.encoder.layers) * encoder
-            + len(self.decoder.layers) * (decoder + 2 * inputs * projection)
+            + len(self.decoder.layers) * (decoder + 2 * inputs * shared)
             + targets * block.width * self.output_size
         )
 
@@ -139,12 +119,11 @@ class EncoderDecoder(LanguageModel):
         view = View(
             layers.same_segment(targets["segments"], targets["segments"])
             & (places[:, None] >= places),
-            self.decoder.bias(len(places)),
             layers.same_segment(targets["segments"], inputs["segments"]),
             tokens=token_numbers(targets, noise),
             input_tokens=numbers,
         )
-        x = self._placed(self.embed(targets["tokens"], prompted=False), targets["positions"])
+        x = self._embed_targets(targets["tokens"], targets["positions"])
         own = noise and noise.fork(1, targets["examples"])
         return self._project(self.decoder(x, view, encoded, own))
 
@@ -165,7 +144,7 @@ class EncoderDecoder(LanguageModel):
         visible = (places < lengths[:, None])[:, None]
         tokens, positions = (pack(slots, x[..., None])[..., 0] for x in (inputs, places))
         encoded = self._encode(tokens, positions, visible, slots)
-        size = (batch, self.block.heads, outputs, self.block.head_width)
+        size = (batch, self.block.kv_heads, outputs, self.block.head_width)
         return Cache(
             [layer.cross_attention.memory(encoded, slots) for layer in self.decoder.layers],
             visible[:, 0],
@@ -173,36 +152,42 @@ class EncoderDecoder(LanguageModel):
         )
 
     def opening(self, inputs: np.ndarray) -> int:
-        return START
+        return self.frame.start_token
 
     def step(
         self, cache: Cache, tokens: Tokens, start: Int[Array, " batch"], slots: Slots | None = None
     ) -> tuple[Any, Float[Array, "rows length vocab"]]:
         positions = start[:, None] + jnp.arange((slots.sources if slots else tokens).shape[-1])
-        bias = None
-        if self.buckets:
-            length = cache.past[0][1].shape[2]
-            bias = self.buckets.bias_behind(self.decoder.position_bias[...], length)
-        at = Written(positions, bias, cache.inputs_visible, slots)
-        x = self.embed(tokens, prompted=False)
-        x = self._placed(x, pack(slots, positions[..., None])[..., 0])
-        past = []
-        for layer, encoded, old in zip(self.decoder.layers, cache.encoded, cache.past, strict=True):
-            x, new = _step(layer, x, at, encoded, old)
+        frame, stack, length = self.frame, self.decoder, cache.past[0][1].shape[2]
+        rotation = frame.positions(positions) if isinstance(frame.positions, Rotary) else None
+        in_rows = pack(slots, positions[..., None])
+        x, past = self._embed_targets(tokens, in_rows[..., 0]), []
+        for number, layer in enumerate(stack.layers):
+            bias = stack.bias_behind(number, length)
+            window = stack.window.of(number) if stack.window else None
+            at = Written(positions, cache.inputs_visible, slots, bias, rotation, window)
+            x, new = _step(layer, x, at, cache.encoded[number], cache.past[number])
             past.append(new)
-        return cache._replace(past=past), self.by_id(self._project(self.decoder.norm(x)))
+        logits = self.by_id(self._project(stack.end(x)))
+        if frame.first_token is not None:
+            forced = jnp.where(jnp.arange(self.vocab_size) == frame.first_token, 0, -jnp.inf)
+            logits = jnp.where(in_rows == 0, forced, logits)
+        return cache._replace(past=past), logits
 
     def embed_inputs(self, tokens: Tokens, positions: Tokens) -> Float[Array, "rows length embed"]:
         x = self.compression.embed(tokens, lambda ids: self.embed(ids, prompted=True))
         if self.compression.level_embedding:
             chosen = self.compression.level(tokens)[..., None] - 1 == jnp.arange(len(self.levels))
-            x += chosen.astype(x.dtype) @ self.levels[...].astype(x.dtype)
-        return self._placed(x, positions)
+            x += self.scaled(chosen.astype(x.dtype) @ self.levels[...].astype(x.dtype))
+        return self.encoder.begin(x, positions)
 
-    def _placed(self, x: jax.Array, positions: Tokens) -> jax.Array:
-        if self.buckets:
-            return x
-        return x * self.width**0.5 + sinusoids(positions, self.width).astype(x.dtype)
+    def _embed_targets(self, tokens: Tokens, positions: Tokens) -> jax.Array:
+        x = self.scaled(jnp.take(self._target_table[...], tokens, axis=0, mode="clip"))
+        return self.decoder.begin(x, positions)
+
+    @property
+    def _target_table(self) -> Any:
+        return self.embedding if self.frame.shared_embedding else self.target_embedding
 
     def _encode(
         self,
@@ -214,7 +199,7 @@ class EncoderDecoder(LanguageModel):
         numbers: Tokens | None = None,
     ) -> jax.Array:
         numbers = None if numbers is None else unpack(slots, numbers[..., None])[..., 0]
-        view = View(visible, self.encoder.bias(visible.shape[-1]), slots=slots, tokens=numbers)
+        view = View(visible, slots=slots, tokens=numbers)
         x = self.embed_inputs(tokens, positions)
         if (meet_in := self.compression.meet_in) is None:
             return self.encoder(x, view, None, noise)
@@ -222,6 +207,10 @@ class EncoderDecoder(LanguageModel):
         return self.encoder(x, view, None, noise, layers.same_segment(level, level), meet_in)
 
     def _project(self, x: jax.Array) -> jax.Array:
-        if self.tied:
-            return self.project(x * self.width**-0.5, None)
-        return self.project(x, self.output)
+        frame = self.frame
+        x = x if frame.output_scale == 1 else x * frame.output_scale
+        logits = self.project(x, None if frame.tied else self.output, self._target_table)
+        if frame.tied and frame.output_bias:
+            bias = self.output_bias[...][0]
+            logits += bias[np.array(self.output_tokens)] if self.output_tokens else bias
+        return layers.capped(logits, frame.logit_cap)

@@ -49,6 +49,10 @@ class Encoder:
     def targets(self, texts: Sequence[str], where: str) -> list[np.ndarray]:
         encoded = self.tokenizer.encode_targets(texts)
         _check(encoded, "targets", self.lengths.targets, where, ": a target is never cut")
+        if self.tokenizer.added:  # SentencePiece drops the space before one.
+            pairs = zip(texts[:1000], map(self.tokenizer.decode, encoded), strict=False)
+            if lost := next(((a, b) for a, b in pairs if a.split() != b.split()), None):
+                logger.warning("In %s, the model's tokenizer turns %.80r into %.80r.", where, *lost)
         return encoded
 
     def warn_of_unwritable(

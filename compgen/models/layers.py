@@ -93,14 +93,15 @@ class Linear(nnx.Module):
 
 
 class RMSNorm(nnx.Module):
-    def __init__(self, width: int, epsilon: float) -> None:
-        self.scale = parameter((width,), (None,), mean=1.0)
-        self.epsilon = epsilon
+    def __init__(self, width: int, epsilon: float, *, offset: bool = False) -> None:
+        """With `offset`, the stored scale is one less than the one that is applied."""
+        self.scale = parameter((width,), (None,), mean=1.0 - offset)
+        self.epsilon, self.offset = epsilon, offset
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
         wide = x.astype(jnp.float32)
         wide *= jax.lax.rsqrt(jnp.mean(wide * wide, axis=-1, keepdims=True) + self.epsilon)
-        return (wide * self.scale[...]).astype(x.dtype)
+        return (wide * (self.scale[...] + 1 if self.offset else self.scale[...])).astype(x.dtype)
 
 
 class LayerNorm(nnx.Module):
@@ -127,15 +128,21 @@ def split_heads(
     )
 
 
+def capped(x: jax.Array, cap: float | None) -> jax.Array:
+    """Keeps scores or logits softly within plus and minus `cap`, as Gemma 2 does."""
+    return cap * jnp.tanh(x / cap) if cap else x
+
+
 def attend(
     query: Float[Array, "batch heads q head"],
     key: Float[Array, "batch heads head k"],
     value: Float[Array, "batch heads k head"],
     visible: Bool[Array, "#batch #q k"],
     bias: Float[Array, "*batch heads q k"] | None,
+    cap: float | None = None,
 ) -> Float[Array, "batch q joined"]:
     """Unscaled dot-product attention, with the softmax in float32."""
-    scores = wide_einsum("bhqd,bhdk->bhqk", query, key)
+    scores = capped(wide_einsum("bhqd,bhdk->bhqk", query, key), cap)
     if bias is not None:
         scores += bias
     weights = jax.nn.softmax(jnp.where(visible[:, None], scores, -1e30))
@@ -149,6 +156,7 @@ def attend_causally(
     value: jax.Array,
     visible: jax.Array,
     bias: jax.Array | None,
+    cap: float | None = None,
 ) -> jax.Array:
     """As `attend`, where no query sees a later key. A long row then skips most of those."""
     length = query.shape[2]
@@ -157,7 +165,8 @@ def attend_causally(
     for start, stop in itertools.pairwise(length * n // count for n in range(count + 1)):
         corner = (..., slice(start, stop), slice(stop))
         seen = key[..., :stop], value[:, :, :stop], visible[corner]
-        parts.append(attend(query[:, :, start:stop], *seen, None if bias is None else bias[corner]))
+        own_bias = None if bias is None else bias[corner]
+        parts.append(attend(query[:, :, start:stop], *seen, own_bias, cap))
     return jnp.concatenate(parts, axis=1)
 
 

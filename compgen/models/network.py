@@ -97,6 +97,7 @@ class LanguageModel(Network):
         self.prompt_length = 0
         # If any, the only ids that the model can write. Its softmax is then over these alone.
         self.output_tokens: tuple[int, ...] = ()
+        self.embedding_scale = 1.0  # It multiplies a soft prompt's vectors too.
         if std:
             self.embedding = parameter((vocab_size, width), ("vocab", "embed"), std=std)
         if prompt_length:
@@ -118,16 +119,26 @@ class LanguageModel(Network):
         if prompted and self.prompt_length:
             virtual = jnp.take(self.prompt[...], tokens - self.vocab_size, axis=0, mode="clip")
             x = jnp.where((tokens >= self.vocab_size)[..., None], virtual, x)
-        return constrain(x.astype(self.numerics.dtype), "batch", None, None)
+        return self.scaled(x)
+
+    def scaled(self, embeddings: Float[Array, "batch length embed"]) -> jax.Array:
+        x = constrain(embeddings.astype(self.numerics.dtype), "batch", None, None)
+        return x if self.embedding_scale == 1 else x * self.embedding_scale
 
     def project(
-        self, x: Float[Array, "batch length embed"], output: Linear | None
+        self,
+        x: Float[Array, "batch length embed"],
+        output: Linear | None,
+        tied: nnx.Param | None = None,
     ) -> Float[Array, "batch length outputs"]:
-        """The logits of `output_tokens`, or of all. With no `output`, the embeddings give them.
+        """The logits of `output_tokens`, or of all.
 
+        With no `output`, the table `tied` gives them, which is by default the embeddings.
         They are float32: bfloat16 has 8 bits of precision, and would tie close ones.
         """
-        matrix, spec = (output.kernel, "td,dv->tv") if output else (self.embedding, "td,vd->tv")
+        tied = self.embedding if tied is None and not output else tied
+        matrix, spec = (output.kernel, "td,dv->tv") if output else (tied, "td,vd->tv")
+        assert matrix is not None
         table = matrix[...]
         kept = np.array(self.output_tokens) if self.output_tokens else slice(None)
         table = table[:, kept] if output else table[kept]

@@ -1,8 +1,10 @@
-"""How an encoder-decoder tells where a token is: by T5's learned biases, or by sinusoids."""
+"""The ways in which a model tells where a token is."""
 
 import dataclasses
 import math
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -10,8 +12,11 @@ from jaxtyping import Array, Float, Int
 
 @dataclasses.dataclass(frozen=True)
 class Buckets:
+    """T5's learned biases of the scores. umT5 has a table of them in every layer."""
+
     count: int
     max_distance: int
+    by_layer: bool = False
 
     def __call__(self, offsets: np.ndarray, *, bidirectional: bool) -> np.ndarray:
         """The bucket of each key position minus query position: exact if near, else logarithmic."""
@@ -39,6 +44,54 @@ class Buckets:
     ) -> Float[Array, "heads length"]:
         """A decoder's, by how far a key lies before its query."""
         return table[self(-np.arange(length), bidirectional=False)].T
+
+
+@dataclasses.dataclass(frozen=True)
+class Learned:
+    """A vector for each of `count` positions, in a table whose first `offset` rows are unused."""
+
+    count: int
+    offset: int
+
+
+class Rotation(NamedTuple):
+    cos: jax.Array  # [batch, 1, length, pairs]
+    sin: jax.Array
+
+    def __call__(self, x: Float[Array, "batch heads length head"]) -> jax.Array:
+        """Value i is paired with value i + pairs, as in transformers' checkpoints."""
+        pairs = self.cos.shape[-1]
+        a, b, rest = jnp.split(x, [pairs, 2 * pairs], axis=-1)
+        turned = [a * self.cos - b * self.sin, b * self.cos + a * self.sin, rest]
+        return jnp.concatenate(turned, axis=-1).astype(x.dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Rotary:
+    """Turns the first `width` values of each query and key (Su et al., 2021)."""
+
+    width: int
+    base: float
+    # Every frequency is divided by the factor; with `context`, only the low ones (Llama 3).
+    factor: float = 1.0
+    context: int | None = None
+    low: float = 1.0
+    high: float = 4.0
+
+    def __call__(self, positions: Int[Array, "batch length"]) -> Rotation:
+        plain = self.base ** -(np.arange(0, self.width, 2) / self.width)  # Radians a token.
+        kept = np.zeros_like(plain)
+        if self.context:
+            turns = self.context * plain / (2 * np.pi)
+            kept = np.clip((turns - self.low) / (self.high - self.low), 0, 1)
+        frequencies = (plain * (kept + (1 - kept) / self.factor)).astype(np.float32)
+        angles = positions[:, None, :, None].astype(jnp.float32) * frequencies
+        return Rotation(jnp.cos(angles), jnp.sin(angles))
+
+
+@dataclasses.dataclass(frozen=True)
+class Sinusoids:
+    """Fixed vectors that are added to the embeddings, as by Vaswani et al."""
 
 
 def sinusoids(positions: Int[Array, "*batch"], width: int) -> Float[Array, "*batch width"]:

@@ -49,6 +49,7 @@ class Source:
     compression: Compression = dataclasses.field(default_factory=Compression)
     # What a user's method did to the model, which these weights need done again.
     adapters: tuple[Callable[[LanguageModel], LanguageModel], ...] = ()
+    revision: str | None = None  # The commit, of a model from the hub.
 
     def __post_init__(self) -> None:
         if self.tokenizer.size > self.architecture.vocab_size:

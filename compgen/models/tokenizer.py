@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import tokenizers
@@ -14,11 +16,12 @@ from etils import epath
 
 from compgen.errors import UserError
 from compgen.models import escapes
+from compgen.models.chat_template import Conversation
 from compgen.records import files
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 
 # How a decoder-only model is shown an example, in training and in a prompt. Checkpoints are
 # trained on this spelling: it must never change.
@@ -34,9 +37,24 @@ class Tokenizer:
     # For SentencePiece vocabularies, which fold whitespace and lack characters.
     escapes: bool
 
+    # Format 1 had none of these, and its fingerprint has none.
+    _: dataclasses.KW_ONLY
+    other_ends: tuple[int, ...] = ()  # Training writes `eos`, and decoding stops at these too.
+    pad: int | None = None
+    added: tuple[int, ...] = ()  # The added tokens that are read wherever a text has them.
+    input_prefix: tuple[int, ...] = ()
+    input_suffix: tuple[int, ...] | None = None  # By default, `eos`.
+    target_prefix: tuple[int, ...] = ()
+
     @functools.cached_property
     def backend(self) -> tokenizers.Tokenizer:
-        backend = tokenizers.Tokenizer.from_str(self.definition)
+        definition = self.definition
+        if added := set(self.added):
+            parsed = json.loads(definition)
+            for token in parsed["added_tokens"]:
+                token["special"] &= token["id"] not in added
+            definition = json.dumps(parsed)
+        backend = tokenizers.Tokenizer.from_str(definition)
         backend.no_truncation()
         backend.no_padding()
         backend.encode_special_tokens = True  # A user's "</s>" is text.
@@ -49,23 +67,30 @@ class Tokenizer:
     @property
     def stop_ids(self) -> tuple[int, ...]:
         """The tokens that end an output."""
-        return (self.eos,)
+        return (self.eos, *self.other_ends)
+
+    @property
+    def special_ids(self) -> set[int]:
+        return {n for n, token in self.backend.get_added_tokens_decoder().items() if token.special}
 
     def encode_inputs(self, texts: Iterable[str]) -> list[np.ndarray]:
-        return self._encode(texts)
+        suffix = (self.eos,) if self.input_suffix is None else self.input_suffix
+        return self._encode(texts, self.input_prefix, suffix)
 
     def encode_targets(self, texts: Iterable[str]) -> list[np.ndarray]:
-        return self._encode(texts)
+        return self._encode(texts, self.target_prefix, (self.eos,))
 
     def truncate(self, inputs: np.ndarray, limit: int) -> np.ndarray:
         """The start of an encoded input, still ended as the model expects."""
-        return inputs if len(inputs) <= limit else np.append(inputs[: limit - 1], inputs[-1:])
+        ending = 1 if self.input_suffix is None else len(self.input_suffix)
+        cut = slice(limit - ending, len(inputs) - ending)
+        return inputs if len(inputs) <= limit else np.delete(inputs, cut)
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         """An output's text, up to its end. A stray special token stays visible, and so wrong."""
-        tokens = [int(token) for token in ids]
-        if self.eos in tokens:
-            tokens = tokens[: tokens.index(self.eos)]
+        tokens = list(itertools.takewhile(lambda token: token not in self.stop_ids, map(int, ids)))
+        if tuple(tokens[: len(self.target_prefix)]) == self.target_prefix:
+            tokens = tokens[len(self.target_prefix) :]
         text = self.backend.decode(tokens, skip_special_tokens=False)
         return escapes.unescape(text) if self.escapes else text
 
@@ -73,13 +98,24 @@ class Tokenizer:
         if not self.escapes:
             return text
         folded = " ".join(text.split())
-        escaped = escapes.escape(folded, self.lacks)
-        if escaped is not folded and (missing := sorted(filter(self.lacks, set(escaped)))):
-            raise UserError(
-                f"This vocabulary can't write {folded[:60]!r}: it lacks {missing[0]!r}, which "
-                "escaping the characters that it lacks would need."
-            )
-        return escaped
+        parts = self._added_texts.split(folded) if self.added else [folded]
+        for place in range(0, len(parts), 2):  # An added token, at an odd place, needs no escape.
+            escaped = escapes.escape(parts[place], self.lacks)
+            if escaped is not parts[place] and (
+                missing := sorted(filter(self.lacks, set(escaped)))
+            ):
+                raise UserError(
+                    f"This vocabulary can't write {folded[:60]!r}: it lacks {missing[0]!r}, which "
+                    "escaping the characters that it lacks would need."
+                )
+            parts[place] = escaped
+        return "".join(parts)
+
+    @functools.cached_property
+    def _added_texts(self) -> re.Pattern[str]:
+        tokens = self.backend.get_added_tokens_decoder()
+        texts = sorted((tokens[number].content for number in self.added), key=len, reverse=True)
+        return re.compile(f"({'|'.join(map(re.escape, texts))})")
 
     def lacks(self, character: str) -> bool:
         """Whether a character would come back as another, or as the unknown symbol."""
@@ -93,22 +129,37 @@ class Tokenizer:
     def _lacks(self) -> dict[str, bool]:
         return {" ": False}
 
-    def _encode(self, texts: Iterable[str]) -> list[np.ndarray]:
+    def _encode(
+        self, texts: Iterable[str], prefix: Sequence[int], suffix: Sequence[int]
+    ) -> list[np.ndarray]:
         escaped = [self.escape(text) for text in texts]
-        return [np.array([*ids, self.eos], np.int32) for ids in self._ids(escaped)]
+        return [np.array([*prefix, *ids, *suffix], np.int32) for ids in self._ids(escaped)]
 
-    def _ids(self, texts: Sequence[str]) -> Iterator[list[int]]:
+    def _ids(
+        self, texts: Sequence[str], backend: tokenizers.Tokenizer | None = None
+    ) -> Iterator[list[int]]:
         # In pieces, because an Encoding is many times larger than its ids.
         for start in range(0, len(texts), 4096):
             piece = texts[start : start + 4096]
-            for encoding in self.backend.encode_batch_fast(piece, add_special_tokens=False):
+            for encoding in (backend or self.backend).encode_batch_fast(
+                piece, add_special_tokens=False
+            ):
                 yield encoding.ids
 
-    def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(dataclasses.astuple(self)).encode()).hexdigest()
+    def fingerprint(self, *more: Any) -> str:
+        values = [getattr(self, f.name) for f in dataclasses.fields(self) if not f.kw_only]
+        return hashlib.sha256(json.dumps([*values, *more]).encode()).hexdigest()
+
+    def has_vocabulary_of(self, other: "Tokenizer") -> bool:
+        if self.definition == other.definition:
+            return True
+        return self.backend.get_vocab(False) == other.backend.get_vocab(False)
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def to_record(self) -> dict[str, Any]:
-        return {"format": FORMAT, **dataclasses.asdict(self)}
+        return {"format": FORMAT, **self.fields()}
 
     @staticmethod
     def from_record(
@@ -117,7 +168,8 @@ class Tokenizer:
         """`kinds` are subclasses, by the name that their records give."""
         cls = CausalTokenizer if record.get("causal") else Tokenizer
         cls = kinds.get(record.get("kind", ""), cls)
-        return cls(**{field.name: record[field.name] for field in dataclasses.fields(cls)})
+        names = [f.name for f in dataclasses.fields(cls) if f.name in record or not f.kw_only]
+        return cls(**{name: _tuples(record[name]) for name in names})
 
     @classmethod
     def from_sentencepiece(cls, model: bytes) -> Self:
@@ -126,18 +178,27 @@ class Tokenizer:
 
         proto: Any = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
         spec = proto.trainer_spec
-        if spec.model_type != spec.UNIGRAM or spec.byte_fallback:
-            raise UserError("Only unigram SentencePiece models with no byte fallback are read.")
+        if spec.model_type != spec.UNIGRAM:
+            raise UserError("Only unigram SentencePiece models are read. Give a tokenizer.json.")
         pieces = [(piece.piece, piece.score) for piece in proto.pieces]
-        backend = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, spec.unk_id))
+        unigram = tokenizers.models.Unigram(pieces, spec.unk_id, spec.byte_fallback)
+        backend = tokenizers.Tokenizer(unigram)
         if character_map := proto.normalizer_spec.precompiled_charsmap:
             backend.normalizer = tokenizers.normalizers.Precompiled(character_map)
         backend.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(
             [tokenizers.pre_tokenizers.WhitespaceSplit(), tokenizers.pre_tokenizers.Metaspace()]
         )
         backend.decoder = tokenizers.decoders.Metaspace()
-        backend.add_special_tokens([p.piece for p in proto.pieces if p.type != p.NORMAL])
-        return cls(backend.to_str(), spec.eos_id, escapes=True)
+        if spec.byte_fallback:
+            steps = [tokenizers.decoders.Metaspace(), tokenizers.decoders.ByteFallback()]
+            backend.decoder = tokenizers.decoders.Sequence(steps)
+        special = [p.piece for p in proto.pieces if p.type not in (p.NORMAL, p.BYTE)]
+        backend.add_special_tokens(special)
+        return cls(backend.to_str(), spec.eos_id, escapes=not spec.byte_fallback)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -146,11 +207,16 @@ class CausalTokenizer(Tokenizer):
 
     escapes: bool = False
 
-    def encode_prompts(self, texts: Iterable[str]) -> list[np.ndarray]:
+    _: dataclasses.KW_ONLY
+    chat_template: str | None = None  # Only a ChatTokenizer applies it.
+    template_tokens: tuple[tuple[str, str], ...] = ()  # Such as ("bos_token", "<s>").
+
+    def encode_prompts(self, prompts: Iterable[str | Conversation]) -> list[np.ndarray]:
         """Texts as they are, after whatever the model expects at the start of one."""
+        texts = cast("Iterable[str]", prompts)
         return [np.array(self._start + ids, np.int32) for ids in self._ids(self._checked(texts))]
 
-    def count(self, prompt: str) -> int:
+    def count(self, prompt: str | Conversation) -> int:
         return len(self.encode_prompts([prompt])[0])
 
     def encode_inputs(self, texts: Iterable[str]) -> list[np.ndarray]:
@@ -176,7 +242,7 @@ class CausalTokenizer(Tokenizer):
     def line_ends(self) -> tuple[int, ...]:
         """The end of the text, and each token that holds a line break, as `)\\n` may."""
         tokens = self.backend.decode_batch([[token] for token in range(self.size)])
-        return (self.eos, *(token for token, text in enumerate(tokens) if "\n" in text))
+        return (*self.stop_ids, *(token for token, text in enumerate(tokens) if "\n" in text))
 
     def to_record(self) -> dict[str, Any]:
         return {**super().to_record(), "causal": True}

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 from compgen.errors import UserError, at_least
 from compgen.models.blocks import Block
-from compgen.models.encoder_decoder import EncoderDecoder
+from compgen.models.encoder_decoder import EncoderDecoder, Frame
 from compgen.models.network import Numerics
+from compgen.models.positions import Sinusoids
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +31,15 @@ class Transformer:
 
     @property
     def block(self) -> Block:
-        return Block(self.width, self.mlp_width, self.heads, self.width // self.heads, classic=True)
+        sizes = (self.width, self.mlp_width, self.heads, self.heads, self.width // self.heads)
+        return Block(*sizes, norm="layer", qkv_bias=True, out_bias=True, mlp_bias=True)
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(Sinusoids(), embedding_scale=self.width**0.5, output_bias=True)
 
     def build(self, numerics: Numerics, prompt_length: int = 0) -> EncoderDecoder:
         depths = (self.encoder_layers, self.decoder_layers)
-        return EncoderDecoder(self.block, self.vocab_size, depths, numerics, prompt_length)
+        return EncoderDecoder(
+            self.block, self.frame, self.vocab_size, depths, numerics, prompt_length
+        )

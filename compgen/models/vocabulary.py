@@ -11,7 +11,7 @@ def token_bytes(tokenizer: Tokenizer, size: int) -> list[bytes | None]:
     backend = tokenizer.backend
     added = backend.get_added_tokens_decoder()
     is_byte_level = '"ByteLevel"' in json.dumps(json.loads(tokenizer.definition)["decoder"])
-    alphabet = _byte_alphabet()
+    alphabet = byte_alphabet()
 
     def spell(number: int) -> bytes | None:
         piece = backend.id_to_token(number)
@@ -27,7 +27,7 @@ def token_bytes(tokenizer: Tokenizer, size: int) -> list[bytes | None]:
     return [spell(number) for number in range(size)]
 
 
-def _byte_alphabet() -> dict[str, int]:
+def byte_alphabet() -> dict[str, int]:
     """In GPT-2's scheme a visible Latin-1 byte is itself, and the rest follow from U+0100."""
     hidden = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
     return {chr(256 + hidden.index(b) if b in hidden else b): b for b in range(256)}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -51,9 +51,11 @@ class WordTokenizer(Tokenizer):
     def _warned(self) -> set[str]:
         return set()
 
-    def _encode(self, texts: Iterable[str]) -> list[np.ndarray]:
+    def _encode(
+        self, texts: Iterable[str], prefix: Sequence[int], suffix: Sequence[int]
+    ) -> list[np.ndarray]:
         texts = [" ".join(text.split()) for text in texts]
-        encoded = super()._encode(texts)
+        encoded = super()._encode(texts, prefix, suffix)
         lacking = {
             word
             for text, ids in zip(texts, encoded, strict=True)

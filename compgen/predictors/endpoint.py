@@ -1,7 +1,9 @@
 """A model behind an endpoint, in the place of one on this job's devices."""
 
 from compgen.icl.endpoint import Endpoint, Server
-from compgen.models.huggingface import causal, hub
+from compgen.models.chat import ChatTokenizer
+from compgen.models.huggingface import hub, tokens
+from compgen.models.tokenizer import CausalTokenizer
 
 
 class RemoteModel:
@@ -9,9 +11,15 @@ class RemoteModel:
 
     piece = 128  # How many prompts to complete between saves.
 
-    def __init__(self, address: str, settings: Endpoint, tokenizer: str | None) -> None:
-        self.server = Server(address, settings)
+    def __init__(self, address: str, settings: Endpoint, tokenizer: str | None, chat: bool) -> None:
+        self.server = Server(address, settings, chat)
         self.name = self.server.model or self.server.url
         self.tokenizer = None
         if tokenizer:
-            self.tokenizer = causal.read_tokenizer(hub.fetch(tokenizer, weights=False))
+            self.tokenizer = counting_tokenizer(tokenizer, chat)
+
+
+def counting_tokenizer(name: str, chat: bool) -> CausalTokenizer:
+    """Returns a decoder-only model's tokenizer, whether or not we can run that model."""
+    plain = tokens.read_tokenizer(hub.fetch(name, weights=False), causal=True)
+    return ChatTokenizer.of(plain, name) if chat else plain

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from compgen.data.examples import Example
-from compgen.icl.endpoint import Completion
 from compgen.icl.prompts import Prompt, one_line
+from compgen.icl.replies import Completion
 from compgen.icl.retrieval import Retrieval
 from compgen.models import context
+from compgen.models.chat import ChatTokenizer
+from compgen.models.chat_template import Conversation
 from compgen.models.network import Weights
 from compgen.models.tokenizer import CausalTokenizer
 from compgen.predictors.local import LocalModel
-from compgen.predictors.predictor import Candidate, Request, distinct, from_output
+from compgen.predictors.predictor import Candidate, Request, distinct, from_output, from_reply
 
 
 class Completer(Protocol):
@@ -20,16 +22,18 @@ class Completer(Protocol):
 
     def complete(
         self,
-        prompts: Sequence[str],
+        prompts: Sequence[str | Conversation],
         limit: int,
         on_batch: Callable[[int], None],
         n: int = 1,
         scored: bool = False,
     ) -> list[list[Completion]]:
-        """Returns each prompt's likeliest continuations, to a line's end or `limit` tokens."""
+        """Returns each prompt's likeliest continuations, to a line's or a turn's end."""
 
-    def log_probability(self, prompts: Sequence[str], lines: Sequence[str]) -> list[float]:
-        """Of each prompt being followed by a space, its line, and a line break."""
+    def log_probability(
+        self, prompts: Sequence[str | Conversation], lines: Sequence[str]
+    ) -> list[float]:
+        """Of each prompt being followed by its line as an exemplar has it, with its end."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +49,7 @@ class LocalCompleter:
 
     def complete(
         self,
-        prompts: Sequence[str],
+        prompts: Sequence[str | Conversation],
         limit: int,
         on_batch: Callable[[int], None],
         n: int = 1,
@@ -58,10 +62,14 @@ class LocalCompleter:
             for best in found
         ]
 
-    def log_probability(self, prompts: Sequence[str], lines: Sequence[str]) -> list[float]:
+    def log_probability(
+        self, prompts: Sequence[str | Conversation], lines: Sequence[str]
+    ) -> list[float]:
         inputs = self._tokenizer.encode_prompts(prompts)
-        # As an exemplar has it, with a line break in place of the end-of-sequence token.
-        targets = [ids[:-1] for ids in self._tokenizer.encode_targets(f"{x}\n" for x in lines)]
+        if isinstance(self._tokenizer, ChatTokenizer):
+            targets = self._tokenizer.encode_targets(lines)
+        else:  # A line break takes the place of the end-of-sequence token.
+            targets = [ids[:-1] for ids in self._tokenizer.encode_targets(f"{x}\n" for x in lines)]
         context.check(self.model.network, inputs, targets, "the prompts")
         return self.model.likelihood.log_probabilities(self.weights, inputs, targets)
 
@@ -75,7 +83,7 @@ class InContextPredictor:
 
     def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
         prompts, task = list(self.retrieval.prompts(self.task.split, queries)), self.task
-        texts = [prompt.text for prompt in prompts]
+        texts = [prompt.content for prompt in prompts]
         model = self.model
         if isinstance(model, LocalCompleter):
             model = dataclasses.replace(model, inputs=[query.input for query in queries])
@@ -86,17 +94,18 @@ class InContextPredictor:
         ]
 
     def log_probability(self, examples: Sequence[Example]) -> list[float]:
-        prompts = [prompt.text for prompt in self.retrieval.prompts(self.task.split, examples)]
-        lines = [one_line(self.task.form.write(example.target)) for example in examples]
+        prompts = [prompt.content for prompt in self.retrieval.prompts(self.task.split, examples)]
+        targets = zip(prompts, (self.task.form.write(e.target) for e in examples), strict=True)
+        lines = [one_line(text) if isinstance(prompt, str) else text for prompt, text in targets]
         return self.model.log_probability(prompts, lines)
 
     def _candidate(self, completion: Completion, prompt: Prompt) -> Candidate:
-        line, has_ended, _ = completion.text.partition("\n")
-        return from_output(
-            self.task.form,
-            line.strip(),
-            completion.log_probability,
-            finished=completion.finished or bool(has_ended),
-            exemplars=[exemplar.id for exemplar in prompt.exemplars],
-            prompt_tokens=prompt.tokens,
-        )
+        form, (text, finished, log_probability, filtered) = self.task.form, completion
+        notes = {"exemplars": [e.id for e in prompt.exemplars], "prompt_tokens": prompt.tokens}
+        if filtered:
+            return Candidate("", None, {**notes, "content_filtered": True})
+        if not isinstance(prompt.content, str):
+            return from_reply(form, text, log_probability, finished=finished, **notes)
+        line, has_ended, _ = text.partition("\n")
+        finished = finished or bool(has_ended)
+        return from_output(form, line.strip(), log_probability, finished=finished, **notes)

@@ -11,6 +11,7 @@ from compgen.decoding.outputs import Output
 from compgen.decoding.search import Search
 from compgen.forms.grammars.grammar import Grammar
 from compgen.models.axes import batch_shards
+from compgen.models.chat import ChatTokenizer
 from compgen.models.encoding import Encoder, OutputLengths
 from compgen.models.network import Weights
 from compgen.models.tokenizer import CausalTokenizer
@@ -21,7 +22,7 @@ from compgen.training.sharded import ShardedModel
 class LocalModel:
     """It compiles once, whatever weights it is then given.
 
-    If it is `prompted`, its inputs are long and its outputs end with their line.
+    If it is `prompted`, its inputs are long and its outputs end with their line or their turn.
     """
 
     def __init__(
@@ -50,7 +51,8 @@ class LocalModel:
             # On a CPU a prompt takes seconds, and an interruption loses the piece.
             on_cpu = jax.default_backend() == "cpu"
             self.piece = (16 if on_cpu else 512) * batch_shards(placement.mesh)
-            self._stop_ids = tokenizer.line_ends
+            if not isinstance(tokenizer, ChatTokenizer):
+                self._stop_ids = tokenizer.line_ends
             # Prefill keeps only keys and values: at most a twelfth of what a backward pass needs,
             # or a half of what it needs with remat.
             self._max_tokens = (2 if placement.remat else 12) * placement.micro_batch_tokens

@@ -9,9 +9,10 @@ from compgen.data.examples import Example
 from compgen.decoding.outputs import Output
 from compgen.errors import UserError
 from compgen.models import context
+from compgen.models.chat import ChatTokenizer
 from compgen.models.network import Weights
 from compgen.predictors.local import LocalModel
-from compgen.predictors.predictor import Candidate, Request, distinct, from_output
+from compgen.predictors.predictor import Candidate, Request, distinct, from_output, from_reply
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +26,7 @@ class ModelPredictor:
         texts = [query.input for query in queries]
         inputs = model.encoder.inputs(texts, task.where)
         context.check(model.network, inputs, None, task.where)
-        fitting = [context.length(model.network) - len(ids) for ids in inputs]
+        fitting = [context.output_length(model.network, len(ids)) for ids in inputs]
         limit = min(task.max_tokens or model.lengths.limit, model.lengths.limit, max(fitting))
         found = model.generate(self.weights, inputs, limit, n, task.scored, task.on_batch, texts)
         return [
@@ -44,9 +45,11 @@ class ModelPredictor:
 
     def _candidate(self, output: Output, most: int) -> Candidate:
         """`most` is how many tokens the model's context holds after the input."""
-        text = self.model.encoder.tokenizer.decode(output.tokens[:most]).strip()
+        tokenizer = self.model.encoder.tokenizer
+        text = tokenizer.decode(output.tokens[:most]).strip()
+        read = from_reply if isinstance(tokenizer, ChatTokenizer) else from_output
         finished = output.finished and len(output.tokens) <= most
-        return from_output(self.task.form, text, output.log_probability, finished=finished)
+        return read(self.task.form, text, output.log_probability, finished=finished)
 
     def _encoded(self, examples: Sequence[Example]) -> tuple[list[np.ndarray], list[np.ndarray]]:
         encoder, task = self.model.encoder, self.task

@@ -9,6 +9,7 @@ from compgen.data.examples import Example
 from compgen.errors import NoProbabilities, UserError
 from compgen.forms.formalism import Formalism
 from compgen.forms.targets import TargetForm
+from compgen.models.chat import program_in
 from compgen.records.learned import Learned
 
 
@@ -85,6 +86,14 @@ def from_output(
     notes |= {} if finished else {"hit_length_limit": True}
     notes |= {} if text == output else {"output": output}
     return Candidate(output if text is None else text, log_probability, notes)
+
+
+def from_reply(
+    form: TargetForm, reply: str, log_probability: float | None, *, finished: bool, **notes: Any
+) -> Candidate:
+    """Reads the program in a chat's reply, and keeps the reply."""
+    program = program_in(reply)
+    return from_output(form, program, log_probability, finished=finished, reply=reply, **notes)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -31,6 +31,7 @@ class ModelRecord:
     compression: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # The settings that name local files, with absolute paths.
     paths: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    revision: str | None = None  # The base model's commit, if that is from the hub.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,14 @@ from compgen.report import names
 
 
 def caveats(summary: Mapping[str, Any]) -> list[str]:
-    return [text for text in (_parsing(summary), _execution(summary)) if text]
+    return [text for text in (_parsing(summary), _execution(summary), _filter(summary)) if text]
+
+
+def _filter(summary: Mapping[str, Any]) -> str | None:
+    if not (stopped := summary.get("content_filtered")):
+        return None
+    rows = names.count(stopped, "row")
+    return f"The server's content filter left {rows} with no answer, which counts as wrong."
 
 
 def _parsing(summary: Mapping[str, Any]) -> str | None:

@@ -64,7 +64,7 @@ def test_the_fingerprint_follows_the_weights_and_not_the_place(folder, tiny_t5, 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda f: edit_config(f, model_type="bart"), "type 'bart'"),
+        (lambda f: edit_config(f, model_type="marian"), "type 'marian'"),
         (lambda f: edit_config(f, d_ff=48), "has the shape"),
         (lambda f: edit_config(f, num_layers=2), "lack encoder.block.1"),
         (lambda f: edit_config(f, feed_forward_proj="gated-silu"), "gated-silu"),

@@ -63,7 +63,7 @@ def test_a_folder_that_transformers_5_saved_in_shards_is_the_same_model(hub_mode
     transformers.AutoTokenizer.from_pretrained(hub_model(name)).save_pretrained(tmp_path)
     assert len(list(tmp_path.glob("*.safetensors"))) > 1
     (model, values, tokenizer), (original, expected, old) = load(tmp_path), load(hub_model(name))
-    assert (model.block, model.buckets) == (original.block, original.buckets)
+    assert (model.block, model.frame) == (original.block, original.frame)
     assert all(np.array_equal(values[name], expected[name]) for name in expected)
     text = ["a <= {b} . c"]
     assert tokenizer.encode_inputs(text)[0].tolist() == old.encode_inputs(text)[0].tolist()

@@ -17,11 +17,13 @@ from compgen.methods import table
 from compgen.methods.lora import Lora
 from compgen.methods.method import Method
 from compgen.methods.prompt import Prompt
+from compgen.models.bart import Bart
 from compgen.models.compression import Compression
 from compgen.models.decoder import Decoder
 from compgen.models.encoding import Lengths
 from compgen.models.source import Architecture
 from compgen.models.t5 import T5
+from compgen.models.t5gemma import T5Gemma
 from compgen.models.transformer import Transformer
 from compgen.records.trackers import Tracking
 from compgen.training.callbacks import Validation
@@ -116,6 +118,7 @@ class Train:
     restrict_outputs: bool | Literal["auto"] = False
     stages: tuple[Stage, ...] = ()
     budget: float = 1.0
+    chat: bool = False  # Whether an example is written with the model's chat template.
 
     def __post_init__(self) -> None:
         at_least(1, self, "steps", "batch_size", "examples")
@@ -214,6 +217,9 @@ class ModelChoice(NamedTuple):
     settings: Model
     architecture: Architecture | None
     compression: Compression
+    # What the run's folder recorded of these weights, if it has begun.
+    revision: str | None = None
+    fingerprint: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -247,6 +253,13 @@ class Config:
         name = self.model.weights or self.run.model
         return ModelChoice(name, self.run.model, self.model, self.architecture, self.compression)
 
+    def is_chat(self, method: Method) -> bool:
+        """Refuses the setting that this method would not read."""
+        own, other = (self.icl.chat, self.train.chat)[:: 1 if method.prompts else -1]
+        if other and not own:
+            raise UserError("Icl.chat is for --method icl, and Train.chat for the others.")
+        return own
+
     def method(self) -> Method:
         sections = {cls: getattr(self, field) for field, cls in SECTIONS.items()}
         return table.build(self.run.method, self.run.method_options, sections.__getitem__)
@@ -265,5 +278,6 @@ SECTIONS: Mapping[str, Any] = {
     field.name: field.type for field in dataclasses.fields(Config) if isinstance(field.type, type)
 }
 ARCHITECTURES: Mapping[str, Any] = {
-    cls.__name__: cls for cls in (T5, Decoder, Transformer, GridLstm, GridTree, GridTransformer)
+    cls.__name__: cls
+    for cls in (T5, Bart, T5Gemma, Decoder, Transformer, GridLstm, GridTree, GridTransformer)
 }

@@ -11,7 +11,7 @@ import tokenizers
 
 from compgen.errors import UserError
 from compgen.models.bert import Bert, BertModel, Pooling
-from compgen.models.huggingface import causal, hub, reading
+from compgen.models.huggingface import causal, fingerprints, hub, options, reading
 from compgen.models.huggingface.family import Stored
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
@@ -47,6 +47,7 @@ class SentenceEncoder:
     tokenizer: tokenizers.Tokenizer
     load: Callable[[Layout], Weights]
     fingerprint: str
+    former_fingerprint: str  # What format 1 may have recorded instead.
 
 
 def open_encoder(name: str) -> SentenceEncoder:
@@ -60,19 +61,25 @@ def open_encoder(name: str) -> SentenceEncoder:
             f"{name} is of type {config.get('model_type')!r}, and Icl.encoder must be a BERT, such "
             "as google-bert/bert-base-uncased or sentence-transformers/all-MiniLM-L6-v2."
         )
-    causal.require(config, position_embedding_type="absolute", is_decoder=False)
+    options.require(config, position_embedding_type="absolute", is_decoder=False)
     shape = Bert(
         **{ours: config[theirs] for ours, theirs in _SIZES.items()},
-        activation=causal.read_activation(config, "hidden_act", "gelu"),
+        activation=options.read_activation(config, "hidden_act", "gelu"),
         epsilon=config.get("layer_norm_eps", 1e-12),
         pooling=_pooling(described),
     )
     folder, model = hub.fetch(name), BertModel(shape)
-    tensors, digest = reading.open_tensors(name, folder)
+    files = reading.weight_files(name, folder)
+    tensors = reading.open_tensors(files)
     load = reading.loader(name, model, tensors, _names(model, tensors), _IGNORED)
     tokenizer = _tokenizer(folder, shape, _document(described, "sentence_bert_config.json") or {})
-    parts = json.dumps([digest, dataclasses.asdict(shape), tokenizer.to_str()])
-    return SentenceEncoder(model, tokenizer, load, hashlib.sha256(parts.encode()).hexdigest())
+
+    def identify(weights: str) -> str:
+        parts = json.dumps([weights, dataclasses.asdict(shape), tokenizer.to_str()])
+        return hashlib.sha256(parts.encode()).hexdigest()
+
+    both = (identify(each(files)) for each in (fingerprints.fingerprint, fingerprints.by_names))
+    return SentenceEncoder(model, tokenizer, load, *both)
 
 
 def _document(folder: Path, name: str) -> Any:

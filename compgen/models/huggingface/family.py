@@ -1,13 +1,14 @@
 """What must be known of a model type to read and write its folders."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from compgen.models.tokenizer import Tokenizer
+from compgen.models.network import Numerics
 
 
 class Stored(NamedTuple):
@@ -19,6 +20,7 @@ class Stored(NamedTuple):
     # `groups` runs of the three: one in GPT-2, and one for each head in GPT-NeoX.
     third: int | None = None
     groups: int = 1
+    scale: float = 1.0  # How many times larger their values are.
 
     def shape(self, ours: tuple[int, ...]) -> tuple[int, ...]:
         whole = ours if self.third is None else (*ours[:-1], 3 * ours[-1])
@@ -29,7 +31,8 @@ class Stored(NamedTuple):
         if self.third is None and self.transposed:
             return tensors.read(self.name, index[::-1]).T
         if self.third is None:
-            return tensors.read(self.name, index)
+            found = tensors.read(self.name, index)
+            return found if self.scale == 1 else found.astype(np.float32) / self.scale
         whole = tensors.read(self.name).T if self.transposed else tensors.read(self.name)
         own = whole.reshape(*whole.shape[:-1], self.groups, 3, -1)[..., self.third, :]
         return own.reshape(*whole.shape[:-1], -1)[index]
@@ -85,5 +88,25 @@ class Family:
     names: Callable[[Any, Collection[str]], dict[str, Stored]]
     # Matches the tensors that take no part in the computation, such as copies of tied ones.
     ignored: str
-    read_tokenizer: Callable[[Path], Tokenizer]
-    peft_task: str
+    causal: bool
+    # Whether transformers multiplies a soft prompt, as we do, by what it multiplies embeddings by.
+    scales_prompts: bool = False
+
+    @property
+    def peft_task(self) -> str:
+        return "CAUSAL_LM" if self.causal else "SEQ_2_SEQ_LM"
+
+    def prompt_scale(self, architecture: Any) -> float:
+        """Returns how many times larger a soft prompt is in PEFT's file than in our weights."""
+        return 1.0 if self.scales_prompts else architecture.build(Numerics()).embedding_scale
+
+
+def stored_names(architecture: Any, modules: Mapping[str, Stored]) -> dict[str, Stored]:
+    """Each parameter's place, from that of its module. `{}` stands for the layer's number."""
+    names = {}
+    for ours in architecture.build(Numerics()).shapes():
+        path, layer = re.sub(r"\d+", "{}", ours), re.findall(r"\d+", ours)
+        module = modules[path if path in modules else path.rpartition("/")[0]]
+        leaf = "bias" if ours.endswith("/bias") else "weight"
+        names[ours] = module._replace(name=f"{module.name.format(*layer)}.{leaf}")
+    return names

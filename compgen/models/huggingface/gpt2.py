@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from compgen.models.decoder import Decoder
-from compgen.models.huggingface import causal
+from compgen.models.huggingface import causal, options
 from compgen.models.huggingface.family import Stored
 
 _SIZES = {
@@ -16,8 +16,8 @@ _SIZES = {
 }
 
 
-def _read(config: causal.Config) -> Decoder:
-    causal.require(
+def _read(config: options.Config) -> Decoder:
+    options.require(
         config,
         scale_attn_weights=True,
         scale_attn_by_inverse_layer_idx=False,
@@ -29,7 +29,7 @@ def _read(config: causal.Config) -> Decoder:
         mlp_width=config.get("n_inner") or 4 * sizes["width"],
         kv_heads=sizes["heads"],
         head_width=sizes["width"] // sizes["heads"],
-        activation=causal.read_activation(config, "activation_function", "gelu_new"),
+        activation=options.read_activation(config, "activation_function", "gelu_new"),
         gated=False,
         norm="layer",
         epsilon=config.get("layer_norm_epsilon", 1e-5),
@@ -47,7 +47,7 @@ def _write(shape: Decoder) -> dict[str, Any]:
         "architectures": ["GPT2LMHeadModel"],
         **{theirs: getattr(shape, ours) for ours, theirs in _SIZES.items()},
         "n_inner": shape.mlp_width,
-        "activation_function": causal.write_activation(shape),
+        "activation_function": options.write_activation(shape.activation),
         "layer_norm_epsilon": shape.epsilon,
         "tie_word_embeddings": shape.tied_embeddings,
     }

@@ -4,22 +4,22 @@ from collections.abc import Collection
 from typing import Any
 
 from compgen.models.decoder import Decoder
-from compgen.models.huggingface import causal
+from compgen.models.huggingface import causal, options
 from compgen.models.huggingface.family import Stored
 
 
-def _read(config: causal.Config) -> Decoder:
+def _read(config: options.Config) -> Decoder:
     sizes = {ours: config[theirs] for ours, theirs in causal.SIZES.items()}
     biased = config.get("attention_bias", True)
-    rope = causal.rotary_parameters(config)
+    rope = options.rotary_parameters(config)
     return Decoder(
         **sizes,
-        **causal.read_rotary(config, base=config.get("rotary_emb_base", 10000)),
+        **options.read_rotary(config, base=config.get("rotary_emb_base", 10000)),
         rotary_fraction=float(rope.get("partial_rotary_factor", config.get("rotary_pct", 0.25))),
         kv_heads=sizes["heads"],
         head_width=sizes["width"] // sizes["heads"],
         block="parallel_two_norms" if config.get("use_parallel_residual", True) else "serial",
-        activation=causal.read_activation(config, "hidden_act", "gelu"),
+        activation=options.read_activation(config, "hidden_act", "gelu"),
         gated=False,
         norm="layer",
         epsilon=config.get("layer_norm_eps", 1e-5),
@@ -35,11 +35,11 @@ def _write(shape: Decoder) -> dict[str, Any]:
         "model_type": "gpt_neox",
         "architectures": ["GPTNeoXForCausalLM"],
         **{theirs: getattr(shape, ours) for ours, theirs in causal.SIZES.items()},
-        **causal.write_rotary(shape),
+        **options.write_rotary(shape),
         "rotary_emb_base": shape.rotary_base,
         "rotary_pct": shape.rotary_fraction,
         "use_parallel_residual": shape.block != "serial",
-        "hidden_act": causal.write_activation(shape),
+        "hidden_act": options.write_activation(shape.activation),
         "layer_norm_eps": shape.epsilon,
         "attention_bias": shape.qkv_bias,
         "tie_word_embeddings": shape.tied_embeddings,

@@ -1,5 +1,8 @@
 """Finding a model's files: in a folder, in the local cache, or on the hub."""
 
+import contextlib
+import fnmatch
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,35 +10,76 @@ from pathlib import Path
 from compgen.errors import UserError
 from compgen.records.files import locate, read_json
 
+logger = logging.getLogger(__name__)
+
 # Only data: never a pickle, and never code.
-_TOKENIZER = ["config.json", "*tokenizer*.json", "spiece.model", "special_tokens_map.json"]
-_WEIGHTS = ["model*.safetensors", "model.safetensors.index.json", "prompt/adapter_*.safetensors"]
+_SMALL = [
+    "config.json", "generation_config.json", "adapter_config.json", "*tokenizer*.json",
+    "spiece.model", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
+]  # fmt: skip
+_WEIGHTS = [
+    "model*.safetensors", "model.safetensors.index.json", "adapter_model.safetensors",
+    "prompt/adapter_*.safetensors",
+]  # fmt: skip
+INDEX = "model.safetensors.index.json"
 
 
 def is_hub_id(name: str) -> bool:
-    return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) is not None
+    """Whether it has the form OWNER/NAME or OWNER/NAME@REVISION."""
+    return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", name) is not None
+
+
+def at(name: str, revision: str | None) -> str:
+    """Returns a hub id with this revision in the place of its own. A folder has no revisions."""
+    is_on_hub = is_hub_id(name) and not Path(name).is_dir()
+    return f"{name.partition('@')[0]}@{revision}" if revision and is_on_hub else name
+
+
+def commit(name: str, folder: Path) -> str | None:
+    """Returns the commit of what `fetch` found, if that came from the hub."""
+    return None if Path(name).expanduser().is_dir() else folder.name
 
 
 def fetch(name: str, *, weights: bool = True, also: Sequence[str] = ()) -> Path:
     """The folder of a model. What is already cached is used as it is, with no connection.
 
-    `also` are patterns of further files. If the cache lacks one, only the hub can say that the
-    model does too.
+    `also` are patterns of further files.
     """
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     if not is_hub_id(name):
         raise UserError(f"{name} is neither a folder nor a Hugging Face id.")
     import huggingface_hub
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
-    patterns = [*_TOKENIZER, *_WEIGHTS * weights, *also]
-    config = huggingface_hub.try_to_load_from_cache(name, "config.json")
-    if isinstance(config, str) and _is_whole(Path(config).parent, weights, also):
-        return Path(config).parent
+    repository, _, revision = name.partition("@")
+    patterns, cached = [*_SMALL, *_WEIGHTS * weights, *also], None
+    for config in ("config.json", "adapter_config.json"):
+        found = huggingface_hub.try_to_load_from_cache(
+            repository, config, revision=revision or None
+        )
+        cached = Path(found).parent if isinstance(found, str) else cached
+    if cached:
+        revision = cached.name  # What is missing comes from the same commit as the rest.
+        with contextlib.suppress(CachedRepoTreeNotFoundError):
+            listed = [
+                f.path for f in huggingface_hub.get_cached_repo_tree(repository, revision=revision)
+            ]
+            if all(
+                (cached / path).exists() for p in patterns for path in fnmatch.filter(listed, p)
+            ):
+                return cached
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+        return Path(
+            huggingface_hub.snapshot_download(
+                repository, revision=revision or None, allow_patterns=patterns
+            )
+        )
     except Exception as error:  # The client raises its own errors and its HTTP library's.
         reason = str(error).strip().partition("\n")[0]
+        if cached and (not weights or all(path.exists() for path in weight_files(cached))):
+            logger.warning("The cache may lack some of %s's small files: %s", name, reason)
+            return cached
         raise UserError(
             f"{name} is not a folder, and could not be downloaded from Hugging Face ({reason}). "
             "Check the name and the network, or give the path of a copy."
@@ -43,17 +87,11 @@ def fetch(name: str, *, weights: bool = True, also: Sequence[str] = ()) -> Path:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The safetensors files that a folder should have, whether or not they are there."""
-    index = folder / "model.safetensors.index.json"
-    if not index.exists():
-        return [folder / "model.safetensors"]
-    return [
-        folder / Path(n).name for n in sorted({*read_json(locate(index))["weight_map"].values()})
-    ]
+    """The files that should hold the weights. As in transformers, a single one beats an index."""
+    single = folder / "model.safetensors"
+    return [single] if single.exists() or not (folder / INDEX).exists() else shards(folder)
 
 
-def _is_whole(folder: Path, weights: bool, also: Sequence[str]) -> bool:
-    if not all(any(folder.glob(pattern)) for pattern in also):
-        return False
-    has_tokenizer = any((folder / name).exists() for name in ("tokenizer.json", "spiece.model"))
-    return has_tokenizer and (not weights or all(path.exists() for path in weight_files(folder)))
+def shards(folder: Path) -> list[Path]:
+    names = {*read_json(locate(folder / INDEX))["weight_map"].values()}
+    return [folder / Path(name).name for name in sorted(names)]

@@ -1,17 +1,11 @@
-"""T5 as transformers stores it."""
+"""T5, mT5, ByT5 and umT5 as transformers stores them."""
 
-import json
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
-from compgen.errors import UserError
-from compgen.models.encoder_decoder import START
+from compgen.models.huggingface import options
 from compgen.models.huggingface.family import Family, Stored, Tensors
 from compgen.models.t5 import T5
-from compgen.models.tokenizer import Tokenizer
 
 _FIELDS = {
     "vocab_size": "vocab_size",
@@ -27,45 +21,54 @@ _FIELDS = {
     "epsilon": "layer_norm_epsilon",
 }
 _EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
-_EOS = 1
+# Where transformers' defaults for mT5 and umT5 are not T5's.
+_MULTILINGUAL = {
+    "vocab_size": 250112, "d_ff": 1024, "num_layers": 8, "num_heads": 6,
+    "feed_forward_proj": "gated-gelu",
+}  # fmt: skip
 
 
 def _embedding_name(present: Collection[str]) -> str:
     return next((name for name in _EMBEDDINGS if name in present), _EMBEDDINGS[0])
 
 
-def _read_config(config: Mapping[str, Any], tensors: Tensors) -> T5:
+def _read_config(config: options.Config, tensors: Tensors) -> T5:
+    kind = config["model_type"]
+    config = config if kind == "t5" else {**_MULTILINGUAL, **config}
     fields = {ours: config[theirs] for ours, theirs in _FIELDS.items() if config.get(theirs)}
     fields.setdefault("decoder_layers", fields.get("encoder_layers", T5.encoder_layers))
     if fields.get("feed_forward", "relu") not in ("relu", "gated-gelu"):
-        raise UserError(f"T5's feed_forward_proj={fields['feed_forward']!r} is not supported.")
+        raise options.refuse(config, "feed_forward_proj", fields["feed_forward"])
+    gated = fields.get("feed_forward") == "gated-gelu"
+    options.require(config, is_gated_act=gated)
+    activation = options.read_activation(config, "dense_act_fn", "gelu_new" if gated else "relu")
     # transformers 4 says by tie_word_embeddings both whether the output layer is the embedding
     # and whether logits are scaled. Version 5 always sets that, and adds scale_decoder_outputs.
     # So the flags decide the scaling, and the tensors themselves the tying.
-    scaled = config.get("scale_decoder_outputs", True) and config.get("tie_word_embeddings", True)
-    embedding = _embedding_name(tensors)
-    own_output = "lm_head.weight" in tensors and embedding in tensors
-    if scaled and own_output:
-        sample = (slice(0, 64), slice(None))
-        output, table = (tensors.read(name, sample) for name in ("lm_head.weight", embedding))
-        if not np.array_equal(output, table):
-            raise UserError(
-                "This T5's config.json says that its embeddings are tied, but lm_head.weight is "
-                'another matrix. For T5 1.1 and Flan-T5, set "tie_word_embeddings" to false.'
-            )
-    return T5(**fields, tied_embeddings=bool(scaled))
+    scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
+    scaled &= kind != "mt5"
+    options.check_tied(
+        tensors, _embedding_name(tensors), *_EMBEDDINGS, *["lm_head.weight"] * scaled
+    )
+    return T5(
+        **fields,
+        tied_embeddings=scaled,
+        bias_in_every_layer=kind == "umt5",
+        activation=None if activation == ("gelu_tanh" if gated else "relu") else activation,
+        start_token=options.start_token(config, 0),
+    )
 
 
 def _write_config(shape: T5) -> dict[str, Any]:
+    own = {"dense_act_fn": options.write_activation(shape.activation)} if shape.activation else {}
     return {
-        "model_type": "t5",
-        "architectures": ["T5ForConditionalGeneration"],
+        "model_type": shape.family,
+        "architectures": [f"{shape.family.upper()}ForConditionalGeneration"],
         "is_encoder_decoder": True,
         **{theirs: getattr(shape, ours) for ours, theirs in _FIELDS.items()},
+        **own,
         "tie_word_embeddings": shape.tied_embeddings,
-        "decoder_start_token_id": START,
-        "pad_token_id": START,
-        "eos_token_id": _EOS,
+        "decoder_start_token_id": shape.start_token,
     }
 
 
@@ -79,8 +82,9 @@ def _names(shape: T5, present: Collection[str]) -> dict[str, Stored]:
     attention = {"query": "q", "key": "k", "value": "v", "out": "o"}
     mlp = {"up": "wi"} if shape.feed_forward == "relu" else {"gate": "wi_0", "up": "wi_1"}
     for stack, depth in (("encoder", shape.encoder_layers), ("decoder", shape.decoder_layers)):
-        bias = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
-        names[f"{stack}/position_bias"] = Stored(bias)
+        bias = f"{stack}.block.{{}}.layer.0.SelfAttention.relative_attention_bias.weight"
+        if not shape.bias_in_every_layer:
+            names[f"{stack}/position_bias"] = Stored(bias.format(0))
         names[f"{stack}/norm/scale"] = Stored(f"{stack}.final_layer_norm.weight")
         parts = [
             ("attention", "SelfAttention", attention),
@@ -88,6 +92,8 @@ def _names(shape: T5, present: Collection[str]) -> dict[str, Stored]:
             ("mlp", "DenseReluDense", {**mlp, "down": "wo"}),
         ]
         for layer in range(depth):
+            if shape.bias_in_every_layer:
+                names[f"{stack}/layers/{layer}/position_bias"] = Stored(bias.format(layer))
             for number, (part, module, matrices) in enumerate(parts):
                 ours = f"{stack}/layers/{layer}/{part}"
                 theirs = f"{stack}.block.{layer}.layer.{number}"
@@ -98,24 +104,11 @@ def _names(shape: T5, present: Collection[str]) -> dict[str, Stored]:
     return names
 
 
-def _read_tokenizer(folder: Path) -> Tokenizer:
-    if (folder / "tokenizer.json").exists():
-        definition = json.loads((folder / "tokenizer.json").read_bytes())
-        return Tokenizer(json.dumps(definition), _EOS, escapes=True)
-    if (folder / "spiece.model").exists():
-        return Tokenizer.from_sentencepiece((folder / "spiece.model").read_bytes())
-    raise UserError(
-        f"{folder} has neither tokenizer.json nor spiece.model. Name a tokenizer in "
-        "Model.tokenizer, such as google-t5/t5-small."
-    )
-
-
 FAMILY = Family(
     read_config=_read_config,
     write_config=_write_config,
     names=_names,
     # The first T5 checkpoints carry a cross-attention bias that was never used.
     ignored=r".*embed_tokens\.weight|lm_head\.weight|.*EncDecAttention\.relative_attention_bias.*",
-    read_tokenizer=_read_tokenizer,
-    peft_task="SEQ_2_SEQ_LM",
+    causal=False,
 )

@@ -10,12 +10,13 @@ from safetensors.numpy import save_file
 
 from compgen.errors import UserError
 from compgen.models import escapes
-from compgen.models.huggingface import reading
+from compgen.models.chat import ChatTokenizer
+from compgen.models.huggingface import peft, reading, tokens
 from compgen.models.huggingface.family import Family, Stored
 from compgen.models.network import PROMPT, Weights
 from compgen.models.source import Architecture
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer
-from compgen.records.files import locate, write_json
+from compgen.records.files import locate, write_json, write_text
 
 SHARD_BYTES = 4 << 30
 
@@ -44,9 +45,12 @@ def write_model(
 ) -> None:
     """`characters` are those whose escapes the folder's own tokenizer must know."""
     family = family_of(architecture)
-    config = {"eos_token_id": tokenizer.eos, **family.write_config(architecture)}
+    pad = tokenizer.pad if tokenizer.pad is not None or family.causal else 0
+    ends = list(tokenizer.stop_ids) if tokenizer.other_ends else tokenizer.eos
+    config = {"eos_token_id": ends, "pad_token_id": pad, **family.write_config(architecture)}
     special_ids = {key: value for key, value in config.items() if key.endswith("_token_id")}
-    documents = {
+    config.pop("forced_bos_token_id", None)  # transformers wants it in the other file alone.
+    documents: dict[str, Any] = {
         "config.json": config,
         # Left out, the limit would be 20 tokens.
         "generation_config.json": {**special_ids, "max_new_tokens": max_new_tokens},
@@ -55,7 +59,7 @@ def write_model(
             # The generic class, because T5Tokenizer would drop the escapes.
             "tokenizer_class": "PreTrainedTokenizerFast",
             "eos_token": tokenizer.backend.id_to_token(tokenizer.eos),
-            "pad_token": tokenizer.backend.id_to_token(config.get("pad_token_id", tokenizer.eos)),
+            "pad_token": tokenizer.backend.id_to_token(tokenizer.eos if pad is None else pad),
             "clean_up_tokenization_spaces": False,
             "split_special_tokens": True,
             "model_input_names": ["input_ids", "attention_mask"],
@@ -63,6 +67,10 @@ def write_model(
         },
         reading.OWN_TOKENIZER: tokenizer.to_record(),
     }
+    if isinstance(tokenizer, CausalTokenizer) and tokenizer.chat_template:
+        own = {"split_special_tokens": False} if isinstance(tokenizer, ChatTokenizer) else {}
+        documents["tokenizer_config.json"] |= dict(tokenizer.template_tokens) | own
+        write_text(locate(folder / tokens.TEMPLATE_FILE), tokenizer.chat_template)
     if (unknown := documents["tokenizer.json"]["model"].get("unk_id")) is not None:
         # CTranslate2 can't load a model without it.
         documents["tokenizer_config.json"]["unk_token"] = tokenizer.backend.id_to_token(unknown)
@@ -82,9 +90,8 @@ def write_model(
     for name, document in documents.items():
         write_json(locate(folder / name), document)
     if PROMPT in weights:
-        save_file(
-            {reading.PROMPT_TENSOR: np.asarray(weights[PROMPT])}, folder / reading.PROMPT_FILE
-        )
+        prompt = np.asarray(weights[PROMPT]) * np.float32(family.prompt_scale(architecture))
+        save_file({peft.PROMPT_TENSOR: prompt}, folder / reading.PROMPT_FILE)
     _write_tensors(folder, weights, family.names(architecture, ()))
 
 
@@ -121,10 +128,15 @@ def _tokenizer_with_escapes(tokenizer: Tokenizer, characters: Iterable[str]) -> 
     from tokenizers.processors import TemplateProcessing
 
     if isinstance(tokenizer, CausalTokenizer):
-        return json.loads(tokenizer.definition)
+        return json.loads(tokenizer.backend.to_str())
     backend = Backend.from_str(tokenizer.backend.to_str())
-    eos = backend.id_to_token(tokenizer.eos)
-    backend.post_processor = TemplateProcessing(f"$A {eos}", special_tokens=[(eos, tokenizer.eos)])
+    before = tokenizer.input_prefix
+    after = (tokenizer.eos,) if tokenizer.input_suffix is None else tokenizer.input_suffix
+    special = {number: backend.id_to_token(number) for number in (*before, *after)}
+    backend.post_processor = TemplateProcessing(
+        [*map(special.get, before), "$A", *map(special.get, after)],
+        special_tokens=[(token, number) for number, token in special.items()],
+    )
     definition = json.loads(backend.to_str())
     if not tokenizer.escapes:
         return definition

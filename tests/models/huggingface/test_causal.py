@@ -12,48 +12,9 @@ from compgen.errors import UserError
 from compgen.experiments.config import configure
 from compgen.models import weights
 from compgen.models.huggingface import reading
-from compgen.models.huggingface.writing import write_model
 from compgen.models.network import Numerics
 from tests import tiny, tiny_decoder
 from tests.tiny_decoder import GPT2, LLAMA, PALM
-
-SIZES = {
-    "vocab_size": 320,
-    "hidden_size": 32,
-    "num_attention_heads": 4,
-    "num_hidden_layers": 2,
-    "max_position_embeddings": 128,
-    "bos_token_id": 1,
-    "eos_token_id": 0,
-}
-LLAMA3 = {
-    "rope_type": "llama3",
-    "rope_theta": 500.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-GROUPED = {"intermediate_size": 48, "num_key_value_heads": 2}
-CONFIGS = {
-    "llama3": ("llama", {**GROUPED, "head_dim": 16, "rope_parameters": LLAMA3}),
-    "llama_biased": (
-        "llama",
-        {
-            **GROUPED,
-            "attention_bias": True,
-            "mlp_bias": True,
-            "rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 100.0},
-        },
-    ),
-    "qwen2": ("qwen2", {**GROUPED, "tie_word_embeddings": True}),
-    "pythia": ("gpt_neox", {"intermediate_size": 48, "rotary_pct": 0.5, "rotary_emb_base": 100}),
-    "neox_serial": (
-        "gpt_neox",
-        {"intermediate_size": 48, "use_parallel_residual": False, "attention_bias": False},
-    ),
-    "gpt2": ("gpt2", {"n_inner": 48}),
-}
 
 
 @pytest.fixture(scope="module")
@@ -77,31 +38,6 @@ def their_logits(transformers, folder, ids):
     assert not report["missing_keys"]
     with torch.no_grad():
         return model(torch.tensor([list(ids)])).logits[0].numpy()
-
-
-@pytest.mark.parametrize("name", CONFIGS)
-def test_logits_agree_on_reading_and_on_writing(transformers, tmp_path, name):
-    import torch
-
-    kind, options = CONFIGS[name]
-    config = transformers.AutoConfig.for_model(kind, **SIZES, **options)
-    theirs = transformers.AutoModelForCausalLM.from_config(config)
-    torch.manual_seed(0)
-    for parameter in theirs.parameters():
-        parameter.data.normal_(0, 0.4)
-    folder, ids = tmp_path / "theirs", np.random.default_rng(0).integers(320, size=100).tolist()
-    theirs.save_pretrained(folder, max_shard_size="60KB")
-    (folder / "tokenizer.json").write_text(tiny_decoder.tokenizer().definition)
-    expected = their_logits(transformers, folder, ids)
-
-    source, values, found = our_logits(folder, ids)
-    assert source.architecture.family == kind
-    np.testing.assert_allclose(found, expected, atol=1e-4)
-
-    out = tmp_path / "ours"
-    write_model(out, source.architecture, values, source.tokenizer, characters="", max_new_tokens=9)
-    np.testing.assert_allclose(their_logits(transformers, out, ids), expected, atol=1e-6)
-    assert reading.open_model(str(out)).architecture == source.architecture
 
 
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2"])
