@@ -1,4 +1,4 @@
-"""A completions server on loopback, which knows the tiny task and fails as it is told to."""
+"""A model server on loopback, which knows the tiny task and fails as it is told to."""
 
 import contextlib
 import http.server
@@ -24,6 +24,9 @@ class FakeEndpoint(http.server.ThreadingHTTPServer):
         self.on_completion = lambda: None
         self.completions = []  # (time, body) of each request
         self.keys = set()
+        self.rejects = set()  # Keys of a request.
+        self.reply = "Here it is:\n```lisp\n{}\n```\nAnything else?"  # In a chat.
+        self.filters = set()  # The inputs whose answers its content filter stops.
 
     def prompts(self):
         return [body["prompt"] for _, body in self.completions]
@@ -44,18 +47,27 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.keys.add(self.headers["Authorization"])
         if self.path == "/tokenize" and server.tokenizes:
-            return self._send(200, {}, {"tokens": [0] * len(body["prompt"].split())})
-        if self.path != "/v1/completions":
+            text = body.get("prompt") or " ".join(m["content"] for m in body["messages"])
+            return self._send(200, {}, {"tokens": [0] * len(text.split())})
+        if self.path != ("/v1/chat/completions" if "messages" in body else "/v1/completions"):
             return self._send(404, {}, "no route")
         server.completions.append((time.monotonic(), body))
         fault = server.faults.pop(0) if server.faults else None
         server.on_completion()
         if fault:
             return None if fault == "hang up" else self._send(*fault)
+        if unknown := sorted(server.rejects & body.keys()):
+            instead = " Use 'max_completion_tokens' instead." * (unknown[0] == "max_tokens")
+            return self._send(400, {}, {"error": f"Unsupported parameter: {unknown[0]}.{instead}"})
+        if "messages" in body:
+            query = body["messages"][-1]["content"]
+            message = {"role": "assistant", "content": server.reply.format(server.answers[query])}
+            reason = "content_filter" if query in server.filters else "stop"
+            return self._send(200, {}, {"choices": [{"message": message, "finish_reason": reason}]})
         query = body["prompt"].rpartition("In: ")[2].removesuffix("\nOut:")
         reason = "stop" if query in server.answers else "length"
         choice = {"text": f" {server.answers.get(query, 'on and on')}", "finish_reason": reason}
-        if body["temperature"]:
+        if body.get("temperature"):
             choice["text"] += " !" * (body["seed"] % 3)
         if "echo" in body and "echoes" in server.scores:
             choice["logprobs"] = _logprobs(f"{body['prompt']}In")

@@ -174,7 +174,7 @@ def test_a_method_that_changes_the_network_loads_as_it_was_trained(run_tiny, tin
         ({"Run.method": "more.py:Misspelt"}, "Misspelt.trainable must return"),
         ({"Run.method": "more.py:texts"}, "must be a subclass of compgen.methods.Method"),
         ({"Run.method": "absent.py:Method"}, "Cannot load the method"),
-        ({"Run.form": "more.py:Lossy"}, "must give back every training target"),
+        ({"Run.form": "more.py:Lossy"}, "must give back every target"),
         ({"Run.task": "more.py:Lossy"}, "must be a compgen.Task"),
         ({"Decoding.predictor": "more.py:texts"}, "a list of one Candidate or more"),
     ],

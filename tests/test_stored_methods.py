@@ -27,6 +27,11 @@ def _in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
 
 
+def as_stored(rows):
+    """Without the key that rows have gained since."""
+    return [{key: value for key, value in row.items() if key != "novelty"} for row in rows]
+
+
 @pytest.mark.parametrize("run", RUNS)
 def test_it_predicts_the_same(run):
     rows = SavedRun(run).read_predictions("test")
@@ -60,7 +65,7 @@ def test_an_in_context_run_is_complete_and_scores_again(cgen):
     assert "is complete" in cgen(*command).err
     Path("icl/results.json").unlink()
     assert cgen(*command).status == 0
-    assert SavedRun("icl").read_predictions("test") == before
+    assert as_stored(SavedRun("icl").read_predictions("test")) == before
 
 
 def test_a_sweep_keeps_its_search_and_its_cells_and_does_what_is_left(cgen):
@@ -72,5 +77,5 @@ def test_a_sweep_keeps_its_search_and_its_cells_and_does_what_is_left(cgen):
     assert [line for line in outcome.err.splitlines() if line.startswith("Running")] == [
         "Running task/t5/prompt/seed1"
     ]
-    assert cell.read_predictions("test") == before
+    assert as_stored(cell.read_predictions("test")) == before
     assert Path("sweep/report.html").exists()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 
 import jax
 import numpy as np
@@ -83,3 +84,22 @@ def logits(model, weights, tokens):
 
 
 batch_logits = jax.jit(lambda model, batch: model.logits(batch, None))
+
+
+# As Qwen3's, it opens a reply with an empty thought if thinking is off.
+TEMPLATE = """{% for m in messages %}<start>{{ m.role }}
+{% if m.role == 'assistant' and loop.last %}()
+{% endif %}{{ m.content }}<end>
+{% endfor %}{% if add_generation_prompt %}<start>assistant
+{% if enable_thinking is false %}()
+{% endif %}{% endif %}"""
+
+
+def write_chat(folder, template=TEMPLATE):
+    """A model with a chat template, as another tool would save it."""
+    write(folder)
+    (folder / "compgen_tokenizer.json").unlink()
+    (folder / "chat_template.jinja").write_text(template)
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<start>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"eos_token": "<end>"}))
+    return folder

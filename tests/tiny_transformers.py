@@ -104,7 +104,7 @@ def load(folder):
     model, report = _auto(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
-    assert not set(report["missing_keys"]) - {"final_logits_bias"}
+    assert set(report["missing_keys"]) - {"final_logits_bias"} == set()
     for parameter in model.parameters():  # Or its rounding depends on where they lie in the file.
         parameter.data = parameter.data.clone()
     return model

@@ -17,7 +17,7 @@ from compgen.records.saved_run import SavedRun
 from compgen.training.callbacks import Validator
 from compgen.training.checkpoints import Checkpoints
 from compgen.training.signals import Signals
-from compgen.training.step import Step
+from compgen.training.trainer import Trainer
 from tests import processes, tiny
 
 import compgen  # isort: skip
@@ -68,15 +68,15 @@ def test_sigkill_in_the_middle_of_a_save(cgen, command, unbroken, tmp_path):
 
 def test_sigterm_and_then_ctrl_c(cgen, command, unbroken, tmp_path, monkeypatch):
     """Here a dispatch is of other steps than in the unbroken run, which must change nothing."""
-    step, plan = Step.__call__, {33: signal.SIGTERM, 71: signal.SIGINT}
+    advance, plan = Trainer.advance, {33: signal.SIGTERM, 71: signal.SIGINT}
     command = [*command, "--gin.Mesh.steps_per_dispatch=1"]
 
-    def signalling(self, state, *arguments):
-        if state.step in plan:
-            signal.raise_signal(plan.pop(state.step))
-        return step(self, state, *arguments)
+    def signalling(self, state, work):
+        if (step := work.steps[0].start) in plan:
+            signal.raise_signal(plan.pop(step))
+        return advance(self, state, work)
 
-    monkeypatch.setattr(Step, "__call__", signalling)
+    monkeypatch.setattr(Trainer, "advance", signalling)
     for status, after in ((75, 33), (130, 71)):
         outcome = cgen(*command, "--out", tmp_path)
         assert (outcome.status, outcome.out) == (status, "")

@@ -10,7 +10,7 @@ from compgen.models.network import Numerics
 from compgen.records.saved_run import SavedRun
 from compgen.report.page import write_report
 from compgen.training.feed import Feed
-from compgen.training.step import Step
+from compgen.training.trainer import Trainer
 from tests import tiny
 from tests.report.made_runs import read_csv
 
@@ -60,15 +60,15 @@ def test_two_stages_are_two_runs_one_after_the_other(unbroken, run_tiny, other_t
 
 
 def test_it_resumes_within_each_stage_and_between_them(staged, unbroken, tmp_path, monkeypatch):
-    step, stops = Step.__call__, {7, 19, 31}
+    advance, stops = Trainer.advance, {7, 19, 31}
 
-    def signalling(self, state, *arguments):
-        if state.step in stops:
-            stops.remove(state.step)
+    def signalling(self, state, work):
+        if (step := work.steps[0].start) in stops:
+            stops.remove(step)
             signal.raise_signal(signal.SIGTERM)
-        return step(self, state, *arguments)
+        return advance(self, state, work)
 
-    monkeypatch.setattr(Step, "__call__", signalling)
+    monkeypatch.setattr(Trainer, "advance", signalling)
     saved = []
     for _ in range(3):
         with pytest.raises(Interrupted):
@@ -84,7 +84,7 @@ def test_a_joint_stage_draws_at_its_rates_and_adds_samples(
 ):
     drawn, pack = [], Feed.pack
     monkeypatch.setattr(
-        Feed, "pack", lambda self, rows: drawn.extend(np.concatenate(rows)) or pack(self, rows)
+        Feed, "pack", lambda self, rows: drawn.extend(np.concatenate(rows[0])) or pack(self, rows)
     )
     stages = [{"mixed_with": {str(tiny_task): 3}, "samples": 30}]
     found = run_tiny(tmp_path, task=other_task, steps=15, gin={"Train.stages": stages})

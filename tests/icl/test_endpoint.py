@@ -7,6 +7,7 @@ import pytest
 
 from compgen.errors import RunFailed, UserError
 from compgen.icl.endpoint import Endpoint, Server, base_url
+from compgen.icl.replies import Completion
 from tests import fake_endpoint
 
 PROMPT = "In: cat naps\nOut:"
@@ -27,6 +28,8 @@ def complete(fake, prompts=(PROMPT,), limit=9, **settings):
 def test_a_request_is_greedy_to_the_end_of_the_line(fake):
     assert complete(fake, [PROMPT, "In: ?\nOut:"], concurrency=1) == [ANSWER, (" on and on", False)]
     expected = {"model": "big-model", "max_tokens": 9, "temperature": 0, "stop": ["\n"]}
+    expected |= {"frequency_penalty": 0, "presence_penalty": 0}
+    expected |= {"repetition_penalty": 1, "repeat_penalty": 1}
     assert fake.completions[0][1] == {"prompt": PROMPT, **expected}
     assert fake.keys == {None}
 
@@ -100,7 +103,7 @@ def test_a_failure_calls_off_the_other_requests_and_no_later_one(fake):
     fake.faults = [(429, {"Retry-After": "1"}, ""), (400, {}, "too long")]
     with pytest.raises(UserError, match="too long"):
         server.complete(["a", "b"], 9, lambda done: None)
-    assert server.complete([PROMPT], 9, lambda done: None) == [[(*ANSWER, None)]]
+    assert server.complete([PROMPT], 9, lambda done: None) == [[Completion(*ANSWER)]]
     assert fake.prompts()[2:] == [PROMPT]
 
 
@@ -111,6 +114,34 @@ def test_an_answer_is_asked_for_once(fake, tmp_path):
     for other in ({}, {"limit": 10}, {"model": "other"}, {"cache": False}):
         assert complete(fake, **other) == [ANSWER]
     assert len(fake.completions) == 5
+
+
+def test_other_weights_under_the_same_name_are_asked_again(fake):
+    complete(fake)
+    fake.answers = {"cat naps": "new"}
+    assert complete(fake) == [ANSWER]
+    assert complete(fake, version="2") == [(" new", True)]
+    fake.models[0]["root"] = "/models/checkpoint-2"
+    assert complete(fake) == [(" new", True)]
+
+
+def test_a_rejected_key_is_left_out_from_then_on(fake, caplog):
+    fake.rejects = {"repeat_penalty", "max_tokens", "temperature"}
+    assert complete(fake, [PROMPT, "In: dog naps\nOut:"], concurrency=1)[0] == ANSWER
+    assert len(fake.completions) == 3 + 2
+    last = fake.completions[-1][1]
+    assert (last["max_completion_tokens"], last["repetition_penalty"]) == (9, 1)
+    assert "rejects repeat_penalty, temperature" in caplog.text
+
+
+def test_an_error_that_quotes_the_whole_request_costs_no_key(fake):
+    server = Server(fake.url, Endpoint())
+    quoted = "too long: temperature, stop, presence_penalty, frequency_penalty, repeat_penalty"
+    fake.faults = [(422, {}, quoted)] * 4
+    with pytest.raises(UserError, match="too long"):
+        server.complete([PROMPT], 9, lambda done: None)
+    server.complete([PROMPT], 9, lambda done: None)
+    assert fake.completions[-1][1] == fake.completions[0][1]
 
 
 def test_the_model_must_be_named_if_there_are_several(fake):

@@ -60,7 +60,7 @@ def _write(shape: Decoder) -> dict[str, Any]:
             "sliding_attention" if shape.window_of(n) else "full_attention"
             for n in range(shape.layers)
         ],
-        "hidden_activation": options.write_activation(shape.activation),
+        "hidden_activation": options.write_activation(shape.activation, "gelu_pytorch_tanh"),
     }
 
 

@@ -41,7 +41,10 @@ def read_activation(config: Config, option: str, default: str) -> Any:
     return _ACTIVATIONS[name]
 
 
-def write_activation(activation: str) -> str:
+def write_activation(activation: str, gelu_tanh: str = "gelu_new") -> str:
+    """The model types differ in what they call GELU's approximation."""
+    if activation == "gelu_tanh":
+        return gelu_tanh
     return next(theirs for theirs, ours in _ACTIVATIONS.items() if ours == activation)
 
 

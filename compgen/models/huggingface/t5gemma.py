@@ -59,7 +59,7 @@ def _write(shape: T5Gemma) -> dict[str, Any]:
     stack = {
         **{theirs: getattr(shape, ours) for ours, theirs in _FIELDS.items()},
         "rope_theta": shape.rotary_base,
-        "hidden_activation": options.write_activation(shape.activation),
+        "hidden_activation": options.write_activation(shape.activation, "gelu_pytorch_tanh"),
         "final_logit_softcapping": shape.logit_cap,
         "bos_token_id": shape.start_token,
     }

@@ -84,6 +84,8 @@ def write_model(
             "task_type": family.peft_task,
             "num_virtual_tokens": length,
             "token_dim": width,
+            # A prompt does not use these, but PEFT asks for them and can't find T5Gemma's.
+            **dict.fromkeys(["num_layers", "num_attention_heads"], 1),
             "num_transformer_submodules": 1,
             "inference_mode": True,
         }

@@ -60,7 +60,7 @@ def test_any_mix_of_features_gives_what_transformers_gives(transformers, tmp_pat
     model = theirs.make(name, seed, vocab_size=324)
     if choose.random() < 0.5:  # Older weights, in shards whose index stays behind.
         theirs.make(name, seed + 1, vocab_size=324).save_pretrained(tmp_path, max_shard_size="40KB")
-    ends = choose.sample(range(6, 320), choose.choice([1, 2, 40]))
+    ends = choose.sample(range(6, 290), choose.choice([1, 2, 40]))
     model.generation_config.eos_token_id = ends if len(ends) > 1 else ends[0]
     model.generation_config.suppress_tokens = choose.choice([None, list(range(1, 320, 7))])
     if name == "t5":
@@ -73,7 +73,7 @@ def test_any_mix_of_features_gives_what_transformers_gives(transformers, tmp_pat
     tokenizer.add_tokens(choose.sample(["[IN:A", "<b>", "[SL:C"], 2), special_tokens=True)
     tokenizer.save_pretrained(folder)
     if choose.random() < 0.6:
-        options = {key: choose.random() < 0.5 for key in ("use_rslora", "use_dora")}
+        options = {"use_rslora": choose.random() < 0.5}
         patterns = {"alpha_pattern": {"q|q_proj|c_fc": 3}, "rank_pattern": {"o|o_proj|c_attn": 2}}
         adapted(model, r=4, fan_in_fan_out=name == "gpt2", **options, **patterns).save_pretrained(
             folder
@@ -98,6 +98,8 @@ def test_any_mix_of_features_gives_what_transformers_gives(transformers, tmp_pat
     ("name", "options"),
     [
         ("pythia", {}),
+        ("gpt2", {"use_dora": True, "fan_in_fan_out": True}),
+        ("t5", {"use_dora": True}),
         ("bart", {"bias": "all"}),
         ("qwen3", {"target_modules": ["q_proj"], "modules_to_save": ["lm_head", "model.norm"]}),
     ],
