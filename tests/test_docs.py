@@ -100,7 +100,7 @@ def test_a_readers_own_data_and_plug_ins(readers_folder, cgen, capsys):
 def test_the_tutorial_goes_from_a_csv_to_an_exported_model(readers_folder, tiny_t5, cgen):
     Path("models").mkdir(exist_ok=True)
     quick = f"{QUICK}Model.weights = {str(tiny_t5)!r}\nAugment.samples = 50\nCsl.steps = 10"
-    Path("models/t5-small.gin").write_text(quick)
+    Path("models/t5-small.gin").write_text(quick.replace("Evaluation.splits = ['test']", ""))
     with Path("pairs.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("input", "target"), *PAIRS])
     Path("questions.txt").write_text("owl sees hen\ncat likes dog naps\n")

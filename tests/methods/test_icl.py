@@ -170,9 +170,12 @@ def test_only_an_oracles_prompts_depend_on_the_gold(run, fake, folder, cgen, tmp
     assert "can't be drafts" in drafted.err
 
 
-def test_drafts_are_read_from_a_run_or_else_decoded_by_it(run, fake, folder, cgen, tiny_task):
-    fake.answers = dict.fromkeys(fake.answers, "naps { hen }")
-    assert run("--gin.Icl.count=1").status == 0
+def test_drafts_are_read_from_a_run_or_else_decoded_by_it(run, fake, folder, cgen, tmp_path):
+    # Written backwards, a target's words are symbols, and no copies of its input's.
+    splits = {name: [(x, y[::-1]) for x, y in pairs] for name, pairs in tiny.SPLITS.items()}
+    tiny_task = tiny.write_task(tmp_path / "task", splits)
+    fake.answers = dict.fromkeys(fake.answers, "} neh { span")
+    assert run("--gin.Icl.count=1", task=tiny_task).status == 0
     flags = ("--retriever", "draft", f"--gin.Icl.draft={folder.path}", "--k", 1, "--prompts")
     for split, asked in (("test", 0), ("validation", len(tiny.SPLITS["validation"]))):
         fake.completions.clear()

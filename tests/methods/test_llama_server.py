@@ -15,7 +15,7 @@ NAMES = ("COMPGEN_TEST_LLAMA_SERVER", "COMPGEN_TEST_GGUF", "COMPGEN_TEST_GGUF_SO
 
 pytestmark = pytest.mark.skipif(
     not all(map(os.environ.get, NAMES)),
-    reason=f"needs llama.cpp's server, a float32 GGUF and its hub id or folder: {', '.join(NAMES)}",
+    reason=f"needs llama.cpp's server, a chat model in float32 GGUF, and its id: {', '.join(NAMES)}",
 )
 
 
@@ -47,9 +47,10 @@ def _is_listening(port):
     return True
 
 
-def test_a_served_model_predicts_as_it_does_here(address, tmp_path):
-    gin = {"Icl.tokens": 128, "Evaluation.splits": ["test"], "Evaluation.max_output_tokens": 40}
-    rows = []
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_served_model_predicts_as_it_does_here(address, tmp_path, chat):
+    gin = {"Icl.tokens": 192, "Evaluation.splits": ["test"], "Evaluation.max_output_tokens": 40}
+    gin["Icl.chat"], rows = chat, []
     for name, model in (("served", address), ("local", os.environ[NAMES[2]])):
         compgen.run("demo", model=model, method="icl", limit=8, out=tmp_path / name, gin=gin)
         rows.append(SavedRun(tmp_path / name).read_predictions("test"))
