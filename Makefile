@@ -3,14 +3,30 @@ PYTHON ?= python3
 OUT ?= runs/demo
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# T5X is on no package index, and its own requirements would replace JAX's libraries with their
+# latest commits. So it comes without them, after the `t5x` extra.
+T5X ?= \
+	git+https://github.com/google-research/t5x@cc342d419ec3e3e9c4bf1df33c82330cafdc1e16 \
+	git+https://github.com/google/airio@69897df7d9a427b947a9f7bb4164c7782b43e601 \
+	git+https://github.com/google-research/jestimator@326824a477feef6d92e6f44175000907a72899ca
 
-.PHONY: run test lint bench bench-gpu
+.PHONY: run test test-slow test-t5x t5x lint bench bench-gpu
 
 run: .venv/.package
 	$(BIN)/cgen run demo --out "$(OUT)"
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow and not t5x'
+
+# Whole runs in several processes, and real checkpoints.
+test-slow: .venv/.tools
+	$(PYTEST) -m 'slow and not t5x'
+
+test-t5x: .venv/.tools .venv/.t5x
+	$(PYTEST) -m t5x
+
+t5x: .venv/.t5x
 
 lint: .venv/.tools
 	$(BIN)/ruff check .
@@ -39,6 +55,11 @@ bench-gpu: .venv/.tools .venv-peers/.installed
 
 .venv/.tools: .venv/.package
 	$(BIN)/python $(INSTALL) --editable '.[dev,reference]'
+	touch $@
+
+.venv/.t5x: .venv/.package
+	$(BIN)/python $(INSTALL) --editable '.[t5x]'
+	$(BIN)/python $(INSTALL) --no-deps $(T5X)
 	touch $@
 
 .venv-peers/.installed: constraints.txt

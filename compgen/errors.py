@@ -58,3 +58,12 @@ def at_least(minimum: float, settings: object, *fields: str) -> None:
         if value is not None and not value >= minimum:
             name = f"{type(settings).__name__}.{field}"
             raise UserError(f"{name} must be at least {minimum}, and is {value}.")
+
+
+def at_most(maximum: float, settings: object, *fields: str) -> None:
+    """Refuses at once a size that would only end in a lack of memory or of time."""
+    for field in fields:
+        value = getattr(settings, field)
+        if value is not None and value > maximum:
+            name = f"{type(settings).__name__}.{field}"
+            raise UserError(f"{name} can be at most {maximum:,}, and is {value:,}.")

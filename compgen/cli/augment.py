@@ -34,11 +34,13 @@ def main(args: argparse.Namespace) -> None:
     from compgen.augmenters.augmenter import Sampling
     from compgen.augmenters.csl import RULES
     from compgen.experiments.augmentation import write_task
+    from compgen.records import files, ownership
     from compgen.report.terminal import print_table
 
     out = Path(args.out).expanduser()
-    if "://" in args.out or out.is_file() or any(out.glob("[!.]*")):
+    if files.is_remote(args.out):
         raise UserError(f"--out must be a new or empty local folder, unlike {args.out}.")
+    ownership.require_new(files.locate(out), "a new folder")
     if args.samples is not None and args.samples < 1:
         raise UserError(f"--samples must be at least 1, and is {args.samples}.")
     flags = {

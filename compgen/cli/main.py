@@ -111,6 +111,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Data and predictions, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    status = None
     try:
         args = parse(list(sys.argv[1:] if argv is None else argv))
         status = _run(args) if args else 0
@@ -122,7 +123,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader, `head` say, has had enough. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return status or 0
     except (OSError, RunFailed) as error:
         print(f"cgen: {error}", file=sys.stderr)
         return 1

@@ -4,6 +4,7 @@ The same command again resumes the run, or prints its scores if it is complete.
 """
 
 import argparse
+import contextlib
 import logging
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--form", help="how the model writes targets: original, flat, auto, or your file.py:Class")
     add("--augment", metavar="BY", help="also train on recombined examples: csl, swap or auto")
     add("--retriever", help="for icl: bm25 (the default) or another; see `cgen retrieve --help`")
+    add("--engine", help="whose trainer takes the steps: compgen (the default) or t5x")
     add("--out", metavar="DIR", help="the run folder")
     add("--steps", type=int, metavar="N", help="in all, pre-training not counted")
     add("--batch-size", type=int, metavar="N", help="examples a step")
@@ -88,6 +90,7 @@ def main(args: argparse.Namespace) -> int:
         "Run.task": args.task,
         "Run.model": args.model,
         "Run.method": args.method,
+        "Run.engine": args.engine,
         "Run.form": args.form,
         "Run.recipe": args.recipe,
         "Augment.by": args.augment,
@@ -131,7 +134,8 @@ def _run_seeds(*sources: list[str]) -> int:
         return int(bool(errors))
     if done:
         write_report([job.folder.path for job in done], done[0].folder.path.parent / "report.html")
-        print_seeds([job.folder.read_results() for job in done])
+        with contextlib.suppress(BrokenPipeError):
+            print_seeds([job.folder.read_results() for job in done])
     for name, error in errors.items():
         logging.getLogger(__name__).warning("%s failed, and is not counted. %s", name, error)
     return int(bool(errors))

@@ -4,6 +4,7 @@ The same command again skips the finished cells and resumes the rest.
 """
 
 import argparse
+import contextlib
 import logging
 import re
 from collections.abc import Sequence
@@ -71,8 +72,8 @@ def _print_cells(
         print(f"{state:<12}{cell.name:<{width}}  {'; '.join(filter(None, notes))}".rstrip())
 
 
-def _write_report(sweeper: "Sweeper") -> None:
-    """On every finished cell, whichever shard ran it."""
+def _write_report(sweeper: "Sweeper") -> object:
+    """Returns the page on every finished cell, whichever shard ran it, if there is one."""
     from compgen.report.page import write_report
 
     states = _states(sweeper, sweeper.grid.cells)
@@ -82,15 +83,18 @@ def _write_report(sweeper: "Sweeper") -> None:
         notes = [f"{missing} of the sweep's {len(states)} cells have not finished."] * bool(missing)
         page = sweeper.out / "report.html"
         write_report(done, page, export=sweeper.out / "export", notes=notes)
-        print(page)
+        return page
+    return None
 
 
 def main(args: argparse.Namespace) -> int:
     from compgen.experiments.sweeps import jobs
     from compgen.experiments.sweeps.sweeper import Sweeper
+    from compgen.records import ownership
 
     bindings, paths = gin_flags.bindings(args), gin_flags.search_paths(args)
     sweeper = Sweeper([args.study, *args.gin_file], bindings, paths, args.out)
+    ownership.check_export(sweeper.out / "export", ["scores.csv"])
     states = _states(sweeper, sweeper.shard(*args.shard))
     mistakes = [state for state in states.values() if isinstance(state, UserError)]
     if states and len(mistakes) == len(states):
@@ -104,6 +108,12 @@ def main(args: argparse.Namespace) -> int:
     states |= dict.fromkeys(cells, "finished")
     states |= sweeper.finish(cells)
     if jobs.is_leader():
-        _print_cells(sweeper, states)
-        _write_report(sweeper)
+        try:
+            page = _write_report(sweeper)
+        finally:  # The reader of a pipe may have left, which changes no outcome.
+            with contextlib.suppress(BrokenPipeError):
+                _print_cells(sweeper, states)
+        with contextlib.suppress(BrokenPipeError):
+            if page:
+                print(page)
     return 0 if set(states.values()) <= {"finished"} else 1

@@ -12,7 +12,7 @@ from compgen.benchmarks import task_grammar
 from compgen.benchmarks.in_memory import Task
 from compgen.data.folders import cache_dir
 from compgen.errors import UserError
-from compgen.experiments import grammars, scratch, sources, starting_model
+from compgen.experiments import engines, grammars, scratch, sources, starting_model
 from compgen.experiments.config.settings import Config
 from compgen.experiments.predicting import Predictors
 from compgen.experiments.stages import Stages
@@ -94,6 +94,8 @@ class Experiment:
             )
             trainable = checked_trainable(self.method, self.source.build())
             self._read(self.source.tokenizer, trains=bool(trainable))
+        if self.trains and isinstance(self.source, Source):
+            engines.check(config, self.source)
 
         grammar = grammars.choose(config.decoding, self.data, self.form, folder)
         self.grammar = grammars.grounded(grammar, config.decoding, self.predictors.request())
@@ -119,6 +121,8 @@ class Experiment:
     def _may_restrict(self) -> bool:
         """Whether "auto" restricts the outputs: if no target is likely to need a new token."""
         if self.config.train.restrict_outputs != "auto" or not self.trains:
+            return False
+        if self.config.run.engine != "compgen":
             return False
         task, train = self.data.pooled
         pairs = [(example.input, example.target) for example in train]
@@ -179,6 +183,7 @@ class Experiment:
             "--profile traces training steps, so it is": config.saving.profile,
             "--ensemble is": config.run.ensemble > 1,
             "--augment is": config.augment.by,
+            "--engine is": config.run.engine != "compgen",
             "A callback is": self.callbacks,
         }.items():
             if value and not self.trains:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from compgen.experiments import engines
 from compgen.experiments.display import Bar
 from compgen.experiments.evaluation import Evaluator
 from compgen.experiments.recorder import Recorder
@@ -84,6 +85,7 @@ class Fit:
             settings,
             len(self.courses),
             self._number,
+            None if config.run.engine == "compgen" else self,
         )
 
     def needs(self, stage: int) -> bool:
@@ -153,7 +155,9 @@ def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -
     """A run that has no steps left keeps its seat, so a resumed group has the same program."""
     first, clock = group[0], Clock()
     courses = [fit.courses[stage] for fit in group]
-    trainer = Trainer(first.sharded, courses, first.config.train.batch_size)
+    trainer = engines.trainer(first.config.run.engine)(
+        first.sharded, courses, first.config.train.batch_size
+    )
     _announce(group, stage, trainer)
 
     def states() -> Iterator[tuple[int, State]]:

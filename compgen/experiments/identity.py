@@ -18,7 +18,7 @@ from compgen.forms.grammars import notation
 from compgen.methods.table import METHODS
 from compgen.models.source import Source
 from compgen.predictors.endpoint import RemoteModel
-from compgen.records import learned
+from compgen.records import learned, ownership
 from compgen.records.saved_run import Record, SavedRun, flatten
 
 # How a run executes: these change nothing that it finds.
@@ -100,13 +100,7 @@ def changed(stored: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 def check(folder: SavedRun, record: Record) -> None:
     """Refuses a folder that holds anything but this run, naming the differences."""
     if not folder.started:
-        names = {path.name for path in folder.path.iterdir()} if folder.path.is_dir() else set()
-        # Besides hidden files, what a run that was killed as it began may have left.
-        if others := sorted(n for n in names - _FIRST_FILES if not n.startswith(".")):
-            raise UserError(
-                f"{folder.path} is not a run folder, and is not empty (it has {others[0]}). "
-                "Choose another --out."
-            )
+        ownership.require_new(folder.path, "a run folder", _FIRST_FILES)
         return
     stored = folder.read_config()
     if not (differing := changed(stored.identity, record.identity)):

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import json
 import logging
 import os
+from collections.abc import Callable
 from typing import Any, Literal
 
 from compgen.data.examples import fingerprint
@@ -18,7 +20,7 @@ from compgen.models.huggingface.reading import OWN_TOKENIZER
 from compgen.predictors.endpoint import RemoteModel
 from compgen.predictors.local import LocalModel
 from compgen.predictors.predictor import in_form
-from compgen.records import files, lock
+from compgen.records import files, lock, ownership
 from compgen.records.saved_run import OWN_TASK, ModelRecord, Record, Results, SavedRun, flatten
 from compgen.records.trackers import Trackers, tracking
 from compgen.report import names
@@ -26,6 +28,9 @@ from compgen.training import hosts
 from compgen.training.checkpoints import Checkpoints
 
 logger = logging.getLogger(__name__)
+
+# While a complete run trains further, this holds the results that it had.
+_EARLIER = "earlier"
 
 Status = Literal["new", "unfinished", "complete"]
 
@@ -37,6 +42,9 @@ class Recorder:
         self._experiment, self._stack = experiment, stack
         config, data = experiment.config, experiment.data
         self.folder, self.trackers = SavedRun(config.run.out), Trackers()
+        # New predictions wait here, so that a complete run's stay until all the new ones exist.
+        self.staged = SavedRun(self.folder.partial)
+        self._deferred: Callable[[], None] = lambda: None
         lock.notice(self.folder.path)
         settings, defaults = as_json(config.settings()), identity.defaults()
         own_task = os.path.realpath(self.folder.own_task)
@@ -62,12 +70,15 @@ class Recorder:
     def claim(self) -> Status:
         """Locks the folder, and refuses one that holds another run."""
         self._stack.callback(hosts.finished)
-        hosts.on_leader(self._status)  # Before the lock, which makes the folder.
+        work = [self.folder.path.name, self.record.identity, self.record.steps]
+        hosts.agree(json.dumps(work, sort_keys=True), "their --out or their settings")
+        hosts.on_leader(self.status)  # Before the lock, which makes the folder.
         hosts.on_leader(lambda: self._stack.enter_context(lock.exclusive(self.folder.path)))
-        return "unfinished" if hosts.highest(self._status() != "complete") else "complete"
+        hosts.on_leader(lambda: self.folder.started or ownership.mark(self.folder.path))
+        return "unfinished" if hosts.highest(self.status() != "complete") else "complete"
 
     def revisit(self) -> Results:
-        """Returns a complete run's results. It notes where the base model has moved, if it has."""
+        """Returns a complete run's results. It notes where its model or its data has moved."""
         logger.info("The run in %s is complete.", self.folder.path)
         if self._experiment.config.saving.profile:
             logger.warning("No step is left to profile. For a new trace, choose another --out.")
@@ -75,7 +86,7 @@ class Recorder:
 
         def update() -> None:
             stored, new = self.folder.read_config(), self.record
-            if stored.model != new.model:
+            if (stored.model, stored.task) != (new.model, new.task):
                 keys = ("model", "settings", "at_default", "execution", "imports", "task")
                 self._write(dataclasses.replace(stored, **{key: getattr(new, key) for key in keys}))
             self._track(only_new=True)
@@ -92,9 +103,14 @@ class Recorder:
 
         def finish() -> None:
             folder = self.folder
+            (folder.path / "results.json").unlink(missing_ok=True)
+            self._deferred()
+            for split in results["splits"]:
+                folder.write_predictions(split, self.staged.read_predictions(split))
             write_report([folder.path], folder.path / "report.html", results=results)
             folder.write_results(results)
-            folder.partial.rmtree(missing_ok=True)
+            for done in (folder.partial, folder.path / _EARLIER):
+                done.rmtree(missing_ok=True)
             self.trackers.scores = _scores(results)
 
         hosts.on_leader(finish)
@@ -108,7 +124,8 @@ class Recorder:
         prompt_length = experiment.method.adapt(source.build()).prompt_length
         return sources.describe(experiment.config.model_choice.name, source, prompt_length, paths)
 
-    def _status(self) -> Status:
+    def status(self) -> Status:
+        """Refuses a folder that holds another run. A sweep judges its cells by this too."""
         folder, new = self.folder, self.record
         identity.check(folder, new)
         if not folder.started:
@@ -159,8 +176,12 @@ class Recorder:
                 "metric as file.py:function.",
                 ", ".join(sorted(lost)),
             )
-        for name in ("results.json", "report.html"):
-            (folder.path / name).unlink(missing_ok=True)
+        is_scored_again = self.is_trained
+        if folder.complete and not is_scored_again:
+            for name in ("report.html", "results.json"):
+                if (old := folder.path / name).exists():
+                    files.write_text(folder.path / _EARLIER / name, old.read_text("utf-8"))
+                    old.unlink()
         if experiment.grammar:
             experiment.grammar_coverage  # noqa: B018  It warns before the work.
             files.write_text(folder.path / grammars.FILE, notation.write(experiment.grammar))
@@ -174,11 +195,19 @@ class Recorder:
                 characters="".join(sorted({c for e in examples for c in e.input + e.target})),
             )
         experiment.predictors.learned.store_in(folder)
-        self._write(dataclasses.replace(record, learned=experiment.predictors.learned.names))
-        if task := experiment.given.task:
-            if stored.task == OWN_TASK:  # Its test rows may be other ones now.
-                folder.own_task.rmtree(missing_ok=True)
-            task.save(folder.own_task)
+        record = dataclasses.replace(record, learned=experiment.predictors.learned.names)
+
+        def write() -> None:
+            self._write(record)
+            if task := experiment.given.task:
+                if stored.task == OWN_TASK:  # Its test rows may be other ones now.
+                    folder.own_task.rmtree(missing_ok=True)
+                task.save(folder.own_task)
+
+        if is_scored_again:  # Its record must describe its results, until they are replaced.
+            self._deferred = write
+        else:
+            write()
         self._track(only_new=False)
 
     def _write(self, record: Record) -> None:

@@ -49,6 +49,8 @@ def collect(
     }
     if coverage := experiment.grammar_coverage:
         found["grammar"] = coverage
+    if config.run.engine != "compgen":
+        found["engine"] = config.run.engine
     if config.run.recipe:
         found["recipe"] = config.run.recipe
     if report := augmentation.report_of_run(experiment.stages.sampling, folder):

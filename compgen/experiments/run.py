@@ -102,7 +102,7 @@ class _Run:
             evaluator.weigh_reranker(weights, bar)
         for split in experiment.data.scored:
             predicted = evaluator.predict(weights, split, progress, folder, bar)
-            splits[split.name] = evaluator.score(weights, split, predicted, folder)
+            splits[split.name] = evaluator.score(weights, split, predicted, self._recorder.staged)
         found = results.collect(experiment, evaluator.model, progress, splits, folder)
         self._results = self._recorder.finish(found)
 

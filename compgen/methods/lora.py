@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from flax import nnx
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.methods.method import Method
 from compgen.models.huggingface.adapters import write_lora
 from compgen.models.layers import Linear
@@ -31,6 +31,7 @@ class Lora:
 
     def __post_init__(self) -> None:
         at_least(1, self, "rank")
+        at_most(2**15, self, "rank")
         if not self.alpha > 0:
             raise UserError(f"Lora.alpha must be above 0, and is {self.alpha}.")
 

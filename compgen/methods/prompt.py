@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.methods.method import Method
 from compgen.models.network import PROMPT, LanguageModel, Weights
 from compgen.models.source import Source
@@ -24,6 +24,7 @@ class Prompt:
 
     def __post_init__(self) -> None:
         at_least(1, self, "length", "tokens")
+        at_most(2**15, self, "length")
 
 
 class PromptTuning(Method):

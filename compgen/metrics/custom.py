@@ -35,7 +35,13 @@ _TAKEN = {
 
 def _scorer(metric: Metric, name: str) -> Scorer:
     def scores(example: Example, prediction: str) -> dict[str, float]:
-        value = metric(example, prediction)
+        try:
+            value = metric(example, prediction)
+        except Exception as error:
+            raise UserError(
+                f"The metric {name} failed on example {example.id} ({example.input[:60]!r}): "
+                f"{type(error).__name__}: {error}"
+            ) from error
         if value is None:
             return {}
         if not isinstance(value, numbers.Real | np.bool_) or not 0 <= float(value) <= 1:

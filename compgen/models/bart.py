@@ -3,7 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.models.blocks import Activation, Block
 from compgen.models.encoder_decoder import EncoderDecoder, Frame
 from compgen.models.network import Numerics
@@ -30,6 +30,7 @@ class Bart:
     first_token: int | None = 0
 
     def __post_init__(self) -> None:
+        at_most(1000, self, "encoder_layers", "decoder_layers")
         at_least(1, self, "vocab_size", "width", "mlp_width", "heads", "context")
         at_least(1, self, "encoder_layers", "decoder_layers")
         if self.width % self.heads:

@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.models import layers
 from compgen.models.axes import constrain
 from compgen.models.blocks import Activation, Block, Norm, QkNorm
@@ -71,6 +71,7 @@ class Decoder:
     local_rotary_base: float | None = None
 
     def __post_init__(self) -> None:
+        at_most(1000, self, "layers")
         at_least(1, self, "vocab_size", "width", "mlp_width", "heads", "kv_heads", "head_width")
         at_least(1, self, "layers", "context", "rotary_base", "rotary_factor", "rotary_context")
         at_least(1, self, "query_divisor", "logit_cap", "window", "local_rotary_base")

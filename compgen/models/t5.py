@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.models.blocks import Activation, Block
 from compgen.models.encoder_decoder import EncoderDecoder, Frame
 from compgen.models.network import Numerics
@@ -35,6 +35,7 @@ class T5:
     start_token: int = 0
 
     def __post_init__(self) -> None:
+        at_most(1000, self, "encoder_layers", "decoder_layers")
         at_least(1, self, "vocab_size", "width", "mlp_width", "heads", "head_width")
         at_least(1, self, "encoder_layers", "decoder_layers")
         at_least(4, self, "position_buckets")

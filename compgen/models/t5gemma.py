@@ -3,7 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.models.blocks import Activation, Block
 from compgen.models.encoder_decoder import EncoderDecoder, Frame
 from compgen.models.encoder_decoder_stack import Window
@@ -36,6 +36,7 @@ class T5Gemma:
     start_token: int = 2
 
     def __post_init__(self) -> None:
+        at_most(1000, self, "encoder_layers", "decoder_layers")
         at_least(1, self, "vocab_size", "width", "mlp_width", "heads", "kv_heads", "head_width")
         at_least(1, self, "encoder_layers", "decoder_layers", "query_divisor", "window")
         if self.heads % self.kv_heads or self.head_width % 2:

@@ -55,7 +55,7 @@ def open_model(path: epath.Path, tokenizer: Tokenizer) -> Source:
     except (KeyError, ValueError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise UserError(f"The T5X checkpoint {path} is damaged: {reason}") from None
-    arrays = {_rename(name): array for name, array in stored.items()}
+    arrays = {our_name(name): array for name, array in stored.items()}
     shapes = {name: tuple(array.shape) for name, array in arrays.items()}
     if "encoder/position_bias" not in shapes or "encoder/layers/0/mlp/up/kernel" not in shapes:
         raise UserError(
@@ -83,7 +83,8 @@ def _is_legacy(path: epath.Path) -> bool:
     return (path / "checkpoint").exists() and not (path / "checkpoint").is_dir()
 
 
-def _rename(name: str) -> str:
+def our_name(name: str) -> str:
+    """Of a parameter that T5X calls `name`."""
     for pattern, replacement in _RENAMES:
         name = re.sub(pattern, replacement, name)
     return name

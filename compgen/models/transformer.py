@@ -3,7 +3,7 @@
 import dataclasses
 from typing import ClassVar
 
-from compgen.errors import UserError, at_least
+from compgen.errors import UserError, at_least, at_most
 from compgen.models.blocks import Block
 from compgen.models.encoder_decoder import EncoderDecoder, Frame
 from compgen.models.network import Numerics
@@ -24,6 +24,7 @@ class Transformer:
     decoder_layers: int = 2
 
     def __post_init__(self) -> None:
+        at_most(1000, self, "encoder_layers", "decoder_layers")
         at_least(1, self, "width", "mlp_width", "heads", "encoder_layers", "decoder_layers")
         if self.width % 2 or self.width % self.heads:
             name = type(self).__name__

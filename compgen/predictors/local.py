@@ -9,6 +9,7 @@ import numpy as np
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.outputs import Output
 from compgen.decoding.search import Search
+from compgen.errors import UserError
 from compgen.forms.grammars.grammar import Grammar
 from compgen.models.axes import batch_shards
 from compgen.models.chat import ChatTokenizer
@@ -70,7 +71,8 @@ class LocalModel:
         texts: Sequence[str] = (),
     ) -> list[list[Output]]:
         """Returns each input's best outputs. For `n` of them, the beam is at least that wide."""
-        beam = max(self._beam, n)
+        if (beam := max(self._beam, n)) > 10_000:
+            raise UserError(f"A beam can be at most 10,000 wide, and {n:,} outputs are asked for.")
         search = self._search(beam, beam if n > 1 else 1, scored and beam == 1)
         return search(weights, inputs, limit, on_batch, texts)
 

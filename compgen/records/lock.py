@@ -63,16 +63,23 @@ def _lease(path: epath.Path, busy: UserError) -> Iterator[None]:
         time.sleep(max(3 * RENEW_SECONDS - watched, 0))
         if _read(path) not in (seen, None):
             raise busy
-    path.write_bytes(mine := uuid.uuid4().bytes)
+    owner = uuid.uuid4().bytes
+    path.write_bytes(owner)
     time.sleep(RENEW_SECONDS / 10)  # Of two that start together, the later write stands.
-    if _read(path) != mine:
+    if _read(path) != owner:
         raise busy
     ended = threading.Event()
+
+    def is_held() -> bool:
+        return (_read(path) or b"").startswith(owner)
 
     def renew() -> None:
         while not ended.wait(RENEW_SECONDS):
             with contextlib.suppress(OSError):  # The next try comes soon enough.
-                path.write_bytes(uuid.uuid4().bytes)
+                if not is_held():
+                    _give_up(path.parent)
+                    return
+                path.write_bytes(owner + uuid.uuid4().bytes)
 
     thread = threading.Thread(target=renew, daemon=True)
     thread.start()
@@ -81,4 +88,11 @@ def _lease(path: epath.Path, busy: UserError) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
-        path.unlink(missing_ok=True)
+        if is_held():
+            path.unlink(missing_ok=True)
+
+
+def _give_up(folder: epath.Path) -> None:
+    """An orderly stop would save a checkpoint over the new holder's, so this one writes nothing."""
+    logger.error("Another process took %s over while this one stalled, so this one stops.", folder)
+    os._exit(1)

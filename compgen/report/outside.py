@@ -6,6 +6,7 @@ from typing import Any
 
 from compgen.benchmarks.scoring import Scores
 from compgen.errors import UserError
+from compgen.records import ownership
 from compgen.records.saved_run import Record, SavedRun
 from compgen.report.page import write_report
 
@@ -20,6 +21,9 @@ def save_scores(
         if folder.read_config(any_system=True).scored != system:
             raise UserError(f"{folder.path} holds another run or system. Choose another --out.")
         splits = folder.read_results()["splits"] if folder.complete else {}
+    else:
+        ownership.require_new(folder.path, "a folder of scores", ["config.gin"])
+        ownership.mark(folder.path)
     results = {**system, "train": None, "splits": {**splits, split: scores.summary}}
     note = "# Scored by `cgen score`. Another system made the predictions, so nothing replays.\n"
     folder.write_config(Record({}, scored=system), note)

@@ -13,7 +13,7 @@ import jinja2
 
 from compgen.errors import UserError
 from compgen.metrics.slope import Slope
-from compgen.records import files
+from compgen.records import files, ownership
 from compgen.report import browser, drawing, names, tables
 from compgen.report.aggregates import data_set
 from compgen.report.charts import Chart
@@ -123,16 +123,11 @@ def write_report(
       results: what results.json will hold, for a single run that has yet to write it.
     """
     page, exports = files.locate(out), None if export is None else files.locate(export)
-    if page.is_dir():
-        raise UserError(
-            f"{page} is a folder. Name the page itself, such as {page / 'report.html'}."
-        )
+    ownership.check_page(page)
     runs, left_out = _read(folders, results)
     study = arrange(runs, [*notes, *left_out], published)
     sections = _sections(study)
-    file_names, drawn = _file_names(sections), {}
-    if exports and not files.is_remote(exports):
-        exports.mkdir(parents=True, exist_ok=True)
+    file_names, drawn, exported = _file_names(sections), {}, {}
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Chart):
             contents = drawing.draw(block, ["svg", "pdf"] if exports else ["svg"])
@@ -140,7 +135,10 @@ def write_report(
         else:
             texts = {kind: write(block) for kind, write in tables.FORMATS.items() if exports}
             contents = {kind: t.encode("utf-8", "backslashreplace") for kind, t in texts.items()}
-        if exports:
-            for kind, content in contents.items():
-                (exports / f"{file_names[block.name]}.{kind}").write_bytes(content)
+        exported |= {f"{file_names[block.name]}.{kind}": x for kind, x in contents.items()}
+    if exports:
+        ownership.check_export(exports, exported)
+        ownership.mark(exports, exported)
+        for name, content in exported.items():
+            (exports / name).write_bytes(content)
     files.write_text(page, _html(study, sections, drawn))

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,50 +14,55 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from compgen.errors import UserError
+from compgen.errors import RunFailed, UserError
+from compgen.training import cluster
 from compgen.training.allocator import keep_freed_memory
+from compgen.training.cluster import setting
 
 logger = logging.getLogger(__name__)
 
 
-def _setting(name: str, default: int | None = None) -> int:
-    text = os.environ.get(f"COMPGEN_{name}", str(default))
-    if not text.isdigit():
-        raise UserError(f"The environment variable COMPGEN_{name} must be set to a whole number.")
-    return int(text)
-
-
 def start() -> None:
-    """Joins the cluster, if the environment names one. Nothing may have used a device before."""
+    """Joins the cluster, if this process is in one. Nothing may have used a device before."""
     keep_freed_memory()
-    coordinator = os.environ.get("COMPGEN_COORDINATOR")
-    if coordinator and not jax.distributed.is_initialized():
-        count, index = _setting("NUM_PROCESSES"), _setting("PROCESS_ID")
-        patience = _setting("JOIN_SECONDS", 300)
-        logger.info(
-            "Process %d waits up to %d s for all %d to reach %s. Each host must run this command.",
-            *(index, patience, count, coordinator),
-        )
-        is_loopback = coordinator.startswith(("127.", "localhost:", "[::1]"))
+    if not jax.distributed.is_initialized():
+        found = cluster.find()
+        if found.count > 1 or os.environ.get("COMPGEN_COORDINATOR"):
+            _join(found)
+    _check_devices()
+
+
+def _join(found: cluster.Cluster) -> None:
+    patience = setting("JOIN_SECONDS", 300)
+    coordinator = found.coordinator(patience)
+    logger.info(
+        "Process %d waits up to %d s for all %d to reach %s. Each host must run this command.",
+        *(found.index, patience, found.count, coordinator),
+    )
+    is_loopback = coordinator.startswith(("127.", "localhost:", "[::1]"))
+    try:
         jax.distributed.initialize(
             coordinator,
-            count,
-            index,
-            cluster_detection_method="deactivate",
+            found.count,
+            found.index,
+            # With its own detection, JAX also gives each process on a host a GPU of its own.
+            cluster_detection_method=found.kind or "deactivate",
             coordinator_bind_address=coordinator if is_loopback else None,
             initialization_timeout=patience,
-            heartbeat_timeout_seconds=_setting("HEARTBEAT_SECONDS", 100),
+            heartbeat_timeout_seconds=setting("HEARTBEAT_SECONDS", 100),
         )
-        if threading.current_thread() is threading.main_thread():
-            # JAX has taken SIGTERM, and would swallow one that came before the training loop.
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    _check_devices()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        raise RunFailed(f"Could not join the other processes: {reason} {cluster.ALONE}") from None
+    if threading.current_thread() is threading.main_thread():
+        # JAX has taken SIGTERM, and would swallow one that came before the training loop.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _check_devices() -> None:
     """JAX falls back on the CPU when a TPU is locked or missing, and would train there for days."""
     platform = os.environ.get("COMPGEN_EXPECT_PLATFORM") or jax.default_backend()
-    count = _setting("EXPECT_DEVICES", jax.device_count())
+    count = setting("EXPECT_DEVICES", jax.device_count())
     if (platform, count) != (jax.default_backend(), jax.device_count()):
         raise UserError(
             f"This job needs {count} {platform} devices, and JAX finds {jax.device_count()} of "
@@ -78,6 +84,13 @@ def highest(value: int) -> int:
         return int(multihost_utils.process_allgather(np.int32(value)).max())
 
 
+def agree(text: str, what: str) -> None:
+    """Refuses hosts that were given different things to do."""
+    digest = zlib.crc32(text.encode()) >> 1
+    if highest(highest(digest) != digest):
+        raise UserError(f"The processes of this cluster differ in {what}. {cluster.ALONE}")
+
+
 def on_leader(action: Callable[[], Any]) -> None:
     """Does something once every host is here, on one host; if that fails, all fail."""
     highest(0)
@@ -97,7 +110,7 @@ def alive() -> None:
     A collective has no timeout of its own, so one stuck host would hold all the others for ever.
     """
     if jax.process_count() > 1 and sys.__stderr__:
-        seconds = _setting("STALL_SECONDS", 3600)
+        seconds = setting("STALL_SECONDS", 3600)
         faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__)
 
 

@@ -118,4 +118,4 @@ class Loop:
         return {seat: member for seat, member in self.members.items() if member.is_training}
 
     def _own(self, state: State, seat: int) -> OwnState:
-        return functools.cache(functools.partial(self.trainer.seats.take, state, seat))
+        return functools.cache(functools.partial(self.trainer.take, state, seat))

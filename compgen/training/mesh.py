@@ -100,6 +100,17 @@ class Placement:
         fsdp, tensor = self.mesh.shape["fsdp"], self.mesh.shape["tensor"]
         return self.footprint.tokens(self.memory, fsdp, tensor, self.remat, runs)
 
+    def check_fits(self) -> None:
+        """Refuses a model whose weights and optimizer state alone are plainly too large."""
+        shards = self.mesh.shape["fsdp"] * self.mesh.shape["tensor"]
+        # The footprint is generous: it counts float32 for what is frozen, and two gradients.
+        least = (self.footprint.frozen + self.footprint.per_run) / 2 / shards
+        if least > self.memory:
+            raise UserError(
+                f"This model needs over {least / 2**30:,.0f} GiB on each device, and one has "
+                f"{self.memory / 2**30:,.0f}. Use a smaller model or more devices: see `cgen plan`."
+            )
+
     @property
     def replicas(self) -> int:
         """How many parts of the mesh can each take runs of their own. Mesh.data keeps it whole."""

@@ -119,7 +119,7 @@ def shard(
     memory: int | None = None,
 ) -> ShardedModel:
     """On this job's devices, unless others are described. `longest` is an example's tokens."""
-    devices = devices or jax.devices()
+    is_here, devices = not devices, devices or jax.devices()
     platform = platform_of(devices[0], wanted.tuned_for)
     if dtype == "auto":
         dtype = platform.dtype
@@ -143,6 +143,8 @@ def shard(
         devices=devices,
         memory=memory or mesh.device_memory(jax.local_devices()[0]),
     )
+    if is_here:
+        placement.check_fits()
     if placement.remat:
         model = build(remat=placement.remat)
     frozen = weights.layout(model, placement.mesh)

@@ -66,6 +66,10 @@ class Trainer:
         ]
         return self.step(state, work.batches, max(map(len, work.steps.values())), schedules)
 
+    def take(self, state: State, seat: int) -> State:
+        """Returns one run's state, laid out as it would be alone."""
+        return self.seats.take(state, seat)
+
     def start(self, states: Iterable[tuple[int, State]]) -> tuple[State | None, float]:
         """Seats the states, and compiles the step meanwhile. Also returns how long that took."""
 

@@ -15,7 +15,7 @@ NAMES = ("COMPGEN_TEST_LLAMA_SERVER", "COMPGEN_TEST_GGUF", "COMPGEN_TEST_GGUF_SO
 
 pytestmark = pytest.mark.skipif(
     not all(map(os.environ.get, NAMES)),
-    reason=f"needs llama.cpp's server, a chat model in float32 GGUF, and its id: {', '.join(NAMES)}",
+    reason=f"needs llama.cpp's server, a chat model's float32 GGUF and its id: {', '.join(NAMES)}",
 )
 
 

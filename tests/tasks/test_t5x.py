@@ -1,7 +1,6 @@
 """Real T5X trains and scores our tasks with the files in gin/t5x/, and we read what it writes."""
 
 import functools
-import importlib.util
 import json
 import os
 import subprocess
@@ -17,9 +16,7 @@ from compgen.models import t5x as reader
 from tests import tiny
 from tests.models.test_t5x import load
 
-pytestmark = pytest.mark.skipif(
-    importlib.util.find_spec("t5x") is None, reason="T5X can't be imported; see docs/t5x.md"
-)
+pytestmark = pytest.mark.t5x
 
 MODEL = """
 from __gin__ import dynamic_registration

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from compgen.augmenters.augmenter import Augment
 from compgen.csl.settings import Csl
-from compgen.errors import UserError, at_least, unknown
+from compgen.errors import UserError, at_least, at_most, unknown
 from compgen.gscan.lstm import GridLstm
 from compgen.gscan.transformer import GridTransformer
 from compgen.gscan.tree import GridTree
@@ -50,9 +50,11 @@ class Run:
     seeds: int | None = None  # How many runs to make, from `seed` up, each in a folder of its own.
     recipe: str | None = None  # A file in gin/recipes/. Any other setting overrides it.
     ensemble: int = 1  # How many times the model is trained, to predict together.
+    engine: Literal["compgen", "t5x"] = "compgen"  # Whose trainer takes the steps.
 
     def __post_init__(self) -> None:
         at_least(1, self, "seeds", "ensemble")
+        at_most(10_000, self, "seeds", "ensemble")
         if not 0 <= self.seed < 2**32:
             raise UserError(f"Run.seed must be from 0 to {2**32 - 1}, and is {self.seed}.")
 
@@ -123,6 +125,7 @@ class Train:
     def __post_init__(self) -> None:
         at_least(1, self, "steps", "batch_size", "examples")
         at_least(0.01, self, "budget")
+        at_most(2**19, self, "batch_size")
         if not 0 <= self.dropout < 1:
             raise UserError(f"Train.dropout must be from 0 to under 1, and is {self.dropout}.")
         if not all(stage.steps for stage in self.stages[:-1]):
@@ -150,6 +153,7 @@ class Decoding:
 
     def __post_init__(self) -> None:
         at_least(1, self, "beam")
+        at_most(10_000, self, "beam")
         if self.grammar or self.grounded or self.rerank:
             object.__setattr__(self, "constrain", True)
 
@@ -173,6 +177,7 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         at_least(1, self, "max_output_tokens")
+        at_most(2**17, self, "max_output_tokens")
         if not isinstance(self.limit, Mapping):
             at_least(1, self, "limit")
 

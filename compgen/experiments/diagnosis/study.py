@@ -25,7 +25,7 @@ from compgen.experiments.diagnosis.plan import (
 from compgen.experiments.sweeps.jobs import Job
 from compgen.experiments.sweeps.runner import Runner
 from compgen.forms.flat.form import Flat
-from compgen.records import files
+from compgen.records import files, ownership
 from compgen.records.learned import Learned
 from compgen.records.saved_run import SavedRun
 from compgen.report import names
@@ -44,8 +44,7 @@ def open_state(folder: Path, asked: Mapping[str, Any]) -> dict[str, Any]:
     """Refuses a folder that holds anything but this diagnosis."""
     asked, cure = as_json(asked), "Choose another --out."
     if not (folder / _STATE).exists():
-        if folder.is_file() or any(folder.glob("[!.]*")):
-            raise UserError(f"{folder} is not empty, and holds no diagnosis. {cure}")
+        ownership.require_new(files.locate(folder), "a diagnosis")
         return {"format": FORMAT, "asked": asked}
     state = files.read_record(files.locate(folder / _STATE), FORMAT, {"asked": dict}, cure)
     if changed := [key for key, value in asked.items() if state["asked"].get(key) != value]:

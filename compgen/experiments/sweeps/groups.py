@@ -66,7 +66,7 @@ def plan(configs: Mapping[str, Config], size: int | None, *, weighs: bool = True
 def _kind(name: str, config: Config) -> Hashable:
     """Equal for cells that should share a program. Training checks that they really do."""
     method, train, choice = config.method(), config.train, config.model_choice
-    if method.prompts or config.saving.profile:
+    if method.prompts or config.saving.profile or config.run.engine != "compgen":
         return name
     # Fine-tuning shares no weights, so any two models of one shape go together.
     model = choice.architecture, None if choice.architecture and not method.freezes else choice.name

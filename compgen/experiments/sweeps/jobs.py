@@ -1,6 +1,8 @@
 """One run of a sweep: its command, whether it is done, and what the worker says of it."""
 
+import contextlib
 import functools
+import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -11,27 +13,34 @@ from etils import epath
 
 from compgen import lookup
 from compgen.errors import UserError
-from compgen.experiments import identity
+from compgen.experiments import identity, loading
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
 from compgen.experiments.config.values import as_json
+from compgen.experiments.experiment import Experiment
+from compgen.experiments.recorder import Recorder
+from compgen.records import ownership
 from compgen.records.saved_run import SavedRun, flatten
 from compgen.report import names
+from compgen.training import cluster
+
+logger = logging.getLogger(__name__)
 
 
 def hosts() -> int:
-    """Read from the environment: asking JAX would take the accelerator from the runs."""
-    return int(os.environ.get("COMPGEN_NUM_PROCESSES") or 1)
+    """Asking JAX would take the accelerator from the runs."""
+    return cluster.find().count
 
 
 def is_leader() -> bool:
-    return hosts() == 1 or os.environ.get("COMPGEN_PROCESS_ID") == "0"
+    return cluster.find().index == 0
 
 
 def sweep_folder(out: str | os.PathLike[str]) -> epath.Path:
     folder = SavedRun(out)
     if folder.started:
         raise UserError(f"{folder.path} holds a single run. Give these runs a folder of their own.")
+    ownership.check_page(folder.path / "report.html")
     return folder.path
 
 
@@ -88,19 +97,40 @@ class Job:
     def state(self) -> str:
         """One of "new", "unfinished", "finished", and "changed": finished as something else.
 
-        Loads no model. `cgen run` knows whether a changed run can go on or must be refused.
+        It reads no weights. `cgen run` knows whether a changed run can go on or must be refused.
         """
-        settings = as_json(self.config.settings())
-        now = flatten(settings)
-        for part in lookup.parts(self.config.run.task):  # An unknown task is an error.
-            now |= part.benchmark.checksums()
+        lookup.parts(self.config.run.task)  # An unknown task is an error.
         if not self.folder.complete:
             return "unfinished" if self.folder.started else "new"
-        record, results = self.folder.read_config(), self.folder.read_results()
-        then = identity.defaults() | record.flat_settings
-        then |= results["provenance"]["data"]
+        return "finished" if self._is_current else "changed"
+
+    def note_finished(self) -> None:
+        vars(self)["_is_current"] = True
+
+    @functools.cached_property
+    def _is_current(self) -> bool:
+        """Whether `cgen run` would find the folder complete."""
+        try:
+            experiment = Experiment(self.config, loading.load)
+        except UserError as error:
+            if not self._has_its_settings():
+                return False
+            logger.warning("%s is finished, but can't be checked for changes. %s", self.name, error)
+            return True
+        try:
+            return Recorder(experiment, contextlib.ExitStack()).status() == "complete"
+        except UserError:
+            return False
+
+    def _has_its_settings(self) -> bool:
+        settings = as_json(self.config.settings())
+        now = flatten(settings)
+        for part in lookup.parts(self.config.run.task):
+            now |= part.benchmark.checksums()
+        then = identity.defaults() | self.folder.read_config().flat_settings
+        then |= self.folder.read_results()["provenance"]["data"]
         compared = (then.keys() & now.keys()) - set(identity.execution_settings(settings))
-        return "finished" if all(then[key] == now[key] for key in compared) else "changed"
+        return all(then[key] == now[key] for key in compared)
 
     def scores(self) -> str:
         splits = self.folder.read_results()["splits"]

@@ -32,8 +32,10 @@ class Runner:
                 for name, failure in self._supervisor.run([due[name] for name in names]):
                     if failure:
                         failures[name] = failure
-                    elif not keep_weights:
-                        due[name].drop_weights()
+                    else:
+                        due[name].note_finished()
+                        if not keep_weights:
+                            due[name].drop_weights()
                     self._bar.ended(name, failure.message if failure else due[name].scores())
         return failures
 
