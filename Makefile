@@ -4,12 +4,7 @@ OUT ?= runs/demo
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
-# T5X is on no package index, and its own requirements would replace JAX's libraries with their
-# latest commits. So it comes without them, after the `t5x` extra.
-T5X ?= \
-	git+https://github.com/google-research/t5x@cc342d419ec3e3e9c4bf1df33c82330cafdc1e16 \
-	git+https://github.com/google/airio@69897df7d9a427b947a9f7bb4164c7782b43e601 \
-	git+https://github.com/google-research/jestimator@326824a477feef6d92e6f44175000907a72899ca
+T5X ?= $$($(BIN)/python -c 'from compgen.launch.bundle import T5X; print(*T5X)')
 
 .PHONY: run test test-slow test-t5x t5x lint bench bench-gpu
 

@@ -25,7 +25,7 @@ def uncompiled(model: str, name: str) -> dict[str, Any]:
     """The layout alone, for a model whose compilation takes over 22 GB of the host's memory."""
     tpu = hardware.parse(name)
     config = configure.resolve(bindings=[f"Run.model={model}", "Train.batch_size=128"])
-    devices = planning.absent_devices(tpu.generation.name, tpu.topology)
+    devices = list(map(planning.StandIn, range(tpu.devices)))
     found, *_ = planning.lay_out(planning.workload(config, (128, 128)), devices, tpu.hbm_per_device)
     return {"tpu": name, "fits": None, **found}
 

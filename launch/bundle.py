@@ -19,6 +19,14 @@ from compgen.launch.shipment import Shipment, walk
 
 log = logging.getLogger(__name__)
 
+# On no package index. T5X's own requirements would replace JAX's libraries with their latest
+# commits, so these are installed without any, after our `t5x` extra.
+T5X = (
+    "git+https://github.com/google-research/t5x@cc342d419ec3e3e9c4bf1df33c82330cafdc1e16",
+    "git+https://github.com/google/airio@69897df7d9a427b947a9f7bb4164c7782b43e601",
+    "git+https://github.com/google-research/jestimator@326824a477feef6d92e6f44175000907a72899ca",
+)
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -28,6 +36,7 @@ class Extras:
     ship: Sequence[str] = ()
     pip: Sequence[str] = ()
     pin: bool = True
+    t5x: bool = False
 
 
 def write(job: Job, words: Sequence[str], extras: Extras, devices: int | None, to: Path) -> None:
@@ -64,7 +73,8 @@ def write(job: Job, words: Sequence[str], extras: Extras, devices: int | None, t
         "env": {**env, **extras.env},
         "secrets": job.request.secrets,
         "python": "{}.{}".format(*sys.version_info),
-        "install": [f"./{package.name}[tpu]", *extras.pip],
+        "install": [f"./{package.name}[tpu{',t5x' * extras.t5x}]", *extras.pip],
+        "install_bare": T5X * extras.t5x,
     }
     (to / "spec.json").write_text(json.dumps(spec, indent=2))
     shutil.copyfile(Path(__file__).with_name("worker.py"), to / "worker.py")

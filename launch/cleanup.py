@@ -10,8 +10,9 @@ from compgen.launch import interrupts, pace, results
 from compgen.launch.gcloud import GcloudError
 from compgen.launch.jobs import Job
 from compgen.launch.logs import Logs
-from compgen.launch.provision import Condition, Tpu, Undeletable
+from compgen.launch.provision import Condition, Undeletable
 from compgen.launch.remote import Workers
+from compgen.launch.routes import route
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def _leave_vms(job: Job, logs: Logs) -> None:
         return
     for remaining in reversed(range(pace.TRIES)):
         try:
-            if Tpu(job).inspect().condition is not Condition.READY:
+            if route(job).inspect().condition is not Condition.READY:
                 return
             break
         except GcloudError:
@@ -101,7 +102,7 @@ def delete(job: Job, doubt: bool = False) -> None:
 
     `doubt`: a request to create it was cut off, and may yet arrive.
     """
-    tpu, faults, reason = Tpu(job), 0, "It is still there."
+    tpu, faults, reason = route(job), 0, "It is still there."
     for _ in range(pace.DELETION_POLLS):
         try:
             if not tpu.delete_step():
@@ -117,7 +118,8 @@ def delete(job: Job, doubt: bool = False) -> None:
             if faults >= pace.TRIES:
                 break
         time.sleep(pace.POLL_SECONDS)
+    by_hand = "; ".join(map(shlex.join, tpu.delete_commands()))
     raise OSError(
         f"{job.node} COULD NOT BE DELETED, and may cost money. {reason}\n"
-        f"Run `cgen job stop {job.name}`, or: {shlex.join(tpu.delete_command(job.request.queued))}"
+        f"Run `cgen job stop {job.name}`, or: {by_hand}"
     )

@@ -15,8 +15,9 @@ from compgen.launch import gcloud, jobs, pace, results, submit
 from compgen.launch.driver import Driver, outcome
 from compgen.launch.jobs import Job
 from compgen.launch.logs import Logs
-from compgen.launch.provision import Condition, Tpu
+from compgen.launch.provision import Condition
 from compgen.launch.remote import Workers
+from compgen.launch.routes import route
 from compgen.launch.shipment import absolute
 from compgen.records.saved_run import SavedRun
 
@@ -27,7 +28,7 @@ def _reachable(job: Job) -> bool:
     if not job.vms or not (job.holds_tpu or job.request.existing):
         return False
     gcloud.require()
-    return Tpu(job).inspect().condition is Condition.READY
+    return route(job).inspect().condition is Condition.READY
 
 
 def status(job: Job, ask: bool) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def status(job: Job, ask: bool) -> dict[str, Any]:
     }
     if ask and (job.holds_tpu or not job.ended):
         gcloud.require()
-        sighting = Tpu(job).inspect()
+        sighting = route(job).inspect()
         row["tpu_state"] = sighting.detail
         if job.state == "running" and sighting.gone:
             row["state"] = "interrupted"
@@ -144,7 +145,13 @@ def stop(job: Job, keep: bool) -> None:
     if jobs.is_driven(job.name):
         job.stop_request.write_text("keep" if keep else "delete")
         log.info("Waiting for the process that follows %s to stop it.", job.name)
-    with jobs.lock(job.name):
+    try:
+        held = jobs.lock(job.name).acquire(timeout=pace.STOP_SECONDS)
+    except filelock.Timeout:
+        raise OSError(
+            f"The process that follows {job.name} does not stop. End it, and try again."
+        ) from None
+    with held:
         Driver(jobs.load(job.name)).stop(keep)
 
 

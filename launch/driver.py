@@ -12,8 +12,9 @@ from compgen.launch import cleanup, interrupts, pace
 from compgen.launch.gcloud import GcloudError
 from compgen.launch.jobs import Job
 from compgen.launch.logs import Logs
-from compgen.launch.provision import Condition, Sighting, Tpu
+from compgen.launch.provision import Condition, Refusal, Sighting, refusal
 from compgen.launch.remote import Workers
+from compgen.launch.routes import route
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,10 @@ class _Disruption(Exception):
 
     def __init__(self, why: str, lost: bool) -> None:
         self.why, self.lost = why, lost
+
+
+class _OutOfTouch(Exception):
+    """The API has not answered for hours. The job may be well, so it is left as it is."""
 
 
 def outcome(states: Sequence[str | None]) -> Ending | None:
@@ -53,9 +58,9 @@ class Driver:
 
     def __init__(self, job: Job) -> None:
         self.job, self.request = job, job.request
-        self.tpu, self.workers = Tpu(job), Workers(job)
+        self.tpu, self.workers = route(job), Workers(job)
         self.logs = Logs(sys.stderr, keep=True)
-        self._creating = False
+        self._creating, self._internal_errors = False, 0
         self._last_news = ""
 
     def drive(self, detach: bool = False) -> int:
@@ -67,6 +72,9 @@ class Driver:
                     self.logs.replay(job)
                     self._run(detach)
                 return 0
+            except _OutOfTouch as error:
+                log.warning("%s", error)
+                return 1
             except Ending as error:
                 ending = error
             except KeyboardInterrupt:
@@ -117,8 +125,8 @@ class Driver:
                 self._recover(disruption)
 
     def _start(self) -> None:
-        job, hosts = self.job, self._acquire().hosts
-        job.vms = len(hosts)
+        job, ready, self._internal_errors = self.job, self._acquire(), 0
+        job.vms, job.instances = len(hosts := ready.hosts), list(ready.instances)
         job.save()
         self._news(f"Installing on {job.node} ({job.vms} VM{'s' * (job.vms > 1)}).")
         try:
@@ -142,8 +150,10 @@ class Driver:
             if sighting.condition is Condition.FOREIGN:
                 raise UserError(f"There is already a TPU {job.node}. Use another --name.")
             if sighting.condition is Condition.REFUSED:
-                raise Ending("failed", 1, f"The queued request {sighting.detail}")
-            if sighting.condition is Condition.ABSENT and not self.request.existing:
+                if not self._may_ask_again(sighting.detail):
+                    raise Ending("failed", 1, f"The request {sighting.detail}")
+                self._pause(pace.CAPACITY_POLLS)
+            elif sighting.condition is Condition.ABSENT and not self.request.existing:
                 if self._create():
                     sighting = self._inspect()
                     if sighting.condition is not Condition.ABSENT:
@@ -164,24 +174,35 @@ class Driver:
         job.holds_tpu = True
         job.slices += 1
         job.save()
-        if not self._last_news.startswith("No capacity"):
+        if not self._last_news.startswith(Refusal.NO_CAPACITY.value):
             self._news(f"Creating {job.node}, a {self.request.tpu} in {self.request.zone}.")
         self._creating = True
         try:
             self.tpu.create()
         except GcloudError as error:
-            if "capacity" not in str(error).lower():
+            if not self._may_ask_again(str(error)):
                 raise
-            self._news("No capacity in the zone. Trying again until --wait is over.")
             return False
         self._creating = False
         return True
 
+    def _may_ask_again(self, said: str) -> bool:
+        """If so, it deletes whatever the failed request has left under our name."""
+        why = refusal(said)
+        self._internal_errors += why is Refusal.INTERNAL
+        if why is Refusal.LASTING or self._internal_errors > pace.INTERNAL_TRIES:
+            return False
+        self._news(f"{why.value}. Trying again until --wait is over.")
+        cleanup.delete(self.job)
+        self._creating = False
+        return True
+
     def _watch(self) -> None:
-        silent, suspected = 0, False
+        silent, unready, suspected = 0, 0, False
         while True:
             sighting = self._inspect()
-            if sighting.gone:
+            unready = 0 if sighting.condition is Condition.READY else unready + 1
+            if sighting.gone or unready > pace.UNREADY_POLLS:
                 raise _Disruption(f"The TPU is {sighting.detail}.", lost=True)
             if sighting.condition is Condition.READY:
                 states = [report.state for report in self.logs.poll(self.job)]
@@ -220,12 +241,17 @@ class Driver:
 
     def _inspect(self) -> Sighting:
         """Waits out a broken network or an expired login: neither means that the TPU is lost."""
-        while True:
+        for _ in range(pace.BLIND_POLLS):
             try:
                 return self.tpu.inspect()
             except GcloudError as error:
                 self._news(f"Cannot see the TPU, and will keep trying. {error}")
                 self._pause()
+        name = self.job.name
+        raise _OutOfTouch(
+            f"The API has not answered for hours, so the job is left as it is, and its TPU may "
+            f"cost money. Run `cgen job follow {name}` or `cgen job stop {name}`."
+        )
 
     def _pause(self, polls: int = 1) -> None:
         for _ in range(polls):

@@ -62,10 +62,23 @@ def run(command: Sequence[str], timeout: float) -> str:
 def describe(command: Sequence[str]) -> dict[str, Any] | None:
     """The resource, or None if the API says that there is none. Any other failure raises."""
     try:
-        return json.loads(run([*command, "--format=json"], timeout=120))
+        return _json(command)
     except GcloudError as error:
-        if re.search(r"^ERROR: \(gcloud\S*\) NOT_FOUND\b", str(error), re.MULTILINE):
+        # As the Cloud TPU API says it, and as Compute Engine does of anything but a project.
+        absent = (
+            r"^ERROR: \(gcloud\S*\) NOT_FOUND\b|The resource 'projects/[^/']+/\S+' was not found"
+        )
+        if re.search(absent, str(error), re.MULTILINE):
             return None
         raise
+
+
+def listed(command: Sequence[str]) -> list[dict[str, Any]]:
+    return _json(command)
+
+
+def _json(command: Sequence[str]) -> Any:
+    try:
+        return json.loads(run([*command, "--format=json"], timeout=120))
     except ValueError as error:
         raise GcloudError(f"gcloud's answer is not JSON: {error}.") from None

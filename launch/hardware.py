@@ -14,13 +14,16 @@ GIB = 2**30
 class Generation:
     name: str  # As people and libtpu say it: v5e.
     prefix: str  # As gcloud says it: v5litepod.
-    runtime: str
+    runtime: str  # The Cloud TPU API's image, if that API has this generation.
     units_per_chip: int  # The number in a type's name counts cores (2) or chips (1).
     devices_per_chip: int
     hbm_per_chip: int
     flops_per_chip: float  # Peak, in bfloat16.
     most_chips_in_one_vm: int
     topologies: tuple[tuple[int, ...], ...]  # Of chips, ascending.
+    # In Compute Engine, if it has this generation: a VM with so many chips, and its image family.
+    machine: str = ""
+    image: str = ""
 
 
 _FLAT = ((1, 1), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
@@ -30,14 +33,19 @@ _CUBES = (
 )  # fmt: skip
 _V3 = ((2, 2), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16), (16, 32), (32, 32))
 _V5P = (*_CUBES, (16, 16, 16), (16, 16, 24))
+_IMAGE = "ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e"
 
 GENERATIONS = (
     Generation("v3", "v3", "tpu-ubuntu2204-base", 2, 2, 32 * GIB, 123e12, 4, _V3),
     Generation("v4", "v4", "tpu-ubuntu2204-base", 2, 1, 32 * GIB, 275e12, 4, _CUBES),
     Generation("v5e", "v5litepod", "v2-alpha-tpuv5-lite", 1, 1, 16 * GIB, 197e12, 8, _FLAT),
-    Generation("v5p", "v5p", "v2-alpha-tpuv5", 2, 1, 95 * GIB, 459e12, 4, _V5P),
-    Generation("v6e", "v6e", "v2-alpha-tpuv6e", 1, 1, 32 * GIB, 918e12, 8, _FLAT),
-)
+    Generation("v5p", "v5p", "v2-alpha-tpuv5", 2, 1, 95 * GIB, 459e12, 4, _V5P,
+               "ct5p-hightpu-{}t", _IMAGE),
+    Generation("v6e", "v6e", "v2-alpha-tpuv6e", 1, 1, 32 * GIB, 918e12, 8, _FLAT,
+               "ct6e-standard-{}t", _IMAGE),
+    Generation("tpu7x", "tpu7x", "", 2, 2, 192 * GIB, 2307e12, 4, _CUBES,
+               "tpu7x-standard-{}t", "ubuntu-accel-2404-amd64-tpu-tpu7x"),
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,10 @@ class Slice:
     def vms(self) -> int:
         """SSH workers, and so JAX processes."""
         return 1 if self.chips <= self.generation.most_chips_in_one_vm else self.chips // 4
+
+    @property
+    def machine_type(self) -> str:
+        return self.generation.machine.format(self.chips // self.vms)
 
     @property
     def hbm_per_device(self) -> int:

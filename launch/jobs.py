@@ -6,13 +6,14 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import filelock
 
 from compgen.errors import UserError, unknown
 from compgen.records import files
 
-FORMAT = 1
+FORMAT = 2
 NAME = re.compile(r"[a-z]([a-z0-9-]{0,58}[a-z0-9])?")
 
 
@@ -34,6 +35,13 @@ class Request:
     timeout: float | None = None
     restarts: int = 20
     secrets: tuple[str, ...] = ()  # Names. Their values are never stored.
+    api: Literal["tpu", "compute"] = "tpu"
+    iap: bool = False
+
+    @property
+    def reach(self) -> list[str]:
+        """gcloud's flags for how to reach a VM."""
+        return ["--internal-ip"] * self.internal_ip + ["--tunnel-through-iap"] * self.iap
 
 
 @dataclass
@@ -53,6 +61,9 @@ class Job:
     attempt: int = 0
     has_output: bool = False  # Once it has ended: the program ran, so there is something to fetch.
     fetched: bool = False
+    instances: list[str] = dataclasses.field(
+        default_factory=list
+    )  # Compute Engine's VMs, in order.
 
     @property
     def node(self) -> str:

@@ -11,3 +11,15 @@ DELETION_POLLS = 180
 TRIES = 5
 # For a stopped program to save a checkpoint.
 SAVE_SECONDS = 300.0
+# Before a slice that was ready, and now is neither ready nor lost, is given up.
+UNREADY_POLLS = 180
+# With no answer from the API, before the launcher leaves the job as it is.
+BLIND_POLLS = 2160
+# For a new instance's SSH server to start.
+BOOT_POLLS = 30
+# For requests that meet an internal error.
+INTERNAL_TRIES = 3
+# For another process to stop the job that it follows.
+STOP_SECONDS = 3 * 3600.0
+# From --timeout until the cloud deletes the slice, for the launcher to save and fetch.
+CLOUD_GRACE_SECONDS = 1800

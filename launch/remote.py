@@ -4,15 +4,17 @@ import base64
 import os
 import shlex
 import tempfile
+import time
 import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from compgen.launch import gcloud
+from compgen.launch import gcloud, pace
 from compgen.launch.jobs import Job
-from compgen.launch.provision import Tpu
+from compgen.launch.provision import EACH
+from compgen.launch.routes import route
 
 _COPY_SECONDS = 4 * 3600
 
@@ -29,28 +31,39 @@ class Report:
 class Workers:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self._tpu = Tpu(job)
-        self._route = ["--internal-ip"] * job.request.internal_ip
+        self._route = route(job)
 
     def ssh_command(self, *words: object) -> list[str]:
-        line = shlex.join(["python3", f"{self.job.remote_folder}/worker.py", *map(str, words)])
-        flags = ["--worker=all", *self._route, f"--command={line}"]
-        return self._tpu.command("tpu-vm", "ssh", self.job.node, *flags)
+        script = f"{self.job.remote_folder}/worker.py"
+        return self._route.ssh_command(shlex.join(["python3", script, *map(str, words)]))
 
     def put_command(self, source: Path, target: str, worker: int | str = "all") -> list[str]:
-        return self._scp(str(source), f"{self.job.node}:{target}", worker)
+        return self._route.scp_command(str(source), f":{target}", worker)
 
     def get_command(self, target: Path) -> list[str]:
         """Copies the output folder to `target`/out."""
-        return self._scp(f"{self.job.node}:{self.job.remote_folder}/out", str(target.absolute()), 0)
+        return self._route.scp_command(f":{self.job.remote_folder}/out", str(target.absolute()), 0)
 
-    def _scp(self, source: str, target: str, worker: int | str) -> list[str]:
-        flags = ["--recurse", f"--worker={worker}", *self._route]
-        return self._tpu.command("tpu-vm", "scp", source, target, *flags)
+    def _await_boot(self) -> None:
+        """An instance runs before it takes SSH, and `gcloud compute ssh` does not try again.
+
+        The first VM is asked alone, since that call may add our key to the project.
+        """
+        every = self._route.ssh_command("true")
+        first = [self.job.instances[0] if word == EACH else word for word in every]
+        for remaining in reversed(range(pace.BOOT_POLLS)):
+            try:
+                for command in (first, every):
+                    self._route.run(command, timeout=180)
+                return
+            except gcloud.GcloudError:
+                if not remaining or self._route.inspect().gone:
+                    raise
+                time.sleep(pace.POLL_SECONDS)
 
     def _put(self, source: Path, target: str) -> None:
         try:
-            gcloud.run(self.put_command(source, target), _COPY_SECONDS)
+            self._route.run(self.put_command(source, target), _COPY_SECONDS)
         except gcloud.GcloudError as error:
             # gcloud refuses to copy to several VMs if an ssh-agent runs without its key.
             if "not present in the SSH agent" not in str(error):
@@ -61,8 +74,10 @@ class Workers:
 
     def install(self, hosts: Sequence[str]) -> None:
         """Returns when every VM is ready, so that they start within JAX's time to connect."""
+        if self.job.instances:
+            self._await_boot()
         self._put(self.job.upload, ".")
-        gcloud.run(self.ssh_command("install", ",".join(hosts)), timeout=3600)
+        self._route.run(self.ssh_command("install", ",".join(hosts)), timeout=3600)
 
     def start(self) -> None:
         if self.job.request.secrets:
@@ -72,16 +87,18 @@ class Workers:
                 values = [os.fsencode(os.environ[name]) for name in self.job.request.secrets]
                 path.write_bytes(b"\0".join(values))
                 self._put(path, self.job.remote_folder)
-        gcloud.run(self.ssh_command("start", self.job.attempt), timeout=600)
+        self._route.run(self.ssh_command("start", self.job.attempt), timeout=600)
 
     def stop(self, grace: float) -> None:
-        gcloud.run(self.ssh_command("stop", self.job.attempt, grace), timeout=grace + 120)
+        self._route.run(self.ssh_command("stop", self.job.attempt, grace), timeout=grace + 120)
 
     def poll(self, offsets: Sequence[int] = ()) -> list[Report]:
         """A report for each VM, with its log from its offset if `offsets` are given."""
         words = [",".join(map(str, offsets))] if offsets else []
         try:
-            output = gcloud.run(self.ssh_command("poll", self.job.attempt, *words), timeout=180)
+            output = self._route.run(
+                self.ssh_command("poll", self.job.attempt, *words), timeout=180
+            )
         except gcloud.GcloudError as error:
             output = error.output
         return read_reports(output, offsets or [0] * self.job.vms)

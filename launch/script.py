@@ -5,25 +5,18 @@ from pathlib import Path
 
 from compgen.launch import results
 from compgen.launch.jobs import Job
-from compgen.launch.provision import Tpu
 from compgen.launch.remote import Workers
+from compgen.launch.routes import route
 
 
 def commands(job: Job, upload: Path) -> str:
     """One attempt, with no recovery. It has no comments, which zsh rejects when pasted."""
-    tpu, workers, request = Tpu(job), Workers(job), job.request
-    line = shlex.join
-
-    def describe(group: str, expression: str) -> str:
-        return line(tpu.command(group, "describe", job.node, f"--format={expression}"))
-
-    steps = []
-    if request.queued:
-        state = describe("queued-resources", "value(state.state)")
-        pending = "CREATING|ACCEPTED|WAITING_FOR_RESOURCES|PROVISIONING"
-        steps.append(f"while {state} | grep -qE '{pending}'; do sleep 30; done")
-    hosts = describe("tpu-vm", 'value[delimiter=","](networkEndpoints[].ipAddress)')
-    steps.append(f"hosts=$({hosts})")
+    tpu, workers, request = route(job), Workers(job), job.request
+    line, steps = tpu.shell_line, tpu.awaiting()
+    if request.api == "compute":  # An instance runs before it takes SSH.
+        steps.append(
+            f"for _ in $(seq 30); do {line(tpu.ssh_command('true'))} && break; sleep 10; done"
+        )
     steps.append(line(workers.put_command(upload, ".")))
     install = line(workers.ssh_command("install", "@HOSTS@"))
     steps.append(install.replace("@HOSTS@", "'\"$hosts\"'"))
@@ -48,6 +41,7 @@ def commands(job: Job, upload: Path) -> str:
     if request.existing:
         return "\n".join(body)
     if not request.keep:
-        body.append(line(tpu.delete_command(request.queued)))
+        body += map(line, tpu.delete_commands())
     # If the name is taken, nothing else may run, least of all the deletion.
-    return "\n".join([f"if {line(tpu.create_command())}; then", *(f"  {s}" for s in body), "fi"])
+    creating = " && ".join(map(line, tpu.create_commands()))
+    return "\n".join([f"if {creating}; then", *(f"  {step}" for step in body), "fi"])

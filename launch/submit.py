@@ -1,5 +1,6 @@
 """Checks a request before it can cost anything, and turns it into a job."""
 
+import logging
 import os
 import re
 import secrets
@@ -15,14 +16,18 @@ from compgen.errors import UserError
 from compgen.launch import bundle, gcloud, hardware, jobs, script
 from compgen.launch.driver import Driver
 from compgen.launch.jobs import Job, Request
-from compgen.launch.provision import LABEL, Tpu
+from compgen.launch.provision import LABEL
 from compgen.launch.results import check_target
+from compgen.launch.routes import route
 from compgen.launch.shipment import absolute
+
+log = logging.getLogger(__name__)
 
 # Passed to `create`, these would put the slice where the launcher can't find it to delete it.
 _OUR_FLAGS = (
     "--zone", "--project", "--async", "--node-id", "--node-count", "--accelerator-type",
     "--version", "--runtime-version", "--spot", "--preemptible", "--flags-file",
+    "--machine-type", "--region",
 )  # fmt: skip
 _LOOKS_SECRET = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASSWORD)(_|$)", re.IGNORECASE)
 
@@ -43,6 +48,7 @@ def new_job(
         request.spot or request.queued or request.runtime or request.create_flags
     ):
         raise UserError("--spot, --queued, --runtime and --create-flag can't go with --existing.")
+    _check_route(request)
     for flag in request.create_flags:
         if not flag.startswith("--") or flag == "--labels":
             raise UserError(f"Write {flag!r} as one word, such as --create-flag=--network=NAME.")
@@ -64,6 +70,23 @@ def new_job(
     job = Job(name, identity, request, list(words), bucket, str(results), time.time())
     check_target(job, results)
     return job
+
+
+def _check_route(request: Request) -> None:
+    if request.iap and request.internal_ip:
+        raise UserError("--iap and --internal-ip are two ways to reach a VM. Choose one.")
+    if request.timeout and any("startup-script" in flag for flag in request.create_flags):
+        log.warning(
+            "Your startup script replaces the watchdog by which --timeout may hold in the cloud."
+        )
+    if request.api == "compute" and request.queued:
+        raise UserError(
+            "Compute Engine has no --queued. Without it, the launcher waits for capacity."
+        )
+    if generation := request.tpu and hardware.parse(request.tpu).generation:
+        is_offered = generation.machine if request.api == "compute" else generation.runtime
+        if not is_offered:
+            raise UserError(f"--api {request.api} has no {generation.name}. Leave out --api.")
 
 
 def _need_bucket(bucket: str | None, spot: bool, vms: int) -> None:
@@ -108,7 +131,7 @@ def submit(job: Job, words: Sequence[str], extras: bundle.Extras, detach: bool =
     gcloud.require()
     kind = job.request.tpu
     if job.request.existing:
-        sighting = Tpu(job).inspect()
+        sighting = route(job).inspect()
         if sighting.gone:
             state = "does not exist" if sighting.detail == "gone" else f"is {sighting.detail}"
             where = f"{job.request.zone} of {job.request.project}"

@@ -85,6 +85,8 @@ def install(addresses: str) -> None:
         _call(uv, "venv", "--quiet", "--no-project", "--python", spec["python"], "venv")
         flags = ["--quiet", "--compile-bytecode", "--python", "venv/bin/python"]
         _call(uv, "pip", "install", *flags, "--constraint", "pins.txt", "--", *spec["install"])
+        if bare := spec.get("install_bare"):
+            _call(uv, "pip", "install", *flags, "--no-deps", "--", *bare)
         (HERE / "installed").touch()
     del turn
 

@@ -39,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--zone", required=True)
     add("--project", required=True)
     add("--name", help="of the job, and of the slice that it makes (default: random)")
+    add(
+        "--api",
+        choices=("tpu", "compute"),
+        help="the Cloud TPU API, or Compute Engine (default: tpu, and compute for tpu7x)",
+    )
     add("--spot", action="store_true", help="cheaper; made again after each preemption")
     add("--queued", action="store_true", help="ask as a queued resource")
     add("--keep", action="store_true", help="do not delete the slice at the end")
@@ -50,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fetch-to", metavar="DIR", help="for a gs:// output's results (default: runs/NAME)")
     add("--runtime", metavar="VERSION", help="the VM image (default: by generation)")
     add("--internal-ip", action="store_true", help="reach the VMs at their internal addresses")
+    add("--iap", action="store_true", help="reach the VMs through an IAP tunnel")
     add("--no-pins", action="store_true", help="install the newest packages, not this machine's")
     for flag, metavar, text in (
         ("--ship", "PATH", "a further file or folder to send"),
@@ -70,14 +76,16 @@ def _joined(words: Sequence[str], parser: argparse.ArgumentParser) -> Iterator[s
         yield f"{word}={next(rest)}" if action and action.nargs is None else word
 
 
-def _check_run(args: argparse.Namespace) -> str:
-    """Reads the settings as the VM will, but no weights and no data. Returns the output folder."""
+def _check_run(args: argparse.Namespace) -> tuple[str, bool]:
+    """Reads the settings as the VM will. Returns the output folder, and whether T5X is needed."""
     from compgen import lookup
     from compgen.cli import gin_flags
     from compgen.experiments import sources
     from compgen.models.huggingface import hub
 
-    flags = {f"Run.{name}": vars(args).get(name) for name in ("task", "model", "method", "out")}
+    flags = {
+        f"Run.{name}": vars(args).get(name) for name in ("task", "model", "method", "engine", "out")
+    }
     config = gin_flags.configure(args, flags)
     if config.run.task and not config.imports:  # A module may register any SeqIO task.
         lookup.parts(config.run.task)
@@ -85,42 +93,48 @@ def _check_run(args: argparse.Namespace) -> str:
     could_be = "://" in model or hub.is_hub_id(model) or Path(model).expanduser().exists()
     if config.model.pretrained and not could_be:
         sources.open_named(model)  # For its message, which names the nearest model.
-    return config.run.out
+    return config.run.out, config.run.engine == "t5x"
 
 
-def _check_sweep(args: argparse.Namespace) -> str:
+def _check_sweep(args: argparse.Namespace) -> tuple[str, bool]:
     from compgen.cli import gin_flags
-    from compgen.experiments.config.configure import read_sweep
+    from compgen.experiments.config.configure import read_sweep, resolve
     from compgen.experiments.sweeps.grid import Grid
 
     if args.dry_run:
         raise UserError("A sweep's --dry-run needs no TPU. Run it without `cgen launch`.")
     files = [args.study, *args.gin_file]
-    Grid(read_sweep(files, gin_flags.bindings(args), gin_flags.search_paths(args)))
-    return args.out
+    sources = (files, gin_flags.bindings(args), gin_flags.search_paths(args))
+    grid = Grid(read_sweep(*sources))
+    own = {text for cell in grid.cells for text in grid.bindings(cell) if "Run.engine" in text}
+    return args.out, resolve(*sources).run.engine == "t5x" or any("t5x" in text for text in own)
 
 
-def _checked(words: Sequence[str]) -> tuple[list[str], str]:
-    """The command without its output folder, and that folder. Its mistakes surface here, free."""
+def _checked(words: Sequence[str]) -> tuple[list[str], str, bool]:
+    """The command without its output folder, that folder, and whether it needs T5X.
+
+    Its mistakes surface here, before they cost anything.
+    """
     from compgen.cli import main as program
 
     if not words or words[0] not in _COMMANDS:
         raise UserError("Put a run, eval or sweep command after --, as in `-- run demo --out DIR`.")
     inner = program.parse(list(words))
     assert inner
-    out = (_check_sweep if words[0] == "sweep" else _check_run)(inner)
+    out, needs_t5x = (_check_sweep if words[0] == "sweep" else _check_run)(inner)
     if not out:
         raise UserError(f"Give `{words[0]}` an --out.")
     joined = _joined(words, program.parsers()[1][words[0]])
-    return [word for word in joined if not word.startswith("--out=")], str(out)
+    return [word for word in joined if not word.startswith("--out=")], str(out), needs_t5x
 
 
 def main(args: argparse.Namespace) -> int:
-    from compgen.launch import bundle, control, jobs, submit
+    from compgen.launch import bundle, control, hardware, jobs, submit
 
     if args.restarts < 0:
         raise UserError("--restarts can't be negative.")
-    words, out = _checked(args.words)
+    words, out, needs_t5x = _checked(args.words)
+    is_in_tpu_api = not args.tpu or hardware.parse(args.tpu).generation.runtime
     request = jobs.Request(
         args.zone,
         args.project,
@@ -136,16 +150,18 @@ def main(args: argparse.Namespace) -> int:
         timeout=args.timeout,
         restarts=args.restarts,
         secrets=tuple(args.secret),
+        api=args.api or ("tpu" if is_in_tpu_api else "compute"),
+        iap=args.iap,
     )
     job = submit.new_job(request, args.words, out, args.name, args.fetch_to)
-    extras = bundle.Extras(dict(args.env), args.ship, args.pip, pin=not args.no_pins)
+    extras = bundle.Extras(dict(args.env), args.ship, args.pip, not args.no_pins, needs_t5x)
     if args.dry_run:
         print(submit.dry_run(job, words, extras))
         return 0
     status = submit.submit(job, words, extras, args.detach)
     if job.ended:
         control.print_results(job)
-    else:
+    elif not status:
         print(job.name)
         log.warning(
             "Nothing restarts this job, fetches its results or deletes its TPU until you run "

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--batch-size", type=int, metavar="N", help="examples a step")
     add("--utilisation", type=float, default=0.4, help="of peak FLOP/s, for the time (0.4)")
+    add("--estimate", action="store_true", help="do not compile, even if libtpu is installed")
     add("--json", action="store_true")
     gin_flags.add_arguments(parser)
 
@@ -53,7 +54,9 @@ def main(args: argparse.Namespace) -> None:
 
     def plan(tpu: hardware.Slice) -> dict[str, Any]:
         logger.info("Planning for %s.", tpu.name)
-        devices = planning.absent_devices(tpu.generation.name, tpu.topology)
+        devices: list[Any] = list(map(planning.StandIn, range(tpu.devices)))
+        if planning.has_compiler() and not args.estimate:
+            devices = planning.absent_devices(tpu.generation.name, tpu.topology)
         found = planning.plan(work, devices, tpu.hbm_per_device)
         speed = args.utilisation * tpu.flops_per_device * tpu.devices
         timing = {"utilisation": args.utilisation, "step_seconds": found["flops_per_step"] / speed}
@@ -75,12 +78,14 @@ def _describe(plan: Mapping[str, Any]) -> str:
         "fits": f"{'yes' if plan['fits'] else 'no'}, on {plan['tpu']}",
         "memory": f"{needed / 2**30:.1f} of {available}" if needed else f"more than {available}",
         "mesh": ", ".join(f"{axis}={size}" for axis, size in plan["mesh"].items())
-        + ", with remat" * plan["remat"],
+        + ", with remat" * bool(plan["remat"]),
         "micro-batch": f"{rows} rows of {' + '.join(map(str, lanes))} tokens, "
         f"{plan['micro_batches_per_step']:.3g} a step of {plan['batch_size']} examples",
         "step": f"{plan['flops_per_step'] / 1e12:.3g} TFLOP, {plan['step_seconds']:.3g} s at "
         f"{plan['utilisation']:.0%} of peak",
     }
+    if plan["estimate"]:
+        lines["memory"] += ", as an estimate. With the `plan` extra, the TPU's compiler is asked"
     if plan["idle_devices"]:
         lines["idle"] = f"{plan['idle_devices']} devices get no example: raise --batch-size"
     if plan["large_replicated"]:

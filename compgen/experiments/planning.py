@@ -1,6 +1,7 @@
-"""Compiling a run's own training step for a TPU that is not there."""
+"""Compiling a run's own training step for a TPU that is not there, or estimating its memory."""
 
 import dataclasses
+import importlib.util
 import math
 import os
 from collections.abc import Sequence
@@ -16,11 +17,14 @@ from compgen.experiments.experiment import Experiment, shard_run
 from compgen.methods.finetune import FineTuning
 from compgen.models.axes import batch_shards
 from compgen.models.compressing import compressed
+from compgen.models.encoder_decoder import EncoderDecoder
 from compgen.models.source import Source
 from compgen.models.words import WordTokenizer
 from compgen.records.saved_run import SavedRun
 from compgen.training.corpus import Corpus
 from compgen.training.feed import Feed
+from compgen.training.mesh import KEPT
+from compgen.training.packing import Shape
 from compgen.training.sharded import ShardedModel
 from compgen.training.step import Hyperparameters, Step
 from compgen.training.trainer import Course, Trainer
@@ -65,21 +69,28 @@ def workload(config: Config, lengths: tuple[int, int]) -> Workload:
     return Workload(config, source, corpus)
 
 
+@dataclasses.dataclass(frozen=True)
+class StandIn:
+    """A device that work can be laid out on, and not compiled for."""
+
+    id: int
+    platform: str = "absent"
+    device_kind: str = ""
+    process_index: int = 0
+
+
+def has_compiler() -> bool:
+    return importlib.util.find_spec("libtpu") is not None
+
+
 def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
-    """Devices that can be compiled for and never run on."""
+    """Devices that can be compiled for and never run on. They need libtpu."""
     from jax.experimental import topologies
 
     # libtpu would ask a cloud metadata server where it is, and lock a TPU that is here.
     os.environ.update(TPU_SKIP_MDS_QUERY="1", ALLOW_MULTIPLE_LIBTPU_LOAD="1")
     os.environ.setdefault("TPU_ACCELERATOR_TYPE", "v4-8")
     os.environ.setdefault("TPU_WORKER_HOSTNAMES", "localhost")
-    try:
-        import libtpu  # noqa: F401
-    except ImportError:
-        raise UserError(
-            "`cgen plan` needs Google's TPU compiler, libtpu, which runs on x86-64 Linux. "
-            "Install compgen's `plan` extra."
-        ) from None
     options: dict[str, Any] = {}
     if math.prod(topology) == 1:
         options["chips_per_host_bounds"] = (1, 1, 1)
@@ -119,10 +130,13 @@ def lay_out(work: Workload, devices: Sequence[Any], memory: int) -> tuple[dict[s
 
 
 def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
-    """That layout, and whether the compiled step fits."""
+    """That layout, and whether the compiled step fits. On stand-ins, that is an estimate."""
     found, trainer = lay_out(work, devices, memory)
     model = trainer.sharded
     state = _bytes((model.layout, trainer.optimizer_layout))
+    if isinstance(devices[0], StandIn):
+        needed = state + estimated_bytes(trainer)
+        return {"fits": needed <= memory, "bytes_per_device": needed, "estimate": True, **found}
     needed = state + _bytes(model.trainable)
     compiled = needed <= memory  # Past that, there is no need to ask the compiler.
     if compiled:
@@ -133,7 +147,42 @@ def plan(work: Workload, devices: Sequence[Any], memory: int) -> dict[str, Any]:
                 raise
             compiled = False
     fits = compiled and needed <= memory
-    return {"fits": fits, "bytes_per_device": needed if compiled else None, **found}
+    return {
+        "fits": fits,
+        "bytes_per_device": needed if compiled else None,
+        "estimate": False,
+        **found,
+    }
+
+
+def estimated_bytes(trainer: Trainer) -> int:
+    """What a step holds besides the weights and the optimizer's state, from its shapes alone."""
+    sharded, placement = trainer.sharded, trainer.placement
+    model, mesh, footprint = sharded.model, placement.mesh, placement.footprint
+    shape: Any = sharded.source.architecture
+    kept = KEPT[placement.remat]
+    # A frozen matrix needs no gradient, so what it multiplies is not kept.
+    per_token = footprint.activations / (2 if sharded.frozen else 1)
+
+    def activations(batch: Shape) -> float:
+        inputs, targets = batch.lengths.values()
+        heads = getattr(shape, "heads", 0)
+        if isinstance(model, EncoderDecoder):
+            # Each token passes through one of the two stacks.
+            tokens = (inputs + targets) / 2
+            scores = len(model.encoder.layers) * inputs**2
+            scores += len(model.decoder.layers) * targets * (inputs + targets)
+        else:
+            tokens, scores = inputs, getattr(shape, "layers", 0) * inputs**2
+        row = kept * (tokens * per_token + 8 * heads * scores)
+        return batch.rows * (row + targets * footprint.logits) / mesh.size
+
+    # A micro-batch's gradients and their running sum; a copy of the weights in the activations'
+    # type; and with FSDP, the largest array whole, with its gradient.
+    copies = 2 + (model.numerics.dtype != "float32") / 2
+    whole = 8 * max(array.size for array in sharded.layout.values()) * (mesh.shape["fsdp"] > 1)
+    most = max(map(activations, trainer.feed.shapes))
+    return int(copies * _bytes(sharded.trainable) + whole / mesh.shape["tensor"] + most)
 
 
 def _bytes(layout: Any) -> int:

@@ -26,7 +26,7 @@ from compgen.models.stacking import Remat
 # With fewer a chip waits for weights, and recomputing activations is the lesser cost.
 _FEWEST_TOKENS = 1024
 # The share of its activations that a model keeps, by what it computes again.
-_KEPT: dict[Remat, float] = {False: 1.0, "dots": 1 / 2, True: 1 / 6}
+KEPT: dict[Remat, float] = {False: 1.0, "dots": 1 / 2, True: 1 / 6}
 # The host's turn between two dispatches is then a small share of the time.
 _USUAL_DISPATCH_SECONDS = 1.0
 # On one replica. The host packs, saves and validates them one after another.
@@ -82,7 +82,7 @@ class Footprint(NamedTuple):
         """Returns how many tokens of each of its runs a device can take at once."""
         held = runs + (runs > 1)  # A group's run is copied out to be saved and validated.
         free_bytes = max(memory - (self.frozen + held * self.per_run) / (fsdp * tensor), 0) / 2
-        return int(free_bytes * tensor / (self.activations * _KEPT[remat] + self.logits) / runs)
+        return int(free_bytes * tensor / (self.activations * KEPT[remat] + self.logits) / runs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,7 +163,7 @@ def place(
     else:
         grid = np.array(devices).reshape(shape)
 
-    fitting = {remat: footprint.tokens(memory, fsdp, wanted.tensor, remat) for remat in _KEPT}
+    fitting = {remat: footprint.tokens(memory, fsdp, wanted.tensor, remat) for remat in KEPT}
     enough = (remat for remat, count in fitting.items() if count >= max(longest, _FEWEST_TOKENS))
     remat = next(enough, True) if wanted.remat is None else wanted.remat
     tokens = wanted.micro_batch_tokens or max(1, min(fitting[remat], platform.micro_batch_tokens))

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pyarrow.parquet
 import pytest
 
 from compgen.benchmarks import registry
@@ -75,6 +76,20 @@ def test_any_tfds_data_set_by_two_fields(builder_files, monkeypatch):
     assert rows == {("A b", "b A", "different_meaning"), ("C d", "d C", "paraphrase")}
     assert len(mine.checksums()) == 3
     # The built-in task asks for the same three fields.
+    assert set(pairs(shrink(monkeypatch, "paws", 2).examples("train"))) == PAWS_PAIRS
+
+
+def test_paws_from_the_hubs_parquet_files(tmp_path, monkeypatch):
+    folder = use_data_folder(tmp_path, monkeypatch, {"paws/note.txt": ""})
+    with pytest.raises(UserError, match=r"huggingface.co/datasets/google-research-datasets/paws"):
+        registry.find("paws").examples("train")
+    columns = {
+        "id": [1, 2],
+        "sentence1": ["A b", "C d"],
+        "sentence2": ["b A", "d C"],
+        "label": [0, 1],
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), folder / "paws/train.parquet")
     assert set(pairs(shrink(monkeypatch, "paws", 2).examples("train"))) == PAWS_PAIRS
 
 

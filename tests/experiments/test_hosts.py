@@ -1,8 +1,13 @@
 """Two processes of two CPU devices each, on loopback, against one device."""
 
 import contextlib
+import os
+import shutil
 import signal
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -141,3 +146,45 @@ def test_a_tpu_job_with_no_tpu_fails_before_its_first_step(cgen, command, tmp_pa
     assert outcome.status == 2
     assert "needs 1 tpu devices" in outcome.err
     assert not (tmp_path / "run").exists()
+
+
+@contextlib.contextmanager
+def mpirun(*programs, log):
+    """Open MPI on loopback. Each of `programs` is the arguments of one process."""
+    command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    # Open MPI leaves the loopback interface out of its address unless it is the only one.
+    command += [
+        "--mca",
+        "oob_tcp_if_include",
+        "127.0.0.1/8",
+        "--mca",
+        "if_base_retain_loopback",
+        "1",
+    ]
+    for arguments in programs:
+        command += ["-n", "1", sys.executable, "-m", "compgen", *map(str, arguments), ":"]
+    with log.open("w") as file, subprocess.Popen(command[:-1], stdout=file, stderr=file) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI 4's mpirun")
+def test_mpirun_alone_makes_one_run_that_survives_a_kill(command, alone, tmp_path):
+    folder, log = SavedRun(tmp_path / "run"), tmp_path / "0.log"
+    arguments = [*command, "--out", folder.path]
+    with mpirun(arguments, arguments, log=log) as process:
+        processes.wait_until((folder.checkpoints / "step_10/progress.json").exists, process, log)
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        os.kill(int(children[-1]), signal.SIGKILL)
+        assert process.wait(600) != 0 and not folder.complete
+    with mpirun(arguments, arguments, log=log) as process:
+        assert process.wait(600) == 0, log.read_text()
+    assert "Resuming after step" in log.read_text()
+    assert folder.read_results()["provenance"]["devices"]["hosts"] == 2
+    assert_agree(folder, alone)
+
+    apart = ([*command, "--seed", seed, "--out", tmp_path / str(seed)] for seed in (0, 1))
+    with mpirun(*apart, log=log) as process:
+        assert process.wait(600) == 2 and "COMPGEN_CLUSTER=none" in log.read_text()

@@ -1,5 +1,4 @@
 import json
-import sys
 from importlib.util import find_spec
 
 import jax
@@ -8,19 +7,39 @@ import pytest
 from compgen.experiments import planning
 from compgen.experiments.config import configure
 from compgen.experiments.experiment import shard_run
+from compgen.launch import hardware
 from tests import tiny
 
 needs_libtpu = pytest.mark.skipif(not find_spec("libtpu"), reason="needs the `plan` extra")
 
 GIB = 2**30
 ONE_LAYER = ["T5.encoder_layers=1", "T5.decoder_layers=1"]
+SMALL = ["T5.encoder_layers=4", "T5.decoder_layers=4", "T5.vocab_size=4096"]
 
 
-def test_a_missing_compiler_names_the_extra(cgen, monkeypatch):
-    monkeypatch.setitem(sys.modules, "libtpu", None)
-    outcome = cgen("plan", "--tpu", "v5e-4", "--lengths", 16, 16)
-    assert outcome.status != 0
-    assert "Install compgen's `plan` extra" in outcome.err
+def test_with_no_compiler_a_plan_is_a_labelled_estimate(cgen, monkeypatch):
+    monkeypatch.setattr(planning, "has_compiler", lambda: False)
+    assert "as an estimate" in cgen("plan", "--tpu", "v5e-4").out
+    plan = json.loads(cgen("plan", "--tpu", "tpu7x-8", "--json").out)
+    assert (plan["estimate"], plan["fits"], plan["mesh"]["data"]) == (True, True, 8)
+
+
+@pytest.mark.parametrize(
+    ("bindings", "lengths"),
+    [
+        (SMALL, (128, 128)),
+        ([*SMALL, "Mesh.remat=True", "Train.batch_size=8"], (512, 64)),
+        ([*SMALL, "Run.method=prompt"], (32, 64)),
+        (["Run.model=smollm2-135m", "Decoder.layers=2", "Decoder.vocab_size=4096"], (128, 32)),
+    ],
+    ids=["finetune", "remat", "prompt", "decoder"],
+)
+def test_the_estimate_is_within_a_factor_of_two_of_the_compiled_program(bindings, lengths):
+    work = planning.workload(configure.resolve(bindings=[*bindings, "Mesh.scan=True"]), lengths)
+    _, trainer = planning.lay_out(work, jax.devices(), 16 * GIB)
+    ratio = planning.estimated_bytes(trainer) / planning._working_bytes(trainer.step, trainer.feed)
+    print(ratio)
+    assert 1 / 2 < ratio < 2
 
 
 @needs_libtpu
@@ -55,32 +74,29 @@ def test_a_plan_counts_the_compiled_steps_memory():
     assert plan["fits"] and 16 * plan["parameters"] < plan["bytes_per_device"] < GIB / 16
 
 
-@needs_libtpu
-def test_the_smallest_slice_that_fits_is_named(cgen, monkeypatch):
-    """Compiling 11B takes minutes, so the compiler is taken to need two copies of the gradients."""
-    monkeypatch.setattr(
-        planning, "_working_bytes", lambda step, _: planning._bytes(step.optimizer_layout)
-    )
-    outcome = cgen("plan", "--model", "t5-11b", "--tpu", "v5litepod-8")
+def test_the_smallest_slice_that_fits_is_named(cgen):
+    outcome = cgen("plan", "--model", "t5-11b", "--tpu", "v5litepod-8", "--estimate")
     lines = dict(line.split(None, 1) for line in outcome.out.splitlines())
-    # 11.3e9 weights at 20 bytes are 211 GiB, and a chip has 16.
-    assert (lines["fits"], lines["smallest"]) == ("no, on v5litepod-8", "v5litepod-16")
+    # 11.3e9 weights at 22 bytes are 232 GiB. Of 16 chips' 256, too little is left for a step.
+    assert (lines["fits"], lines["smallest"]) == ("no, on v5litepod-8", "v5litepod-32")
 
 
-@needs_libtpu
 @pytest.mark.parametrize(
-    ("model", "method", "generation", "topology", "memory", "mesh"),
+    ("model", "method", "tpu", "mesh"),
     [
-        ("t5-base", "finetune", "v4", (2, 2, 2), 32, (8, 1, 1)),
-        ("t5-3b", "finetune", "v5p", (2, 2, 2), 95, (2, 4, 1)),
-        ("t5-11b", "prompt", "v6e", (4, 4), 32, (2, 8, 1)),
-        ("palm-62b", "finetune", "v3", (8, 8), 16, (1, 128, 1)),
+        ("t5-base", "finetune", "v4-16", (8, 1, 1)),
+        ("t5-3b", "finetune", "v5p-16", (2, 4, 1)),
+        ("t5-11b", "prompt", "v6e-16", (2, 8, 1)),
+        ("palm-62b", "finetune", "v3-128", (1, 128, 1)),
     ],
 )
-def test_weights_are_sharded_as_far_as_needed(model, method, generation, topology, memory, mesh):
+def test_weights_are_sharded_as_far_as_needed(model, method, tpu, mesh):
     config = configure.resolve(bindings=[f"Run.model={model}", f"Run.method={method}"])
-    devices = planning.absent_devices(generation, topology)
+    tpu = hardware.parse(tpu)
+    devices = list(map(planning.StandIn, range(tpu.devices)))
     source = planning.workload(config, (1, 1)).source
-    laid = shard_run(config, source, config.method(), None, devices=devices, memory=memory * GIB)
+    laid = shard_run(
+        config, source, config.method(), None, devices=devices, memory=tpu.hbm_per_device
+    )
     assert tuple(laid.placement.mesh.shape.values()) == mesh
     assert bool(planning._large_replicated(laid)) == (mesh[1] == 1)

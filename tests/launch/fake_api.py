@@ -7,7 +7,7 @@ import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from tests.launch.fake_gcloud import Refusal
+from tests.launch.fake_gcloud import COMPUTE, Refusal
 
 PARENT = "projects/p/locations/z"
 KINDS = {"nodes": "nodes", "queuedResources": "queued"}
@@ -63,6 +63,7 @@ class Handler(BaseHTTPRequestHandler):
             status, _, message = str(refusal).partition(": ")
             code = {"NOT_FOUND": 404, "ALREADY_EXISTS": 409, "PERMISSION_DENIED": 403}[status]
             reply = {"error": {"code": code, "status": status, "message": message}}
+            reply["error"]["errors"] = [{"message": message, "reason": "notFound"}] * (code == 404)
         content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
         self.send_response(code)
         self.send_header("Content-Length", str(len(content)))
@@ -75,6 +76,8 @@ class Handler(BaseHTTPRequestHandler):
         api = self.server
         if path == "/compute/v1/projects/p":
             return {"name": "p", "commonInstanceMetadata": {"items": [api.ssh_keys]}}
+        if path.startswith("/compute/"):
+            return self.compute(path, body)
         if path.endswith("/storageLayout"):
             return {}
         if match := re.fullmatch(r"(?:/download)?/storage/v1/b/([^/]+)/o(?:/(.+))?", path):
@@ -104,6 +107,36 @@ class Handler(BaseHTTPRequestHandler):
             result = {"@type": kind, "name": f"{PARENT}/{collection}/{name}"}
         ending = {"error": api.error} if api.error else {"response": result}
         api.operation = {"name": f"{PARENT}/operations/one", "done": True, **ending}
+        return api.operation
+
+    def compute(self, path, body):
+        api, link = self.server, f"http://127.0.0.1:{self.server.server_port}{path}"
+        match = re.search(rf"/({'|'.join(COMPUTE.values())})(?:/([\w-]+))?$", path)
+        if "/operations/" in path:
+            return api.operation
+        if not match:  # Such as an image or a zone, which gcloud looks up first.
+            return {"name": path.rpartition("/")[2], "selfLink": link}
+        kind, name = match.groups()
+        if self.command == "GET" and not name:
+            return {"items": list(api.cloud.get(kind).values())}
+        if self.command == "GET":
+            return {
+                "selfLink": link,
+                "zone": link.partition("/instance")[0],
+                **api.cloud.find(kind, name),
+            }
+        if self.command == "DELETE":
+            api.cloud.remove(kind, name)
+        else:
+            api.created.append(body)
+            api.cloud.make(kind, body["name"], body)
+        scope = link.partition(f"/{kind}")[0]
+        api.operation = {
+            "name": "one", "status": "DONE", "selfLink": f"{scope}/operations/one",
+            "targetLink": f"{scope}/{kind}/{name or body['name']}",
+            "operationType": "delete" if name else "insert",
+            **{key: scope for key in ("zone", "region") if f"/{key}s/" in scope},
+        }  # fmt: skip
         return api.operation
 
     def storage(self, bucket, name, query):

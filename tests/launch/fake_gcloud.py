@@ -16,6 +16,13 @@ import sys
 from pathlib import Path
 
 VMS = {"v4-8": 1, "v5litepod-8": 1, "v6e-1": 1, "v4-16": 2, "v5p-16": 2, "v5litepod-16": 4}
+# gcloud's word for each kind of Compute Engine's resources, and the API's.
+COMPUTE = {
+    "instances": "instances",
+    "resource-policies": "resourcePolicies",
+    "instance-templates": "instanceTemplates",
+    "managed": "instanceGroupManagers",
+}
 
 
 class Refusal(Exception):
@@ -33,6 +40,7 @@ class Cloud:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0)
             empty = {"nodes": {}, "queued": {}, "faults": [], "queue": [], "calls": []}
+            empty |= {kind: {} for kind in COMPUTE.values()}
             state = json.loads(file.read() or json.dumps(empty))
             try:
                 yield state
@@ -48,7 +56,7 @@ class Cloud:
         return [line for line in map(" ".join, self.get("calls")) if re.search(pattern, line)]
 
     def resources(self):
-        return [*self.get("nodes"), *self.get("queued")]
+        return [name for kind in ("nodes", "queued", *COMPUTE.values()) for name in self.get(kind)]
 
     def fail(self, pattern, error, times=10**6):
         with self.state() as state:
@@ -114,6 +122,8 @@ class Cloud:
             if kind == "queued" and found.get("state", {}).get("state") not in final:
                 word = state["queue"].pop(0) if state["queue"] else "ACTIVE"
                 found["state"] = {"state": word}
+                if isinstance(word, dict):
+                    found["state"] = {"state": "FAILED", "failedData": {"error": word}}
                 if word == "FAILED":
                     found["state"]["failedData"] = {"error": {"message": "the request expired"}}
                 if word == "ACTIVE":
@@ -130,6 +140,53 @@ class Cloud:
             state["nodes"].pop(name, None)
         self.destroy(name)
 
+    def make(self, kind, name, asked):
+        """In Compute Engine. An instance's home is worker 0 of a node of its name."""
+        with self.state() as state:
+            if name in state[kind]:
+                raise Refusal(f"ALREADY_EXISTS: {name}")
+            state[kind][name] = {**asked, "name": name}
+            vms = {name: asked} if kind == "instances" else {}
+            if kind == "instanceGroupManagers":
+                like = state["instanceTemplates"][asked["instanceTemplate"].rpartition("/")[2]]
+                assert name in state["resourcePolicies"]
+                vms = {f"{name}-{n}": like["properties"] for n in range(asked["targetSize"])}
+            for number, (vm, properties) in enumerate(vms.items(), 1):
+                self.home(vm, 0).mkdir(parents=True)
+                network = [
+                    {
+                        "networkIP": f"127.0.0.{number}",
+                        "accessConfigs": [{"natIP": f"127.0.0.{number}"}],
+                    }
+                ]
+                own = {"name": vm, "id": "1", "status": "RUNNING", "networkInterfaces": network}
+                state["instances"][vm] = {"labels": properties["labels"], **own}
+
+    def find(self, kind, name):
+        if name not in (found := self.get(kind)):
+            raise Refusal(f"NOT_FOUND: The resource 'projects/p/{kind}/{name}' was not found")
+        return found[name]
+
+    def remove(self, kind, name):
+        self.find(kind, name)
+        with self.state() as state:
+            if kind in ("resourcePolicies", "instanceTemplates") and state["instanceGroupManagers"]:
+                raise Refusal("FAILED_PRECONDITION: it is in use")
+            vms = [vm for vm in state["instances"] if vm == name or vm.startswith(f"{name}-")]
+            del state[kind][name]
+            state["instances"] = {n: x for n, x in state["instances"].items() if n not in vms}
+        for vm in vms:
+            self.destroy(vm)
+
+    def preempt_instance(self, word):
+        """The caller's own VM stops, or with None is deleted. That ends the caller."""
+        name = Path.home().parent.name
+        with self.state() as state:
+            state["instances"][name]["status"] = word
+            if not word:
+                del state["instances"][name]
+        self.destroy(name)
+
     def shell(self, name, worker, command):
         home = self.home(name, worker)
         if not home.exists() or (home / "unreachable").exists():
@@ -138,6 +195,8 @@ class Cloud:
         env |= {key: os.environ[key] for key in NO_STRAY_CONNECTIONS if key in os.environ}
         path = f"{self.root}/image:/usr/bin:/bin"
         env |= {"HOME": str(home), "PATH": path, "FAKE_ADDRESS": f"127.0.0.{worker + 1}"}
+        if instance := self.get("instances").get(name):
+            env["FAKE_ADDRESS"] = instance["networkInterfaces"][0]["networkIP"]
         return subprocess.Popen(["bash", "-c", command], cwd=home, env=env)
 
     def copy(self, name, worker, source, target):
@@ -166,6 +225,12 @@ def gcloud(cloud, words):
     assert {"project", "quiet"} <= flags.keys()
     if plain[:2] == ["storage", "rsync"]:
         return _rsync(cloud, plain[2], Path(plain[3]), flags.get("exclude", "$^"))
+    if plain[0] == "alpha":
+        plain = plain[1:]
+    elif plain[1] != "tpus":
+        return _compute(cloud, [word for word in plain[1:] if word != "instance-groups"], flags)
+    else:
+        assert "tunnel-through-iap" not in flags
     assert plain[:2] == ["compute", "tpus"] and "zone" in flags
     kind, verb, name = {"tpu-vm": "nodes", "queued-resources": "queued"}[plain[2]], *plain[3:5]
     if verb == "create":
@@ -196,6 +261,30 @@ def gcloud(cloud, words):
     return 0
 
 
+def _compute(cloud, plain, flags):
+    if plain[0] == "ssh":
+        return cloud.shell(plain[1], 0, flags["command"]).wait()
+    if plain[0] == "scp":
+        name = next(word for word in plain[1:] if not word.startswith("/")).partition(":")[0]
+        return cloud.copy(name, 0, *plain[1:])
+    kind, verb, name = COMPUTE[plain[0]], plain[1], plain[-1]
+    if verb == "create":
+        labels = dict(pair.split("=") for pair in flags.get("labels", "").split(",") if pair)
+        asked = {"labels": labels, "properties": {"labels": labels}}
+        group = {"instanceTemplate": flags.get("template"), "targetSize": int(flags.get("size", 0))}
+        cloud.make(kind, name, asked | group)
+    elif verb == "delete":
+        cloud.remove(kind, name)
+    else:
+        found = [*cloud.get(kind).values()] if verb == "list" else [cloud.find(kind, name)]
+        if flags["format"] == "json":
+            print(json.dumps(found if verb == "list" else found[0]))
+        for vm in found if flags["format"] != "json" else ():
+            is_name = flags["format"] == "value(name)"
+            print(vm["name"] if is_name else vm["networkInterfaces"][0]["networkIP"])
+    return 0
+
+
 def _rsync(cloud, url, target, exclude):
     source = cloud.root / "buckets" / url.removeprefix("gs://")
     if not source.is_dir():
@@ -210,7 +299,7 @@ def _rsync(cloud, url, target, exclude):
 
 def ssh(cloud, words):
     """For the real gcloud to call. There is one node, whose addresses end in 1, 2, ..."""
-    (name,), at = cloud.get("nodes"), words.index("--")
+    (name,), at = cloud.get("nodes") or cloud.get("instances"), words.index("--")
     worker = int(words[at - 1].rpartition(".")[2]) - 1
     return cloud.shell(name, worker, " ".join(words[at + 1 :])).wait()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from compgen.launch import jobs, pace
-from compgen.launch.provision import Tpu
+from compgen.launch.tpu_api import Tpu
 
 BUCKET = "gs://bucket/run"
 POD = ("--tpu", "v4-16")
@@ -40,7 +40,8 @@ def test_a_pod_starts_once_on_every_worker_though_ssh_repeats(cloud, launch, mon
 
 
 @pytest.mark.parametrize(
-    ("word", "flags"), [("PREEMPTED", ()), ("TERMINATED", ()), (None, ()), (None, ("--queued",))]
+    ("word", "flags"),
+    [("PREEMPTED", ()), ("UNKNOWN", ()), ("HIDING", ()), (None, ()), (None, ("--queued",))],
 )
 def test_a_lost_slice_is_deleted_made_again_and_resumed(cloud, launch, word, flags):
     cloud.program(f"""

@@ -9,7 +9,9 @@ import pytest
 
 from compgen.launch import bundle, gcloud, results, submit
 from compgen.launch.jobs import Request
-from compgen.launch.provision import Condition, Tpu
+from compgen.launch.provision import Condition, Refusal, refusal
+from compgen.launch.routes import route
+from compgen.launch.tpu_api import Tpu
 from tests.launch.fake_api import FakeApi
 
 pytestmark = pytest.mark.skipif(
@@ -78,8 +80,58 @@ def test_a_node_made_directly(api, cloud):
     job.bucket = None
     assert results.fetch(job, Path("here")) and Path("here/results.json").read_text() == "{}"
 
-    gcloud.run(tpu.delete_command(queued=False), timeout=60)
+    gcloud.run(tpu.delete_commands()[0], timeout=60)
     assert tpu.inspect().condition is Condition.ABSENT
     api.error = {"code": 8, "message": 'There is no more capacity in the zone "z"'}
     with pytest.raises(gcloud.GcloudError, match="no more capacity"):
         tpu.create()
+    api.error = {"code": 13, "message": "Something went wrong"}
+    with pytest.raises(gcloud.GcloudError) as raised:
+        tpu.create()
+    assert refusal(str(raised.value)) is Refusal.INTERNAL
+
+
+def test_an_instance(api, cloud):
+    request = Request("r-a", "p", "tpu7x-8", spot=True, timeout=3600, api="compute")
+    job = submit.new_job(request, WORDS, "gs://bucket/run", "job", None)
+    instance = route(job)
+    assert instance.inspect().condition is Condition.ABSENT
+    instance.create()
+    (asked,) = api.created
+    assert asked["machineType"].endswith("/tpu7x-standard-4t") and asked["labels"]
+    assert asked["disks"][0]["initializeParams"]["sourceImage"].endswith("tpu-tpu7x")
+    scheduling = asked["scheduling"]
+    assert 5000 < int(scheduling.pop("maxRunDuration")["seconds"]) <= 5400
+    expected = {"provisioningModel": "SPOT", "instanceTerminationAction": "DELETE"}
+    assert expected.items() <= scheduling.items()
+    sighting = instance.inspect()
+    assert (sighting.condition, sighting.hosts) == (Condition.READY, ("127.0.0.1",))
+    job.instances = list(sighting.instances)
+    assert instance.run(instance.ssh_command("echo $FAKE_ADDRESS"), 120).split() == ["127.0.0.1"]
+    assert [instance.delete_step(), instance.delete_step()] == [False, True]
+
+
+def test_a_managed_group(api, cloud):
+    asking = [
+        "gcloud",
+        "compute",
+        "instance-groups",
+        "managed",
+        "create",
+        "--target-size-policy-mode",
+    ]
+    if "expected one argument" not in subprocess.run(asking, capture_output=True, text=True).stderr:
+        pytest.skip("this gcloud is too old to make a group's VMs at once")
+    request = Request("r-a", "p", "v5p-16", spot=True, timeout=3600, api="compute")
+    group = route(job := submit.new_job(request, WORDS, "gs://bucket/run", "job", None))
+    group.create()
+    policy, template, made = api.created
+    assert policy["workloadPolicy"] == {"type": "HIGH_THROUGHPUT", "acceleratorTopology": "2x2x2"}
+    assert template["properties"]["scheduling"]["instanceTerminationAction"] == "STOP"
+    (script,) = template["properties"]["metadata"]["items"]
+    assert f"managed delete job-{job.id}" in script["value"]
+    assert (made["targetSize"], made["targetSizePolicy"]) == (2, {"mode": "BULK"})
+    assert made["resourcePolicies"]["workloadPolicy"].endswith(f"r/resourcePolicies/job-{job.id}")
+    assert group.inspect().hosts == ("127.0.0.1", "127.0.0.2")
+    assert [group.delete_step() for _ in range(4)] == [False, False, False, True]
+    assert not cloud.resources()

@@ -1,3 +1,4 @@
+import threading
 import time
 from types import SimpleNamespace
 
@@ -42,3 +43,12 @@ def test_stale_leases_that_were_noticed_together_are_waited_for_once(bucket, mon
         with lock.exclusive(folder):
             pass
     assert 3 * lock.RENEW_SECONDS <= sum(clock) < 4 * lock.RENEW_SECONDS
+
+
+def test_a_holder_whose_lease_was_taken_stops_and_leaves_it_alone(bucket, monkeypatch):
+    stopped = threading.Event()
+    monkeypatch.setattr(lock.os, "_exit", lambda status: stopped.set())
+    with lock.exclusive(bucket):
+        (bucket / lock.NAME).write_bytes(b"the new holder's")
+        assert stopped.wait(30)
+    assert (bucket / lock.NAME).read_bytes() == b"the new holder's"
