@@ -35,6 +35,22 @@ settings.load_profile("quick")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+# Each of their tests makes whole runs, most of them in processes of their own.
+SLOW_FILES = {
+    "test_hosts.py", "test_sweep_worker.py", "test_interruptions.py", "test_end_to_end.py",
+    "test_real_gcloud.py", "test_compiled.py", "test_hot_path.py", "test_diagnosis.py",
+    "test_extending.py", "test_notebook.py", "test_decoder_runs.py", "test_runs.py",
+    "test_driver.py", "test_routes.py", "test_levers.py", "test_reading.py",
+}  # fmt: skip
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.name in SLOW_FILES or "hub_model" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_folders(tmp_path_factory):
     """Keeps tests out of the user's data and cache folders."""

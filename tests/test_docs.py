@@ -2,6 +2,7 @@
 
 import csv
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -63,6 +64,24 @@ def test_every_setting_is_named_somewhere():
     assert [n for n, field in fields.items() if not re.search(rf"[`.]{field}\b", text)] == []
 
 
+@pytest.mark.parametrize("name", ["run", "sweep"])
+def test_a_slurm_script_runs_a_real_command_and_requeues_a_stopped_run(name):
+    script = Path(__file__).parents[1] / f"docs/clusters/{name}.sbatch"
+    slurm = 'srun() { echo "$@"; return 75; }; scontrol() { echo "$@"; }; . "$0"'
+    job = {"SLURM_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_TASK_COUNT": "8"}
+    done = subprocess.run(
+        ["/bin/bash", "-c", slurm, script, "a", "--out", "b"],
+        env=job,
+        capture_output=True,
+        text=True,
+    )
+    command, *rest = done.stdout.splitlines()
+    args = parse(command.partition("cgen ")[2].split())
+    assert (done.returncode, args.out) == (75, "b")
+    assert rest == ["requeue 7"] if name == "run" else args.shard == (2, 8)
+
+
+@pytest.mark.slow
 def test_a_readers_own_data_and_plug_ins(readers_folder, cgen, capsys):
     quick = f"{QUICK}Model.weights = {str(tiny.write_t5(readers_folder / 'tiny'))!r}"
     for name, text in {
@@ -97,6 +116,7 @@ def test_a_readers_own_data_and_plug_ins(readers_folder, cgen, capsys):
     assert "structural" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_from_a_csv_to_an_exported_model(readers_folder, tiny_t5, cgen):
     Path("models").mkdir(exist_ok=True)
     quick = f"{QUICK}Model.weights = {str(tiny_t5)!r}\nAugment.samples = 50\nCsl.steps = 10"

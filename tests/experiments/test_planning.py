@@ -38,7 +38,6 @@ def test_the_estimate_is_within_a_factor_of_two_of_the_compiled_program(bindings
     work = planning.workload(configure.resolve(bindings=[*bindings, "Mesh.scan=True"]), lengths)
     _, trainer = planning.lay_out(work, jax.devices(), 16 * GIB)
     ratio = planning.estimated_bytes(trainer) / planning._working_bytes(trainer.step, trainer.feed)
-    print(ratio)
     assert 1 / 2 < ratio < 2
 
 

@@ -114,11 +114,20 @@ class Handler(BaseHTTPRequestHandler):
         match = re.search(rf"/({'|'.join(COMPUTE.values())})(?:/([\w-]+))?$", path)
         if "/operations/" in path:
             return api.operation
+        if path.endswith("/setCommonInstanceMetadata"):
+            done = {
+                "name": "one",
+                "status": "DONE",
+                "operationType": "setMetadata",
+                "targetLink": link.rpartition("/")[0],
+            }
+            api.operation = done | {"selfLink": f"{done['targetLink']}/global/operations/one"}
+            return api.operation
         if not match:  # Such as an image or a zone, which gcloud looks up first.
             return {"name": path.rpartition("/")[2], "selfLink": link}
         kind, name = match.groups()
         if self.command == "GET" and not name:
-            return {"items": list(api.cloud.get(kind).values())}
+            return {"items": [{"zone": "r-a", **x} for x in api.cloud.get(kind).values()]}
         if self.command == "GET":
             return {
                 "selfLink": link,

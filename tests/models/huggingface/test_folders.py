@@ -132,6 +132,7 @@ def test_an_adapter_that_we_cannot_merge_is_refused(tmp_path, options, said):
         reading.open_model(str(tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gemma3", "bart", "t5gemma"])
 @pytest.mark.parametrize("method", ["prompt", "lora"])
 def test_what_we_tune_is_what_peft_loads(tiny_task, tmp_path, name, method):
