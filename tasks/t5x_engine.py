@@ -53,7 +53,7 @@ class T5xTrainer(Trainer):
         shapes, axes = declared.global_train_state_shape.params, declared.train_state_axes.params
         self._layout = {n: self._placed(x, flat(axes)[n]) for n, x in flat(shapes).items()}
         slots = jax.eval_shape(self._rule.init_state, shapes)
-        self._optimizer_tree = jax.tree.structure(slots)
+        self._optimizer_tree: Any = jax.tree.structure(slots)
         self.optimizer_layout = {
             state_name(path): self._placed(array, self._axes_of(state_name(path), array))
             for path, array in jax.tree.leaves_with_path(slots)

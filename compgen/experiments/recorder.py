@@ -74,7 +74,7 @@ class Recorder:
         hosts.agree(json.dumps(work, sort_keys=True), "their --out or their settings")
         hosts.on_leader(self.status)  # Before the lock, which makes the folder.
         hosts.on_leader(lambda: self._stack.enter_context(lock.exclusive(self.folder.path)))
-        hosts.on_leader(lambda: self.folder.started or ownership.mark(self.folder.path))
+        hosts.on_leader(lambda: None if self.folder.started else ownership.mark(self.folder.path))
         return "unfinished" if hosts.highest(self.status() != "complete") else "complete"
 
     def revisit(self) -> Results:

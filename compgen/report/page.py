@@ -127,7 +127,7 @@ def write_report(
     runs, left_out = _read(folders, results)
     study = arrange(runs, [*notes, *left_out], published)
     sections = _sections(study)
-    file_names, drawn, exported = _file_names(sections), {}, {}
+    file_names, drawn, exported = _file_names(sections), {}, dict[str, bytes]()
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Chart):
             contents = drawing.draw(block, ["svg", "pdf"] if exports else ["svg"])
