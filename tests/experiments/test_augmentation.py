@@ -42,7 +42,7 @@ def test_the_folder_is_a_task_with_new_pairs_in_the_users_spelling(cgen, task, t
     again = cgen("augment", task, "--samples", 680, "--out", tmp_path / "b", *QUICK)
     assert "gold derivable" in again.out
     assert compgen.benchmark(tmp_path / "b").examples("train") == rows
-    assert "new or empty" in cgen("augment", task, "--out", tmp_path / "b").err
+    assert "is not empty" in cgen("augment", task, "--out", tmp_path / "b").err
 
 
 def test_the_users_seeds_and_grammar_are_used(cgen, task, tmp_path):

@@ -157,5 +157,5 @@ def test_nothing_runs_past_the_context(tiny_task, tmp_path, cgen, monkeypatch):
 
 
 def test_a_tokenizer_of_the_other_kind_is_refused(model, tiny_t5, tiny_task, tmp_path):
-    with pytest.raises(UserError, match="tokenizer is T5's"):
+    with pytest.raises(UserError, match="tokenizer is an encoder-decoder's"):
         compgen.run(tiny_task, model=model, out=tmp_path, gin={"Model.tokenizer": tiny_t5})

@@ -72,7 +72,7 @@ def test_it_resumes_without_training_and_refuses_other_data(diagnosed, monkeypat
     assert compgen.diagnose(PAIRS + PAIRS[:3], **options) == found
     with pytest.raises(compgen.UserError, match="other data"):
         compgen.diagnose(PAIRS, **options)
-    with pytest.raises(compgen.UserError, match="holds no diagnosis"):
+    with pytest.raises(compgen.UserError, match="is not a diagnosis"):
         compgen.diagnose(PAIRS, out=options["out"] / "all")
 
 
