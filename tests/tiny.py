@@ -1,5 +1,6 @@
 """A model and a task small enough to train in seconds, made with no download."""
 
+import functools
 import io
 import itertools
 import string
@@ -40,6 +41,7 @@ SPLITS = {
 }
 
 
+@functools.cache
 def sentencepiece_model():
     """Laid out as T5's, and like it without braces."""
     text = [" ".join(pair).replace("{", "«(").replace("}", "«)") for pair in PAIRS]

@@ -21,7 +21,7 @@ from compgen.models.compression import Compression
 from compgen.models.decoder import Decoder
 from compgen.models.huggingface import hub, reading
 from compgen.models.network import Weights
-from compgen.models.source import Source
+from compgen.models.source import Architecture, Source
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer, read_own
 from compgen.models.weights import Layout, layout, mesh_of
 from compgen.records import files
@@ -158,7 +158,7 @@ def open_tuned(run: SavedRun, member: int = 0) -> tuple[Method, Source]:
             f"{model.base}. `cgen predict` takes it, and `cgen run` scores its other splits."
         )
     compression = convert("Compression", dict(model.compression), Compression)
-    shape = convert(str(model.kind), dict(model.architecture), ARCHITECTURES[str(model.kind)])
+    shape = _shape(model)
     if method.freezes:
         base = compressed(_open_base(run, config.model.tokenizer), compression)
         base = dataclasses.replace(
@@ -192,6 +192,29 @@ def open_tuned(run: SavedRun, member: int = 0) -> tuple[Method, Source]:
         output_tokens=tuple(record.output_tokens),
         adapters=(method.adapt,),
     )
+
+
+def open_without_weights(run: SavedRun, choice: ModelChoice, method: Method) -> Source:
+    """Returns the model of a run that has begun, to check it. None is downloaded for that.
+
+    A model from the hub is pinned to its commit, so the run's record describes it.
+    """
+    if Path(choice.name).expanduser().exists() or not choice.settings.pretrained:
+        return open_model(choice, method)
+    model = run.read_config().model
+    if model.base != choice.name:
+        raise UserError(f"The run in {run.path} started from {model.base}.")
+    if choice.settings.tokenizer or method.prompts:
+        name = choice.settings.tokenizer or hub.at(model.base, model.revision)
+        tokenizer = reading.open_tokenizer(name)
+    else:
+        tokenizer = run_tokenizer(run)
+    source = Source(_shape(model), tokenizer, None, model.base_fingerprint, model.prompt_length)
+    return compressed(source, choice.compression)
+
+
+def _shape(model: ModelRecord) -> Architecture:
+    return convert(str(model.kind), dict(model.architecture), ARCHITECTURES[str(model.kind)])
 
 
 def run_tokenizer(run: SavedRun) -> Tokenizer:

@@ -1,15 +1,20 @@
 """`cgen sweep`, mostly with a stand-in for training that writes real run folders."""
 
+import contextlib
 import json
 from types import SimpleNamespace
 
 import pytest
 
 from compgen import lookup
-from compgen.experiments import identity
-from compgen.experiments.config import gin_edge, values
+from compgen.experiments.config import gin_edge
+from compgen.experiments.experiment import Experiment, Given
+from compgen.experiments.recorder import Recorder
 from compgen.experiments.sweeps import groups, jobs, supervisor
-from compgen.records.saved_run import ModelRecord, Record
+from compgen.models.huggingface.reading import OWN_TOKENIZER
+from compgen.models.source import Source
+from compgen.records import files
+from tests import tiny
 from tests.report.made_runs import make_run, read_csv
 
 GRID = """
@@ -48,9 +53,11 @@ def trainer(monkeypatch):
             split=(config.evaluation.splits or ["test"])[0],
             provenance={"data": lookup.find(config.run.task).checksums()},
         )
-        settings = values.as_json(config.settings())
-        execution = identity.execution_settings(settings)
-        job.folder.write_config(Record(settings, execution=execution, model=ModelRecord("T5")), "")
+        # Its record is real, but no weights stand behind it, here or in the hub's cache.
+        source = Source(config.architecture, tiny.tokenizer(), None, config.run.model)
+        experiment = Experiment(config, None, Given(open_model=lambda *_: source))
+        job.folder.write_config(Recorder(experiment, contextlib.ExitStack()).record, "")
+        files.write_json(job.folder.path / OWN_TOKENIZER, source.tokenizer.to_record())
         job.folder.checkpoints.mkdir(exist_ok=True)
         return jobs.Ended(job.name, None)
 
@@ -58,6 +65,7 @@ def trainer(monkeypatch):
         return [groups.plan({j.name: j.config for j in cells}, *size)] if size else map(run, cells)
 
     monkeypatch.setattr(supervisor.Supervisor, "_ask", ask)
+    monkeypatch.setattr("compgen.models.huggingface.reading.open_model", None)
     return fake
 
 

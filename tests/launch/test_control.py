@@ -85,7 +85,7 @@ def test_a_busy_tpu_is_refused_and_its_job_left_running(cloud, launch, cgen):
     ],
 )
 def test_mistakes(cloud, cgen, words, message):
-    for name, record in (("later", {"format": 2}), ("broken", {"format": 1})):
+    for name, record in (("later", {"format": jobs.FORMAT + 1}), ("broken", {"format": 1})):
         (jobs.jobs_dir() / name).mkdir(parents=True)
         (jobs.jobs_dir() / name / "job.json").write_text(json.dumps(record))
     outcome = cgen("job", *words)

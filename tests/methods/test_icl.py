@@ -12,6 +12,7 @@ import compgen
 from compgen.errors import UserError
 from compgen.experiments.config import configure
 from compgen.experiments.experiment import Experiment
+from compgen.icl.replies import Completion
 from compgen.predictors.endpoint import RemoteModel
 from compgen.predictors.in_context import LocalCompleter
 from compgen.records.saved_run import SavedRun
@@ -83,7 +84,7 @@ def test_a_local_model_stops_at_a_token_that_holds_a_line_break(model, tiny_task
     placed = Experiment(configure.resolve(bindings=bindings), None).place(())
     local = LocalCompleter(placed, placed.sharded.load())
     found = local.complete(["naps { cat }\n", "naps { cat }"], 3, lambda done: None)
-    assert found == [[("}\n", True, None)], [("}}}", False, None)]]
+    assert found == [[Completion("}\n", True)], [Completion("}}}", False)]]
 
 
 def test_a_run_records_its_exemplars_and_scores(run, fake, folder, tiny_task):

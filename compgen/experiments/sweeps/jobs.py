@@ -13,11 +13,11 @@ from etils import epath
 
 from compgen import lookup
 from compgen.errors import UserError
-from compgen.experiments import identity, loading
+from compgen.experiments import identity, loading, sources
 from compgen.experiments.config import configure
 from compgen.experiments.config.settings import Config
 from compgen.experiments.config.values import as_json
-from compgen.experiments.experiment import Experiment
+from compgen.experiments.experiment import Experiment, Given
 from compgen.experiments.recorder import Recorder
 from compgen.records import ownership
 from compgen.records.saved_run import SavedRun, flatten
@@ -97,7 +97,7 @@ class Job:
     def state(self) -> str:
         """One of "new", "unfinished", "finished", and "changed": finished as something else.
 
-        It reads no weights. `cgen run` knows whether a changed run can go on or must be refused.
+        It downloads no weights. `cgen run` knows whether a changed run can go on or is refused.
         """
         lookup.parts(self.config.run.task)  # An unknown task is an error.
         if not self.folder.complete:
@@ -111,7 +111,8 @@ class Job:
     def _is_current(self) -> bool:
         """Whether `cgen run` would find the folder complete."""
         try:
-            experiment = Experiment(self.config, loading.load)
+            given = Given(open_model=functools.partial(sources.open_without_weights, self.folder))
+            experiment = Experiment(self.config, loading.load, given)
         except UserError as error:
             if not self._has_its_settings():
                 return False
