@@ -1,6 +1,5 @@
 """Opening a Hugging Face model folder."""
 
-import dataclasses
 import functools
 import logging
 import re
@@ -63,9 +62,8 @@ class _Folders(NamedTuple):
     def of(cls, name: str, *, weights: bool) -> "_Folders":
         own = hub.fetch(name, weights=weights)
         adapter = tokens.document(own, peft.CONFIG)
-        if (own / "config.json").exists() and not adapter:
-            return cls(own, own)
-        if (own / "config.json").exists() and (not weights or hub.weight_files(own)[0].exists()):
+        has_config = (own / "config.json").exists()
+        if has_config and (not adapter or not weights or hub.weight_files(own)[0].exists()):
             return cls(own, own)
         if not (base := adapter.get("base_model_name_or_path")):
             raise UserError(f"{own} is not a model folder: it has no config.json.")
@@ -101,8 +99,10 @@ def open_model(name: str, tokenizer: Tokenizer | None = None, recorded: str = ""
     load = loader(name, network, tensors, names, family.ignored)
     tokenizer = tokens.with_model_ids(tokenizer, ids) if tokenizer else _read_tokenizer(folders)
     outputs = tokens.output_tokens(ids, architecture.vocab_size)
-    source = Source(architecture, tokenizer, load, fingerprint, prompt_length, outputs)
-    return dataclasses.replace(source, revision=hub.commit(name, folders.own))
+    revision = hub.commit(name, folders.own)
+    return Source(
+        architecture, tokenizer, load, fingerprint, prompt_length, outputs, revision=revision
+    )
 
 
 def rough_architecture(name: str) -> Architecture:
