@@ -84,24 +84,32 @@ def occurs(pattern: str, text: str) -> bool:
 def matches(pattern: str, text: str, fits: Callable[[str], object]) -> Iterator[tuple[str, ...]]:
     """Each way to match all of `text`, as what the slots cover. Each of those `fits`."""
     parts = pieces(pattern)
-    end = len(text) - len(parts[-1])
-
-    def after(start: int, number: int) -> Iterator[tuple[str, ...]]:
-        if number == len(parts) - 1:
-            if start < end and fits(text[start:end]):
-                yield (text[start:end],)
-            return
-        part = parts[number]
-        at = text.find(part, start + 1, end - 1)
-        while at >= 0:
-            if fits(covered := text[start:at]):
-                yield from ((covered, *rest) for rest in after(at + len(part), number + 1))
-            at = text.find(part, at + 1, end - 1)
-
     if len(parts) == 1:
         return iter([()] if pattern == text else [])
     fitting = len(text) >= len(pattern) and text.startswith(parts[0]) and text.endswith(parts[-1])
-    return after(len(parts[0]), 1) if fitting else iter([])
+    if not fitting:
+        return iter([])
+    return _covers(parts[1:-1], text[len(parts[0]) : len(text) - len(parts[-1])], fits)
+
+
+def _covers(
+    between: Sequence[str], text: str, fits: Callable[[str], object]
+) -> Iterator[tuple[str, ...]]:
+    """Yields each way for slots to cover `text`, with these pieces between them.
+
+    As a closure that calls itself, it would leave a cycle to the garbage collector at each match.
+    """
+    if not between:
+        if text and fits(text):
+            yield (text,)
+        return
+    part, last = between[0], len(text) - 1
+    at = text.find(part, 1, last)
+    while at >= 0:
+        if fits(covered := text[:at]):
+            for rest in _covers(between[1:], text[at + len(part) :], fits):
+                yield (covered, *rest)
+        at = text.find(part, at + 1, last)
 
 
 class RuleSet:

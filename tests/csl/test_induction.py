@@ -1,3 +1,4 @@
+import gc
 import json
 
 import numpy as np
@@ -10,7 +11,7 @@ from compgen.csl.factoring import factors
 from compgen.csl.induction import induce
 from compgen.csl.model import Model
 from compgen.csl.objective import Objective
-from compgen.csl.rules import RuleSet, occurs
+from compgen.csl.rules import RuleSet, matches, occurs
 from compgen.csl.settings import Csl, Recipe
 from compgen.csl.spelling import Spelling
 from compgen.csl.target_types import Typing
@@ -150,3 +151,15 @@ def test_our_grammars_derive_as_much_as_the_authors(reference):
     assert derivable(splits["train"], grammar) == len(splits["train"])
     theirs = metrics["test"]
     assert derivable(splits["test"], grammar) >= theirs["gold_derivable"] - 0.03 * theirs["n"]
+
+
+def test_matching_finds_every_cover_and_leaves_no_cycle():
+    """A sweep's worker seldom collects garbage, and a cycle for each match made CSL crawl there."""
+    gc.collect()
+    gc.disable()
+    try:
+        found = list(matches("a\x01b\x02\x03c", "axbybzwc", lambda covered: covered != "yb"))
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+    assert found == [("x", "y", "bzw"), ("x", "ybz", "w"), ("xby", "z", "w")]
