@@ -15,6 +15,7 @@ from compgen.models import stacking
 from compgen.models.network import Weights
 from compgen.models.t5 import T5
 from compgen.models.t5x import our_name
+from compgen.models.weights import zeros
 from compgen.tasks import t5x_model
 from compgen.tasks.t5x_feed import T5xFeed
 from compgen.tasks.t5x_model import flat, nested, state_name, transposed
@@ -50,8 +51,9 @@ class T5xTrainer(Trainer):
         declared = utils.TrainStateInitializer(
             None, self._model.get_initial_variables, sizes, partitioner
         )
-        shapes, axes = declared.global_train_state_shape.params, declared.train_state_axes.params
-        self._layout = {n: self._placed(x, flat(axes)[n]) for n, x in flat(shapes).items()}
+        shapes = declared.global_train_state_shape.params
+        axes = flat(declared.train_state_axes.params)
+        self._layout = {name: self._placed(x, axes[name]) for name, x in flat(shapes).items()}
         slots = jax.eval_shape(self._rule.init_state, shapes)
         self._optimizer_tree: Any = jax.tree.structure(slots)
         self.optimizer_layout = {
@@ -78,15 +80,7 @@ class T5xTrainer(Trainer):
             name: jax.device_put(transposed(our_name(name), weights[our_name(name)]), like.sharding)
             for name, like in self._layout.items()
         }
-        slots = (
-            state.optimizer
-            or jax.jit(
-                lambda: {
-                    name: jnp.zeros(x.shape, x.dtype) for name, x in self.optimizer_layout.items()
-                },
-                out_shardings={name: x.sharding for name, x in self.optimizer_layout.items()},
-            )()
-        )
+        slots = state.optimizer or zeros(self.optimizer_layout)
         axes = (
             {name: array.sharding.spec for name, array in layout.items()}
             for layout in (self._layout, self.optimizer_layout)

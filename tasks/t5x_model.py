@@ -22,7 +22,7 @@ from compgen.training.optimizers import Optimizer
 
 
 def model(
-    shape: T5, prompt_length: int, dtype: str, dropout: float, optimizer: optimizers.OptimizerDef
+    shape: T5, prompt_length: int, dtype: str, dropout: float, rule: "Rule"
 ) -> models.EncoderDecoderModel:
     config = network.T5Config(
         vocab_size=shape.vocab_size,
@@ -41,7 +41,9 @@ def model(
     if prompt_length:
         module = PromptedTransformer(config, length=prompt_length)
     vocabulary = seqio.PassThroughVocabulary(shape.vocab_size)
-    return models.EncoderDecoderModel(module, vocabulary, vocabulary, optimizer)
+    return models.EncoderDecoderModel(
+        module, vocabulary, vocabulary, rule, z_loss=rule.settings.z_loss
+    )
 
 
 def flat(params: Any) -> dict[str, Any]:
@@ -80,7 +82,7 @@ class Rule(optimizers.OptimizerDef):
     def __init__(
         self, settings: Optimizer, trainable: Collection[str], rate: Callable[[Any], jax.Array]
     ) -> None:
-        self._settings, self._trainable = settings, trainable
+        self.settings, self._trainable = settings, trainable
         if settings.name == "adafactor":
             scaling = settings.parameter_scaling
             self._inner = adafactor.Adafactor(multiply_by_parameter_scale=scaling)
@@ -92,7 +94,7 @@ class Rule(optimizers.OptimizerDef):
         return self._inner.init_state(self._learning(params))
 
     def apply_gradient(self, hyper_params: Any, params: Any, state: Any, grads: Any) -> Any:
-        settings, old, gradients = self._settings, self._learning(params), self._learning(grads)
+        settings, old, gradients = self.settings, self._learning(params), self._learning(grads)
         gradients = optax.tree.scale(settings.clipping(optax.tree.norm(gradients)), gradients)
         new, state = self._inner.apply_gradient(hyper_params, old, state, gradients)
         if settings.weight_decay:

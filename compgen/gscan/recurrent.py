@@ -101,13 +101,20 @@ class Recurrent(LanguageModel):
         """The weights are read again for each place in a row, so short rows are best."""
         return 32 * lengths["targets"] * self.flops()[2]
 
-    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
-        return self._losses(batch, noise)[0].reshape(-1, len(batch["targets"]["labels"])).T
+    def token_losses(
+        self, batch: Batch, noise: Noise | None, z_loss: float = 0.0
+    ) -> Float[Array, "batch length"]:
+        losses = self._losses(batch, noise, z_loss)[0]
+        return losses.reshape(-1, len(batch["targets"]["labels"])).T
 
-    def loss(self, batch: Batch, noise: Noise | None) -> tuple[jax.Array, jax.Array]:
-        return self.total(*self._losses(batch, noise))
+    def loss(
+        self, batch: Batch, noise: Noise | None, z_loss: float = 0.0
+    ) -> tuple[jax.Array, jax.Array]:
+        return self.total(*self._losses(batch, noise, z_loss))
 
-    def _losses(self, batch: Batch, noise: Noise | None) -> tuple[jax.Array, Any, jax.Array]:
+    def _losses(
+        self, batch: Batch, noise: Noise | None, z_loss: float
+    ) -> tuple[jax.Array, Any, jax.Array]:
         """Returns the arguments of `total`, each flattened from [length, rows]."""
         targets = {name: x.T for name, x in batch["targets"].items() if name != "slots"}
         tokens, segments = targets["tokens"], targets["segments"]  # [length, rows]
@@ -144,7 +151,7 @@ class Recurrent(LanguageModel):
         steps = (begins, first, command, sight, tokens, numbers)
         _, x = jax.lax.scan(act, jax.tree.map(lambda x: x[0], first), steps)
         logits = self.choose(*_merged((command, x)))
-        losses = layers.token_losses(logits, targets["labels"].ravel())
+        losses = layers.token_losses(logits, targets["labels"].ravel(), z_loss=z_loss)
         lengths = (owners * owners.sum(axis=0)).sum(axis=-1)
         return losses, _merged(sight), lengths.ravel()
 

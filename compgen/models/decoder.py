@@ -167,14 +167,16 @@ class DecoderModel(LanguageModel):
         """After every token of the text."""
         return self._project(self._read(batch["text"], noise))
 
-    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
+    def token_losses(
+        self, batch: Batch, noise: Noise | None, z_loss: float = 0.0
+    ) -> Float[Array, "batch length"]:
         """Only the positions that have a label are projected on the vocabulary."""
         text, targets = batch["text"], batch["targets"]
         segments = text["segments"][:, None]
         starts = ((segments > 0) & (segments < targets["segments"][..., None])).sum(axis=-1)
         places = (starts + targets["after"])[..., None]
         x = jnp.take_along_axis(self._read(text, noise), places, axis=1, mode="clip")
-        return layers.token_losses(self._project(x), targets["labels"], self.output_tokens)
+        return layers.token_losses(self._project(x), targets["labels"], self.output_tokens, z_loss)
 
     def _read(self, text: Mapping[str, jax.Array], noise: Noise | None) -> jax.Array:
         noise = noise and noise.fork(0, text["examples"])

@@ -127,9 +127,11 @@ class EncoderDecoder(LanguageModel):
         own = noise and noise.fork(1, targets["examples"])
         return self._project(self.decoder(x, view, encoded, own))
 
-    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
+    def token_losses(
+        self, batch: Batch, noise: Noise | None, z_loss: float = 0.0
+    ) -> Float[Array, "batch length"]:
         labels = batch["targets"]["labels"]
-        return layers.token_losses(self.logits(batch, noise), labels, self.output_tokens)
+        return layers.token_losses(self.logits(batch, noise), labels, self.output_tokens, z_loss)
 
     def prefill(
         self,

@@ -208,10 +208,15 @@ def same_segment(
 
 
 def token_losses(
-    logits: Float[Array, "*batch vocab"], labels: Int[Array, "*batch"], ids: Sequence[int] = ()
+    logits: Float[Array, "*batch vocab"],
+    labels: Int[Array, "*batch"],
+    ids: Sequence[int] = (),
+    z_loss: float = 0.0,
 ) -> Float[Array, "*batch"]:
-    """`ids` name the logits, if given."""
+    """`ids` name the logits, if given. `z_loss` weighs the squared log of the softmax's sum."""
     logits = logits.astype(jnp.float32)
     # A masked sum, unlike a gather, fuses, and needs no gathering of a sharded vocabulary.
     is_label = labels[..., None] == (jnp.array(ids) if ids else jnp.arange(logits.shape[-1]))
-    return jax.nn.logsumexp(logits, axis=-1) - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
+    log_z = jax.nn.logsumexp(logits, axis=-1)
+    losses = log_z - jnp.sum(jnp.where(is_label, logits, 0), axis=-1)
+    return losses + z_loss * log_z**2 if z_loss else losses

@@ -172,13 +172,17 @@ class LanguageModel(Network):
         return 64 * self.forward_flops(dict.fromkeys(lengths, 1))
 
     @abc.abstractmethod
-    def token_losses(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length"]:
+    def token_losses(
+        self, batch: Batch, noise: Noise | None, z_loss: float = 0.0
+    ) -> Float[Array, "batch length"]:
         """The cross-entropy at each place of the lane "targets", padding included."""
 
-    def loss(self, batch: Batch, noise: Noise | None) -> tuple[jax.Array, jax.Array]:
+    def loss(
+        self, batch: Batch, noise: Noise | None, z_loss: float = 0.0
+    ) -> tuple[jax.Array, jax.Array]:
         """The summed cross-entropy of the target tokens, and their count."""
         real = (batch["targets"]["segments"] > 0).astype(jnp.float32)
-        return jnp.sum(self.token_losses(batch, noise) * real), jnp.sum(real)
+        return jnp.sum(self.token_losses(batch, noise, z_loss) * real), jnp.sum(real)
 
     @abc.abstractmethod
     def prefill(

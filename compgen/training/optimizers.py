@@ -31,9 +31,11 @@ class Optimizer:
     weight_decay: float = 0.0
     # Adafactor's: whether a step is relative to the size of the parameter, as in T5X.
     parameter_scaling: bool = True
+    # T5X's: the weight, in the training loss, of the squared log of the softmax's sum.
+    z_loss: float = 0.0
 
     def __post_init__(self) -> None:
-        at_least(0, self, "learning_rate", "warmup_steps", "decay_steps", "weight_decay")
+        at_least(0, self, "learning_rate", "warmup_steps", "decay_steps", "weight_decay", "z_loss")
         at_least(1e-9, self, "clip_norm")
         for schedule, field in ("inverse_sqrt", "warmup_steps"), ("exponential", "decay_steps"):
             if self.schedule == schedule and not getattr(self, field):
@@ -57,7 +59,7 @@ class Optimizer:
     @property
     def update_rule(self) -> "Optimizer":
         """Without the rate and its schedule: all of it that is part of a compiled program."""
-        kept = ("name", "clip_norm", "weight_decay", "parameter_scaling")
+        kept = ("name", "clip_norm", "weight_decay", "parameter_scaling", "z_loss")
         return Optimizer(**{name: getattr(self, name) for name in kept})
 
     @property

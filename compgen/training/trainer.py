@@ -107,6 +107,6 @@ def _shared_step(
     model = jax.tree.unflatten(*signature)
 
     def loss(weights: Weights, batch: Any, noise: Any) -> tuple[jax.Array, jax.Array]:
-        return model.bind(weights).loss(batch, noise)
+        return model.bind(weights).loss(batch, noise, rule.z_loss)
 
     return Step(loss, rule, devices, dict(trainable), dict(frozen), **options)

@@ -28,7 +28,7 @@ def curves(folder):
     [
         ("1.0", "finetune", {"Optimizer.weight_decay": 0.1}),
         ("1.1", "finetune", {"Optimizer.name": "adafactor", "Mesh.micro_batch_tokens": 40}),
-        ("1.1", "prompt", {"Prompt.length": 5}),
+        ("1.1", "prompt", {"Prompt.length": 5, "Optimizer.z_loss": 0.01}),
     ],
 )
 def test_both_engines_take_the_same_steps(run_tiny, tmp_path, cgen, version, method, gin):
