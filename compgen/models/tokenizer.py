@@ -70,19 +70,22 @@ class Tokenizer:
         return (self.eos, *self.other_ends)
 
     @property
+    def input_ending(self) -> tuple[int, ...]:
+        return (self.eos,) if self.input_suffix is None else self.input_suffix
+
+    @property
     def special_ids(self) -> set[int]:
         return {n for n, token in self.backend.get_added_tokens_decoder().items() if token.special}
 
     def encode_inputs(self, texts: Iterable[str]) -> list[np.ndarray]:
-        suffix = (self.eos,) if self.input_suffix is None else self.input_suffix
-        return self._encode(texts, self.input_prefix, suffix)
+        return self._encode(texts, self.input_prefix, self.input_ending)
 
     def encode_targets(self, texts: Iterable[str]) -> list[np.ndarray]:
         return self._encode(texts, self.target_prefix, (self.eos,))
 
     def truncate(self, inputs: np.ndarray, limit: int) -> np.ndarray:
         """The start of an encoded input, still ended as the model expects."""
-        ending = 1 if self.input_suffix is None else len(self.input_suffix)
+        ending = len(self.input_ending)
         cut = slice(limit - ending, len(inputs) - ending)
         return inputs if len(inputs) <= limit else np.delete(inputs, cut)
 

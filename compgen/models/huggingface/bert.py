@@ -13,9 +13,9 @@ from compgen.errors import UserError
 from compgen.models.bert import Bert, BertModel, Pooling
 from compgen.models.huggingface import causal, fingerprints, hub, options, reading
 from compgen.models.huggingface.family import Stored
+from compgen.models.huggingface.tokens import document
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
-from compgen.records.files import locate, read_json
 
 _SIZES = {**causal.SIZES, "token_types": "type_vocab_size"}
 _MODULES = {
@@ -53,8 +53,8 @@ class SentenceEncoder:
 def open_encoder(name: str) -> SentenceEncoder:
     """A folder or a hub id. A plain BERT gives its [CLS] vector."""
     described = hub.fetch(name, weights=False, also=_SENTENCE_FILES)
-    config = _document(described, "config.json")
-    if config is None:
+    config = document(described, "config.json")
+    if not config:
         raise UserError(f"{name} is not a model folder: it has no config.json.")
     if config.get("model_type") != "bert":
         raise UserError(
@@ -72,7 +72,7 @@ def open_encoder(name: str) -> SentenceEncoder:
     files = reading.weight_files(name, folder)
     tensors = reading.open_tensors(files)
     load = reading.loader(name, model, tensors, _names(model, tensors), _IGNORED)
-    tokenizer = _tokenizer(folder, shape, _document(described, "sentence_bert_config.json") or {})
+    tokenizer = _tokenizer(folder, shape, document(described, "sentence_bert_config.json"))
 
     def identify(weights: str) -> str:
         parts = json.dumps([weights, dataclasses.asdict(shape), tokenizer.to_str()])
@@ -82,18 +82,14 @@ def open_encoder(name: str) -> SentenceEncoder:
     return SentenceEncoder(model, tokenizer, load, *both)
 
 
-def _document(folder: Path, name: str) -> Any:
-    return read_json(locate(folder / name)) if (folder / name).exists() else None
-
-
 def _pooling(folder: Path) -> Pooling:
     pooling: Pooling = "cls"
-    for module in _document(folder, "modules.json") or ():
+    for module in document(folder, "modules.json"):
         kind = module["type"].rpartition(".")[2]
         if kind not in ("Transformer", "Pooling", "Normalize"):
             raise UserError(f"{folder} has a {kind} module, which is not supported.")
         if kind == "Pooling":
-            config = _document(folder, f"{module['path']}/config.json") or {}
+            config = document(folder, f"{module['path']}/config.json")
             modes = [
                 key.removeprefix("pooling_mode_") if value is True else str(value)
                 for key, value in config.items()

@@ -133,7 +133,7 @@ def _tokenizer_with_escapes(tokenizer: Tokenizer, characters: Iterable[str]) -> 
         return json.loads(tokenizer.backend.to_str())
     backend = Backend.from_str(tokenizer.backend.to_str())
     before = tokenizer.input_prefix
-    after = (tokenizer.eos,) if tokenizer.input_suffix is None else tokenizer.input_suffix
+    after = tokenizer.input_ending
     special = {number: backend.id_to_token(number) for number in (*before, *after)}
     backend.post_processor = TemplateProcessing(
         [*map(special.get, before), "$A", *map(special.get, after)],
