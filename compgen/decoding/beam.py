@@ -19,6 +19,10 @@ from compgen.decoding.pool import PoolShape, State
 from compgen.models import cache
 from compgen.models.network import LanguageModel
 
+WIDEST = 10_000
+# Once the best output has ended, the others get as many tokens again, or at least this many.
+_SHORTEST_WAIT = 64
+
 
 class Beams(NamedTuple):
     """Each array is [shards, seats, ...], the best hypothesis first. A missing one scores -inf."""
@@ -128,6 +132,10 @@ class Beam:
         live_scores, going = jax.lax.top_k(jnp.where(stops, -jnp.inf, totals), self.width)
         # A score only falls, so nothing that is behind now can catch up.
         settled = live_scores[0] <= finished_scores[-1]
+        # A runner-up that repeats itself loses almost nothing, and would go on to the limit.
+        wait = jnp.maximum(lengths[kept[0]], _SHORTEST_WAIT)
+        is_overdue = beam.length >= lengths[kept[0]] + wait
+        settled |= is_overdue & (live_scores[0] <= finished_scores[0])
         advanced = Beams(
             extended(going),
             live_scores,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
+from compgen.decoding.beam import WIDEST
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.outputs import Output
 from compgen.decoding.search import Search
@@ -71,8 +72,10 @@ class LocalModel:
         texts: Sequence[str] = (),
     ) -> list[list[Output]]:
         """Returns each input's best outputs. For `n` of them, the beam is at least that wide."""
-        if (beam := max(self._beam, n)) > 10_000:
-            raise UserError(f"A beam can be at most 10,000 wide, and {n:,} outputs are asked for.")
+        if (beam := max(self._beam, n)) > WIDEST:
+            raise UserError(
+                f"A beam can be at most {WIDEST:,} wide, and {n:,} outputs are asked for."
+            )
         search = self._search(beam, beam if n > 1 else 1, scored and beam == 1)
         return search(weights, inputs, limit, on_batch, texts)
 

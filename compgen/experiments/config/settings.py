@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from compgen.augmenters.augmenter import Augment
 from compgen.csl.settings import Csl
+from compgen.decoding.beam import WIDEST
 from compgen.errors import UserError, at_least, at_most, unknown
 from compgen.gscan.lstm import GridLstm
 from compgen.gscan.transformer import GridTransformer
@@ -153,7 +154,7 @@ class Decoding:
 
     def __post_init__(self) -> None:
         at_least(1, self, "beam")
-        at_most(10_000, self, "beam")
+        at_most(WIDEST, self, "beam")
         if self.grammar or self.grounded or self.rerank:
             object.__setattr__(self, "constrain", True)
 
