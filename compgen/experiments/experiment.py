@@ -203,10 +203,12 @@ class Experiment:
         """From the training targets; with none, as the scored run had them, or from the gold."""
         texts = (text for split in self.data.scored for text in split.written(self.form))
         gold, name = self.encoder.tokenizer.encode_targets(texts), self.config.model_choice.name
-        if not corpora and sources.is_run(name):
+        if corpora:
+            lengths = OutputLengths.of(corpora[-1].targets, typical=~corpora[-1].is_pooled)
+        elif sources.is_run(name):
             lengths = OutputLengths(**SavedRun(name).read_config().output_lengths)
         else:
-            lengths = OutputLengths.of(corpora[-1].targets if corpora else gold)
+            lengths = OutputLengths.of(gold)
         limit = self.config.evaluation.max_output_tokens or lengths.limit
         if over := [len(ids) for ids in gold if len(ids) > limit]:
             logger.warning(

@@ -201,8 +201,7 @@ def _announce(group: Sequence[Fit], stage: int, trainer: Trainer) -> None:
         *(feed.streams[0].batch_size, " or ".join(map(str, feed.shapes)), trainer.placement),
     )
     for fit, stream, count in zip(group, feed.streams, steps, strict=True):
-        corpus = fit.courses[stage].corpus
-        counted = np.repeat(~np.isin(range(len(corpus.sizes)), corpus.pools), corpus.sizes)
+        counted = ~fit.courses[stage].corpus.is_pooled
         if fit.needs(stage) and (unseen := np.count_nonzero(stream.unseen(count) & counted)):
             with fit.attempt:
                 logger.warning(

@@ -84,8 +84,13 @@ class OutputLengths:
     limit: int
 
     @classmethod
-    def of(cls, targets: Sequence[np.ndarray]) -> "OutputLengths":
-        """COGS's recursion tests are over three times as long as its longest training target."""
+    def of(
+        cls, targets: Sequence[np.ndarray], typical: np.ndarray | slice = slice(None)
+    ) -> "OutputLengths":
+        """COGS's recursion tests are over three times as long as its longest training target.
+
+        Only the `typical` targets set the usual length, since augmented ones run longer.
+        """
         lengths = [len(ids) for ids in targets]
         limit = max(64, min(4 * max(lengths), max(lengths) + 2048))
-        return cls(int(np.quantile(lengths, 0.97)) + 4, limit)
+        return cls(int(np.quantile(np.array(lengths)[typical], 0.97)) + 4, limit)

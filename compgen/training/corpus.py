@@ -35,6 +35,11 @@ class Corpus:
         )
 
     @property
+    def is_pooled(self) -> np.ndarray:
+        """Whether each example is from one of the `pools`."""
+        return np.repeat(np.isin(range(len(self.sizes)), self.pools), self.sizes)
+
+    @property
     def longest(self) -> int:
         return max(map(len, self.inputs)) + max(map(len, self.targets))
 
