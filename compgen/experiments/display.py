@@ -43,7 +43,9 @@ class Bar:
     @contextlib.contextmanager
     def phase(self, title: str, total: int, done: int = 0) -> Iterator[None]:
         self._title, self._total, self.done = title, total, done
-        self._start, self._said_at = (time.monotonic(), done), time.monotonic()
+        self._done_before, self._said_at = done, time.monotonic()
+        # The pace is taken from the first report on, so that preparing and compiling don't count.
+        self._first_report: tuple[float, float] | None = None
         self._bar.reset(self._task, description=title, total=total, completed=done, note="")
         self._draw_in_notebook("")
         with contextlib.nullcontext() if self._bar.disable else self._bar:
@@ -52,10 +54,11 @@ class Bar:
     def show(self, done: int, *notes: str, share: float | None = None) -> None:
         """`share` is how much of this phase's time has passed, if the count does not say."""
         self.done = done
-        now, (started_at, first) = time.monotonic(), self._start
+        now, first = time.monotonic(), self._done_before
         share = (done - first) / max(self._total - first, 1) if share is None else share
-        if share:
-            left = round((now - started_at) * (1 - share) / share)
+        since, share_then = self._first_report = self._first_report or (now, share)
+        if share > share_then:
+            left = round((now - since) * (1 - share) / (share - share_then))
             notes = (*notes, f"{datetime.timedelta(seconds=left)} left")
         note = ", ".join(notes)
         self._bar.update(self._task, completed=done, note=note)
