@@ -124,9 +124,11 @@ def assign_lines(runs: Sequence[Run]) -> dict[Run, Line]:
     ):
         axes = _axes(group)
         for run in group:
-            # A run that trains nothing differs from its source only in how it decodes.
-            own = [key for key in _DECODING if run.method == "none" and key not in axes]
-            own = [key for key in own if key in run.settings.keys() - run.at_default]
+            # A recipe is always named, and so is the decoding of a run that trains nothing, which
+            # is all that tells it from its source.
+            telling = ("Run.recipe", *(_DECODING if run.method == "none" else ()))
+            changed = run.settings.keys() - run.at_default
+            own = [key for key in telling if key in changed and key not in axes]
             lines[run] = Line(
                 rank=order.index(run.method) if run.method in order else len(order),
                 method=run.method,

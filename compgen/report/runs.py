@@ -146,12 +146,14 @@ def with_later_settings(runs: Sequence[Run]) -> list[Run]:
     """A run from before a setting existed had it at the default, which a later run shows."""
     defaults = {key: r.settings[key] for r in runs for key in r.at_default & r.settings.keys()}
 
-    def lacking(run: Run) -> dict[str, str]:
+    def completed(run: Run) -> Run:
         sections = {key.partition(".")[0] for key in run.settings}
         optional = {*_READ_BY, *(other.architecture for other in runs)} - sections
-        return {k: v for k, v in defaults.items() if k.partition(".")[0] not in optional}
+        known = {k: v for k, v in defaults.items() if k.partition(".")[0] not in optional}
+        at_default = run.at_default | (known.keys() - run.settings.keys())
+        return replace(run, settings=known | dict(run.settings), at_default=at_default)
 
-    return [replace(run, settings=lacking(run) | dict(run.settings)) for run in runs]
+    return list(map(completed, runs))
 
 
 def read_run(
