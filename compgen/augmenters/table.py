@@ -1,5 +1,6 @@
 """The augmenters, by the names that `--augment` takes."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 
@@ -13,21 +14,28 @@ logger = logging.getLogger(__name__)
 
 
 def auto(task: Benchmark, train: Sequence[Example], sampling: Sampling) -> Augmented:
-    """Takes the first augmenter that the data suits, and says why. It may find none."""
-    reasons = []
-    found = Augmented([], {"by": None})
+    """Shares the samples among the augmenters that the data suits, and says why. It may find none.
+
+    They complement each other: CSL's samples are fluent, and swapped ones are more varied.
+    """
+    found, reasons = list[Augmented](), []
     for augmenter in (csl.augment, swap.augment):
         try:
-            found = augmenter(task, train, sampling)
-            break
+            found.append(augmenter(task, train, sampling))
         except GaveUp as error:
             reasons.append(str(error).partition("\n")[0])
-    why = " ".join(reasons) or "Its rules describe the training pairs compactly."
-    if by := found.report["by"]:
+    by = "+".join(each.report["by"] for each in found) or None
+    why = " ".join(reasons) or "The data suits both."
+    if by:
         logger.info("Augmenting by %s. %s", by, why)
     else:
         logger.warning("Nothing augments this task. %s", why)
-    return found._replace(report={**found.report, "why": why})
+    # Taken in turns, so that one which has few to give leaves its share to the other.
+    turns = itertools.zip_longest(*(each.samples for each in found))
+    samples = [sample for turn in turns for sample in turn if sample][: sampling.samples]
+    report = {key: value for each in found for key, value in each.report.items()}
+    files = {name: text for each in found for name, text in each.files.items()}
+    return Augmented(samples, {**report, "by": by, "why": why}, files)
 
 
 AUGMENTERS: dict[str, Augmenter] = {"csl": csl.augment, "swap": swap.augment, "auto": auto}

@@ -8,6 +8,7 @@ import json
 import logging
 import shlex
 from pathlib import Path
+from typing import Any
 
 from compgen.cli import gin_flags
 from compgen.errors import UserError
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", help="a name from `cgen tasks`, or a folder")
     add("--out", metavar="DIR", required=True, help="the task folder to write")
-    add("--by", help="csl (the default), swap, or auto for the first of those that suits the data")
+    add("--by", help="csl (the default), swap, or auto for those of the two that suit the data")
     add("--samples", type=int, metavar="N", help="100,000 by default")
     add("--seed", type=int, metavar="N")
     add("--limit", type=int, metavar="N", help="score CSL itself on a sample of each split")
@@ -32,10 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from compgen import lookup
     from compgen.augmenters.augmenter import Sampling
-    from compgen.augmenters.csl import RULES
     from compgen.experiments.augmentation import write_task
     from compgen.records import files, ownership
-    from compgen.report.terminal import print_table
 
     out = Path(args.out).expanduser()
     if files.is_remote(args.out):
@@ -58,17 +57,26 @@ def main(args: argparse.Namespace) -> None:
     report = write_task(source, sampling, config.evaluation, config.train.examples, out)
     if args.json:
         print(json.dumps(report))
-    elif report["by"] == "swap":
-        print(f"{report['subtrees']:,} subtrees are aligned to their words")
-        print(f"{report['samples']:,} new pairs, of {report['new_structures']:,} new structures")
     else:
-        print(f"{report['rules']:,} rules, {report['seeds']:,} of them seeds, in {out / RULES}")
-        print(f"{report['samples']:,} samples, with {report['new_samples']:,} distinct new pairs")
-        keys = ("coverage", "derivable", "exact_match")
-        rows = [
-            [split, f"{found['n']:,}", *(f"{found[key]:.1f}" for key in keys)]
-            for split, found in report["splits"].items()
-        ]
-        print_table(["CSL alone", "n", "input parses", "gold derivable", "exact match"], rows)
+        _show(report, out)
     task = shlex.quote(str(out) if out.is_absolute() else f"./{out}")
     logger.info("To train on it: cgen run %s --steps 750 --out RUN", task)
+
+
+def _show(report: dict[str, Any], out: Path) -> None:
+    from compgen.augmenters.csl import RULES
+    from compgen.report.terminal import print_table
+
+    if "swap" in report["by"]:
+        print(f"{report['subtrees']:,} subtrees are aligned to their words")
+    if "csl" not in report["by"]:
+        print(f"{report['samples']:,} new pairs, of {report['new_structures']:,} new structures")
+        return
+    print(f"{report['rules']:,} rules, {report['seeds']:,} of them seeds, in {out / RULES}")
+    print(f"{report['samples']:,} samples, with {report['new_samples']:,} distinct new pairs")
+    keys = ("coverage", "derivable", "exact_match")
+    rows = [
+        [split, f"{found['n']:,}", *(f"{found[key]:.1f}" for key in keys)]
+        for split, found in report["splits"].items()
+    ]
+    print_table(["CSL alone", "n", "input parses", "gold derivable", "exact match"], rows)

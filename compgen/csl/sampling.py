@@ -14,7 +14,7 @@ from compgen.csl.model import ROOT, Model, first_contexts
 from compgen.csl.rules import Rule, fill
 from compgen.csl.settings import Recipe
 from compgen.csl.target_types import Types, Typing
-from compgen.errors import UserError
+from compgen.errors import GaveUp
 
 
 class _Discarded(Exception):
@@ -34,7 +34,7 @@ def sample(
         except _Discarded:
             failures += 1
             if failures > 1000 + 100 * len(samples):
-                raise UserError(
+                raise GaveUp(
                     f"CSL drew {len(samples)} valid samples in {failures:,} tries. Its rules may "
                     "not fit Csl.grammar, or Csl.depth_bias may make the samples too long."
                 ) from None

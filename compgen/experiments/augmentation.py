@@ -65,7 +65,7 @@ def write_task(
         "copies_of_train": (copies := max(1, len(samples) // len(train))),
     }
     settings: dict[str, Any] = {"seed": sampling.seed}
-    if found["by"] == "csl":
+    if "csl" in found["by"]:
         settings = dataclasses.asdict(sampling.csl.recipe(task.formalism))
         del settings["minutes"]
         learner = csl.learn(task, train, sampling.csl)

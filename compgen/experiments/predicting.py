@@ -121,11 +121,13 @@ class Predictors:
         """Returns more for a split's entry in results.json."""
         found = self.method.analyse(task, rows)
         if self._decoding.rerank and all("candidates" in row for row in rows):
-            has_gold = [
-                any(_is_gold(each["prediction"], example, task) for each in row["candidates"])
-                for example, row in zip(examples, rows, strict=True)
-            ]
-            found["gold_in_candidates"] = 100 * sum(has_gold) / len(rows)
+            has_gold = is_likeliest = 0
+            for example, row in zip(examples, rows, strict=True):
+                by_model = sorted(row["candidates"], key=lambda each: -each["model"])
+                right = [_is_gold(each["prediction"], example, task) for each in by_model]
+                has_gold, is_likeliest = has_gold + any(right), is_likeliest + right[0]
+            found["gold_in_candidates"] = 100 * has_gold / len(rows)
+            found["before_reranking"] = 100 * is_likeliest / len(rows)
         for name in sorted({row["parser"] for row in rows if row.get("parser") in _PARSERS}):
             own = [row["correct"] for row in rows if row.get("parser") == name]
             share = {"n": len(own), "exact_match": 100 * sum(own) / len(own)}

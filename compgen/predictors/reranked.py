@@ -16,8 +16,9 @@ from compgen.predictors.reverse import ReverseModel
 BEAM = 8  # Unless the run's own is wider than 1.
 
 # Of each score, beside a weight of 1 for log p(target | input).
-DEFAULT_WEIGHTS = {"reverse": 1.0, "csl": 2.0}
+DEFAULT_WEIGHTS = {"reverse": 0.5, "csl": 2.0}
 _CHOICES = {"reverse": (0.0, 0.5, 1.0, 2.0, 4.0), "csl": (0.0, 2.0, 5.0, 10.0, 1000.0)}
+_FEWEST_PARSES = 50  # For a record without errors to count.
 _LEAST = -500.0  # In place of -inf, which JSON can't hold.
 
 
@@ -106,12 +107,26 @@ class Reranked:
 def choose_weights(
     judged: Sequence[Sequence[Judged]], right: Sequence[Sequence[bool]]
 ) -> dict[str, float]:
-    """Returns the weights that put most right candidates first, and of those the most usual."""
+    """Returns the weights that put most right candidates first, and of those the most usual.
+
+    Where the model and CSL are both right on all of validation, it can't tell weights apart. A
+    parser that is never wrong is then trusted most, since unlike the model it abstains on what it
+    has not learned.
+    """
+    parses = [
+        is_right
+        for beam, marks in zip(judged, right, strict=True)
+        for each, is_right in zip(beam, marks, strict=True)
+        if each.scores["csl"]
+    ]
+    usual = dict(DEFAULT_WEIGHTS)
+    if len(parses) >= _FEWEST_PARSES and all(parses):
+        usual["csl"] = _CHOICES["csl"][-1]
 
     def merit(weights: Mapping[str, float]) -> tuple[int, float]:
         firsts = (int(np.argmax([each.total(weights) for each in beam])) for beam in judged)
         distance = sum(
-            abs(choices.index(weights[name]) - choices.index(DEFAULT_WEIGHTS[name]))
+            abs(choices.index(weights[name]) - choices.index(usual[name]))
             for name, choices in _CHOICES.items()
         )
         return sum(marks[first] for marks, first in zip(right, firsts, strict=True)), -distance

@@ -134,6 +134,8 @@ def print_scores(splits: Mapping[str, Summary]) -> None:
             print(f"{printable(split)}: {names.count(cut, 'output')} hit the length limit.")
         if (share := summary.get("gold_in_candidates")) is not None:
             print(f"{printable(split)}: the gold is among the candidates of {share:.1f}% of rows.")
+        if (share := summary.get("before_reranking")) is not None:
+            print(f"{printable(split)}: before reranking, the model alone has {share:.1f}% right.")
         if own := summary.get("by_parser", {}).get("csl"):
             rows, right = names.count(own["n"], "prediction"), own["exact_match"]
             print(f"{printable(split)}: CSL's parser made {rows}, and {right:.1f}% are right.")

@@ -101,6 +101,13 @@ def test_auto_says_why_it_passes_over_an_augmenter(caplog):
     assert "no subtrees to swap" in caplog.text
 
 
+def test_auto_draws_on_both_augmenters_where_both_suit():
+    found = augmented(list(family(1)), by="auto", samples=40)
+    makers = [example.id.partition("-")[0] for example in found.samples]
+    assert (found.report["by"], makers) == ("csl+swap", ["csl", "swap"] * 20)
+    assert "rules.qcfg" in found.files
+
+
 def test_the_command_writes_a_task(cgen, tmp_path):
     compgen.Task(train=list(family(1)), test=list(family(2))[-5:]).save(tmp_path / "task")
     outcome = cgen(
