@@ -36,6 +36,11 @@ class Pool:
     settings: dict[str, Any]  # for its task.json
     checksums: dict[str, str]
 
+    def announce(self) -> None:
+        logger.info(
+            "%s rows, with targets read as %s.", f"{len(self.examples):,}", self.formalism.name
+        )
+
 
 def pool_of(task: Benchmark) -> Pool:
     """What a copy of a task should remember of it. The pool has no examples."""
@@ -114,7 +119,6 @@ def divide(
         raise UserError(f"--divergence lies above 0 and up to 1, unlike {options['divergence']}.")
     if (length_of := options.get("length_of", "input")) not in ("input", "target"):
         raise UserError(f"--length-of is input or target, unlike {length_of!r}.")
-    logger.info("%s rows, with targets read as %s.", f"{len(pool.examples):,}", pool.formalism.name)
     counts = splitting.resolve_sizes(sizes, len(pool.examples))
     splits = splitting.split(pool.examples, by, counts, pool.formalism, seed=seed, **options)
     return splits, {"by": by, "sizes": counts, "seed": seed, **options}

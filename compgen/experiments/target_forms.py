@@ -35,24 +35,28 @@ def _flat(read: ReadTask, learned: Learned) -> TargetForm:
     return _restored(learned.get("form", lambda: _learn(*read())), read)
 
 
+def weigh_flat(task: Benchmark, train: Sequence[Example]) -> tuple[dict[str, Any] | None, str]:
+    """Returns the flat form's table if "auto" would take that form, and a sentence on why."""
+    try:
+        table = _learn(task, train)
+        form = _restored(table, lambda: (task, train))
+        texts = dict.fromkeys(example.target for example in train)
+        targets.check_round_trip(form, texts)
+    except UserError as error:
+        return None, f"The model writes the targets as they are. {error}"
+    some = list(texts)[:: len(texts) // 1000 + 1]
+    before, after = (len(words.pieces(" ".join(x))) for x in (some, map(form.write, some)))
+    why = f"since flat ones are {after / before:.0%} as long"
+    if after > _WORTHWHILE * before:
+        return None, f"The model writes the targets as they are, {why}."
+    return table, f"The model writes the targets flat, {why}."
+
+
 def _auto(read: ReadTask, learned: Learned) -> TargetForm:
     def learn() -> dict[str, Any] | None:
-        task, train = read()
-        try:
-            table = _learn(task, train)
-            form, texts = _restored(table, read), dict.fromkeys(e.target for e in train)
-            targets.check_round_trip(form, texts)
-        except UserError as error:
-            logger.info("The model writes the targets as they are. %s", error)
-            return None
-        some = list(texts)[:: len(texts) // 1000 + 1]
-        before, after = (len(words.pieces(" ".join(x))) for x in (some, map(form.write, some)))
-        is_worthwhile = after <= _WORTHWHILE * before
-        logger.info(
-            "The model writes the targets %s, since flat ones are %.0f%% as long.",
-            *("flat" if is_worthwhile else "as they are", 100 * after / before),
-        )
-        return table if is_worthwhile else None
+        table, why = weigh_flat(*read())
+        logger.info("%s", why)
+        return table
 
     table = learned.get("form", learn)
     return _restored(table, read) if table else TargetForm()

@@ -10,11 +10,12 @@ from compgen.report import names, page
 from compgen.report.terminal import print_table, printable
 
 
-def points(found: Mapping[str, Any]) -> str:
+def points(found: Mapping[str, Any], sign: str = "+") -> str:
+    """`sign` is a format's: "-" leaves out the plus."""
     if found["points"] is None:
         return ""
     low, high = found["ci"]
-    return f"{found['points']:+z.1f} [{low:+z.1f}, {high:+z.1f}]"
+    return f"{found['points']:{sign}z.1f} [{low:{sign}z.1f}, {high:{sign}z.1f}]"
 
 
 def wanted(diagnosis: Mapping[str, Any]) -> list[str]:
@@ -35,7 +36,7 @@ def show(diagnosis: Mapping[str, Any]) -> None:
         rows = [["random", f"{random['score']:.1f}", "", ""]]
         for kind, gap in diagnosis["gaps"].items():
             rows.append(
-                [kind, f"{gap['score']:.1f}" if gap["ci"] else "", points(gap), gap["verdict"]]
+                [kind, f"{gap['score']:.1f}" if gap["ci"] else "", points(gap, "-"), gap["verdict"]]
             )
         print_table(["split", "exact match", "gap [95% interval]", "verdict"], rows)
     if failures := diagnosis["failures"]:

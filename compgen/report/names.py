@@ -61,6 +61,13 @@ SPLITS = {
     "tmcd": "new combinations of symbols",
     "length": "longer programs",
 }
+LEVERS = {
+    "grounded": "only well-formed programs, with the input's own names",
+    "compose": "all the levers together",
+    "rerank": "the best of several candidates, one of them a learned grammar's",
+    "augment": "training on recombined examples too",
+    "flat": "programs without brackets",
+}
 
 
 def score_keys(summary: Mapping[str, Any]) -> list[str]:

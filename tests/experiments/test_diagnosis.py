@@ -12,6 +12,7 @@ from compgen.experiments.diagnosis import findings, splits
 from compgen.experiments.diagnosis.findings import Scored
 from compgen.experiments.diagnosis.plan import LEVERS, Costs, Speed
 from compgen.experiments.diagnosis.verdict import verdict
+from compgen.report import names
 
 NOUNS, VERBS = ("cat", "dog", "owl", "fox", "hen"), ("sees", "likes")
 SHORT = [
@@ -56,6 +57,7 @@ def test_a_diagnosis_finds_that_programs_of_a_new_shape_fail(diagnosed):
     assert found["gaps"]["length"]["points"] == pytest.approx(score("random") - score("length"))
     assert [lever["flags"] for lever in found["levers"]] == ["--grounded", "--form flat"]
     assert found["levers"][0].keys() >= {"name", "flags", "points", "ci", "verdict"}
+    assert found["levers"][0]["before_reranking"] is None
 
 
 def test_its_command_trains_on_all_the_rows(diagnosed, cgen):
@@ -113,6 +115,16 @@ def test_more_minutes_only_add_to_a_plan():
     for less, more in itertools.pairwise(plans):
         assert less.seeds <= more.seeds
         assert all(seeds <= more.levers[name] for name, seeds in less.levers.items())
+
+
+def test_every_lever_is_explained_on_the_page():
+    assert names.LEVERS.keys() == LEVERS.keys()
+
+
+def test_the_score_before_reranking_is_the_mean_of_the_seeds():
+    results = ({"splits": {"test": {"before_reranking": score}}} for score in (0.0, 9.0))
+    runs = [mock.Mock(**{"read_results.return_value": each}) for each in results]
+    assert findings.before_reranking(runs) == 4.5
 
 
 def scored(generator, chance, seeds=3):

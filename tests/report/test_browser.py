@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
+from etils import epath
 from playwright.sync_api import expect, sync_playwright
 
 from compgen.data.examples import Example
+from compgen.report import diagnosis
 from compgen.report.page import write_report
 from tests.report.made_runs import examples, make_grid_run, make_run
 
@@ -157,3 +159,42 @@ def test_the_page_needs_neither_colour_nor_a_mouse(tmp_path, open_report):
     page.focus("#more")
     page.keyboard.press("Enter")
     expect(page.locator("#list li").nth(25)).to_be_focused()
+
+
+@pytest.mark.parametrize("width", [400, 1280])
+def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tmp_path, width):
+    gap = {"points": 61.6, "ci": [51.5, 71.6], "verdict": "gap", "score": 20.8}
+    lever = gap | {"name": "rerank", "flags": "--rerank", "verdict": "helps", "seeds": 2}
+    example = dict.fromkeys(("input", "target", "prediction"), MARKUP)
+    failure = {"compound": "f( __ , g )", "split": "tmcd", "n": 9, "in_training": 0, "accuracy": 0}
+    found = {
+        "answer": "no",
+        "verdict": "Not fully.",
+        "model": "t5-small",
+        "random": {"score": 82.4},
+        "gaps": dict.fromkeys(("template", "tmcd", "length"), gap),
+        "failures": [failure | {"example": example}],
+        "novelty": [],
+        "errors": {},
+        "levers": [lever | {"validation": 5.0, "before_reranking": 0.0}],
+        "levers_split": "tmcd",
+        "command": "cgen run all",
+        "plan": {"seeds": 2, "steps": 100},
+        "left_out": [],
+        "data": {
+            "rows": 500,
+            "formalism": "funql",
+            "notes": [],
+            "splits": {"random": {"train": {"n": 300}}},
+        },
+    }
+    diagnosis.write(found, epath.Path(tmp_path / "diagnosis.html"))
+    page = browser.new_page(offline=True, viewport={"width": width, "height": 700})
+    page.goto((tmp_path / "diagnosis.html").as_uri())
+    last = page.locator(".bars dd").last
+    expect(last).to_be_in_viewport(ratio=1)
+    expect(last).to_have_text("21% right. A gap: 61.6 [51.5, 71.6] points lower")
+    assert last.bounding_box()["width"] > 300
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    for text in (MARKUP, "__ stands for any argument", "0% by the model's own first choice"):
+        expect(page.locator("main")).to_contain_text(text)

@@ -119,7 +119,8 @@ def _levers(study: Study, runs: Runs, plan: Plan) -> tuple[str, list[dict[str, A
     for name, own in study.try_levers(kind, plan.levers).items() if plain else ():
         gain = _scored(study, kind, own, "validation").score - plain["validation"].score
         estimate = findings.lever(plain["test"], _scored(study, kind, own, "test"))
-        found.append({"name": name, "flags": LEVERS[name].flags, **estimate, "validation": gain})
+        estimate |= {"validation": gain, "before_reranking": findings.before_reranking(own)}
+        found.append({"name": name, "flags": LEVERS[name].flags, **estimate})
     return kind, found
 
 

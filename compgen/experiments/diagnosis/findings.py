@@ -73,6 +73,14 @@ def lever(plain: Scored, changed: Scored) -> dict[str, Any]:
     }
 
 
+def before_reranking(runs: Sequence[SavedRun]) -> float | None:
+    """Returns the test score of the model's own first choices, if the runs rerank."""
+    scores: list[Any] = [
+        run.read_results()["splits"]["test"].get("before_reranking") for run in runs
+    ]
+    return None if None in scores else fmean(scores)
+
+
 def failures(
     random: Scored, splits: Mapping[str, tuple[Benchmark, Scored]]
 ) -> list[dict[str, Any]]:

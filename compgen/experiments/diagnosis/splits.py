@@ -1,7 +1,6 @@
 """The splits of a diagnosis: one at random and three that test composition, of equal size."""
 
 import dataclasses
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,6 @@ from compgen.errors import UserError
 from compgen.forms.plain import Tokens
 from compgen.forms.words import composed
 
-logger = logging.getLogger(__name__)
-
 KINDS = ("random", "template", "tmcd", "length")
 FEWEST_ROWS = 100
 _MOST_ROWS = 20_000  # The search for a TMCD split grows with the pool.
@@ -24,6 +21,7 @@ _SHARES = ("0.6", "0.1", "0.3")
 
 def prepare(pool: Pool, out: Path) -> dict[str, Any]:
     """Writes a task folder for each split and one for all the rows. Returns what was made."""
+    pool.announce()
     rows, notes = _distinct(pool)
     unparsed = sum(not pool.formalism.parses(example.target) for example in rows)
     found: dict[str, Any] = {

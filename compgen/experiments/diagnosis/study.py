@@ -24,9 +24,7 @@ from compgen.experiments.diagnosis.plan import (
 )
 from compgen.experiments.sweeps.jobs import Job
 from compgen.experiments.sweeps.runner import Runner
-from compgen.forms.flat.form import Flat
 from compgen.records import files, ownership
-from compgen.records.learned import Learned
 from compgen.records.saved_run import SavedRun
 from compgen.report import names
 
@@ -99,8 +97,8 @@ class Study:
             ", ".join(tried) or "no lever",
         )
         if steps < usual:
-            self.left_out.append(f"Each run took {steps:,} steps, where the usual are {usual:,}.")
-        for text in (*self.left_out, *plan.left_out):
+            self.left_out.append(f"Each run takes {steps:,} steps, where the usual are {usual:,}.")
+        for text in (*self.state["data"]["notes"], *self.left_out, *plan.left_out):
             logger.info("  %s", text)
         if plan.minutes > minutes:
             logger.warning("Even the smallest diagnosis needs more than %g minutes here.", minutes)
@@ -131,8 +129,7 @@ class Study:
 
     def _is_flat_short(self) -> bool:
         task = self.task("random")
-        form = target_forms.choose("auto", lambda: (task, task.examples("train")), Learned())
-        return isinstance(form, Flat)
+        return target_forms.weigh_flat(task, task.examples("train"))[0] is not None
 
     def _lever(self, kind: str, name: str, seed: int) -> dict[str, Any]:
         lever = LEVERS[name]
