@@ -182,6 +182,7 @@ def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
 @pytest.mark.parametrize(
     ("study", "cells"),
     [
+        ("compose", 12),
         ("laptop", 2),
         ("laptop_recipe", 3),
         ("laptop_geoquery", 8),
