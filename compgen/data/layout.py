@@ -133,13 +133,16 @@ def assign_by_position(width: int, layout: Layout, where: str) -> dict[str, int]
     return _distinct(places, where)
 
 
-def other_columns(path: object, names: list[str], places: dict[str, int]) -> dict[str, int]:
-    """Returns the place of each named column that has no role, and says what was read as what."""
+def other_columns(
+    path: object, names: list[str], places: dict[str, int], layout: Layout
+) -> dict[str, int]:
+    """Returns the place of each named column that has no role, and says which ones were guessed."""
     others: dict[str, int] = {}
     for place, name in enumerate(names):
         if name and place not in places.values():
             others[f"{name} ({place + 1})" if name in others else name] = place
-    if others and (names[places["input"]], names[places["target"]]) != ("input", "target"):
+    named = (layout.input or "input", layout.target or "target")
+    if others and (names[places["input"]], names[places["target"]]) != named:
         used = " and ".join(
             f"{names[places[role]]!r} as the {role}" for role in ("input", "target")
         )

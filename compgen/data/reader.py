@@ -119,6 +119,6 @@ def _roles(
     if not is_numbered and (named_roles(texts, layout) == 2 or not unread):
         names = texts
     places = assign(names, layout, where)
-    other_columns(origin, [name if name in texts else "" for name in names], places)
+    other_columns(origin, [name if name in texts else "" for name in names], places, layout)
     keys = {role: names[place] for role, place in places.items()}
     return {key: key for key in ("category", "alternatives") if key not in keys.values()} | keys

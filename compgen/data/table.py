@@ -40,7 +40,7 @@ def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:
     if header:
         width = _filled(header)
         places = assign(header[:width], layout, where)
-        others = other_columns(path, header, places)
+        others = other_columns(path, header, places, layout)
     else:
         width, places = _unnamed_columns(rows, layout, where)
         unused = (n for n in range(width) if n not in places.values())

@@ -209,3 +209,12 @@ def test_lines_of_a_stream_keep_their_blanks_and_leave_it_open():
     assert list(read_lines(stream)) == ["é", "", " b"]
     assert not stream.closed
     assert list(read_lines(io.BytesIO(b""))) == []
+
+
+def test_columns_are_announced_only_if_they_were_guessed(tmp_path, caplog):
+    (path := tmp_path / "a.csv").write_text("question,sql,topic\nwho,SELECT 1,x\n")
+    with caplog.at_level("INFO", "compgen"):
+        read_examples(path, Layout(input="question", target="sql"))
+        assert not caplog.messages
+        read_examples(path, Layout())
+    assert "'question' as the input and 'sql' as the target. Also kept: topic" in caplog.text
