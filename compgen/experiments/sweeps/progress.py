@@ -11,6 +11,8 @@ from compgen.experiments.sweeps.jobs import Stepped
 
 logger = logging.getLogger(__name__)
 
+_NEARLY_DONE = 0.99
+
 
 class SweepBar:
     """Runs count by their estimated operations, so the time left allows for larger ones to come."""
@@ -20,9 +22,8 @@ class SweepBar:
         self._flops: Mapping[str, float] = {}
         self._shares: dict[str, float] = {}  # How much of each run is done.
         self._group: Sequence[str] = ()
-        self._training_share = (
-            0.7  # Of a group's time, as the last one had it. The rest is scoring.
-        )
+        # Of a group's time, as the last one had it. The rest is scoring.
+        self._training_share = 0.7
 
     @contextlib.contextmanager
     def phase(self, title: str, flops: Mapping[str, float]) -> Iterator[None]:
@@ -32,12 +33,18 @@ class SweepBar:
 
     def begin(self, names: Sequence[str]) -> None:
         self._group, self._begun_at, self._trained_at = names, time.monotonic(), 0.0
+        self._trained = 0.0  # The share of the group's steps.
         logger.info("Running %s%s", names[0], f" and {len(names) - 1} more" * (len(names) > 1))
 
     def stepped(self, at: Stepped) -> None:
+        now, share = time.monotonic(), 0.0
         if at.title == "step":
-            self._trained_at, share = time.monotonic(), self._training_share * at.done / at.total
-            self._shares |= {name: max(self._shares[name], share) for name in self._group}
+            self._trained_at, self._trained = now, at.done / at.total
+            share = self._training_share * self._trained
+        elif self._trained == 1:  # The rows that are left to score don't tell their time.
+            pace = self._training_share / (self._trained_at - self._begun_at)
+            share = min(pace * (now - self._begun_at), _NEARLY_DONE)
+        self._shares |= {name: max(self._shares[name], share) for name in self._group}
         self._show(f"{at.title} {at.done}/{at.total}", *at.notes)
 
     def ended(self, name: str, note: str) -> None:
