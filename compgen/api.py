@@ -136,7 +136,6 @@ def split(
         raise UserError("seed must be a whole number, and divergence a number.")
     source = rows.benchmark if isinstance(rows, Task) else rows
     pool = split_folder.read_pool(source, reading, lookup.find)
-    pool.announce()
     options = {"length_of": length_of, "divergence": divergence}
     splits, _ = split_folder.divide(
         pool, str(by), [*map(str, _listed(sizes))], int(seed), **options

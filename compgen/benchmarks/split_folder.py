@@ -36,11 +36,6 @@ class Pool:
     settings: dict[str, Any]  # for its task.json
     checksums: dict[str, str]
 
-    def announce(self) -> None:
-        logger.info(
-            "%s rows, with targets read as %s.", f"{len(self.examples):,}", self.formalism.name
-        )
-
 
 def pool_of(task: Benchmark) -> Pool:
     """What a copy of a task should remember of it. The pool has no examples."""
@@ -54,7 +49,12 @@ def pool_of(task: Benchmark) -> Pool:
 
 def read_pool(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]) -> Pool:
     """A file's rows, rows in memory, or the train, validation and test rows of a task."""
-    choices = own.checked(choices, "The split's settings")
+    pool = _read(source, own.checked(choices, "The split's settings"), find)
+    logger.info("%s rows, with targets read as %s.", f"{len(pool.examples):,}", pool.formalism.name)
+    return pool
+
+
+def _read(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]) -> Pool:
     if isinstance(source, Benchmark):
         return _pool_task(source, choices)
     if not isinstance(source, str | os.PathLike):

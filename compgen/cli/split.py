@@ -78,7 +78,6 @@ def main(args: argparse.Namespace) -> None:
     if "://" in args.out:
         raise UserError("--out must be a local folder.")
     pool = read_pool(args.file, choices(args), lookup.find)
-    pool.announce()
     options = {"length_of": args.length_of, "divergence": args.divergence}
     splits, made_by = divide(pool, args.by, args.sizes, args.seed, **options)
     out = Path(args.out).expanduser()

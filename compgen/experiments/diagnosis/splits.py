@@ -21,7 +21,6 @@ _SHARES = ("0.6", "0.1", "0.3")
 
 def prepare(pool: Pool, out: Path) -> dict[str, Any]:
     """Writes a task folder for each split and one for all the rows. Returns what was made."""
-    pool.announce()
     rows, notes = _distinct(pool)
     unparsed = sum(not pool.formalism.parses(example.target) for example in rows)
     found: dict[str, Any] = {
