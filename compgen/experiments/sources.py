@@ -86,7 +86,9 @@ def _open_model(choice: ModelChoice) -> Source:
         kinds = [type(each).__name__ for each in (shape, source.architecture)]
         raise UserError(f"Settings are given for a {kinds[0]}, and {name} is a {kinds[1]}.")
     ours, theirs = vars(shape) if shape else {}, vars(source.architecture)
-    unset = [key for key in FROM_WEIGHTS if ours.get(key) == getattr(type(shape), key, None)]
+    # A run's vocabulary may have been learned from its data.
+    implied = (*FROM_WEIGHTS, "vocab_size") if is_run(name) else FROM_WEIGHTS
+    unset = [key for key in implied if ours.get(key) == getattr(type(shape), key, None)]
     if field := next((key for key in ours if ours[key] != theirs[key] and key not in unset), None):
         raise UserError(
             f"{type(shape).__name__}.{field} is {ours[field]!r}, but the weights of "
