@@ -9,6 +9,8 @@ from compgen.records import files
 from compgen.report import names, page
 from compgen.report.terminal import print_table, printable
 
+_OTHER_LENGTH = 1.25  # The ratio of two mean lengths that is worth a remark.
+
 
 def points(found: Mapping[str, Any], sign: str = "+") -> str:
     """`sign` is a format's: "-" leaves out the plus."""
@@ -23,10 +25,27 @@ def wanted(diagnosis: Mapping[str, Any]) -> list[str]:
     return [each["compound"] for each in diagnosis["failures"] if each["in_training"] < each["n"]]
 
 
+def length_shifts(diagnosis: Mapping[str, Any]) -> list[str]:
+    """Returns a sentence for each gap that the length of its programs may explain."""
+    found = []
+    for kind in (kind for kind, gap in diagnosis["gaps"].items() if gap["verdict"] == "gap"):
+        split = diagnosis["data"]["splits"][kind]
+        train, test = (split[name]["target_length"]["mean"] for name in ("train", "test"))
+        if max(train, test) > _OTHER_LENGTH * min(train, test):
+            found.append(
+                f"In the {kind} split, test programs average {test:.0f} tokens and training "
+                f"programs {train:.0f}."
+                + " Its gap may be partly one of length."
+                * (kind != "length")
+            )
+    return found
+
+
 def write(diagnosis: Mapping[str, Any], path: epath.Path) -> None:
     template = page.template("diagnosis.html", points=points)
     style = page.asset("page.css") + page.asset("diagnosis.css")
-    text = template.render(**diagnosis, names=names, wanted=wanted(diagnosis), style=style)
+    derived = {"wanted": wanted(diagnosis), "length_shifts": length_shifts(diagnosis)}
+    text = template.render(**diagnosis, **derived, names=names, style=style)
     files.write_text(path, text)
 
 
@@ -56,7 +75,7 @@ def show(diagnosis: Mapping[str, Any]) -> None:
         print_table(
             [f"what helps on {diagnosis['levers_split']}", "gain [95% interval]", "verdict"], rows
         )
-    if notes := [*diagnosis["data"]["notes"], *diagnosis["left_out"]]:
+    if notes := [*length_shifts(diagnosis), *diagnosis["data"]["notes"], *diagnosis["left_out"]]:
         print("", *map(printable, notes), sep="\n")
     if command := diagnosis["command"]:
         print(f"\nTo train on all the data: {printable(command)}")

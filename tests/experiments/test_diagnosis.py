@@ -12,6 +12,8 @@ from compgen.experiments.diagnosis import findings, splits
 from compgen.experiments.diagnosis.findings import Scored
 from compgen.experiments.diagnosis.plan import LEVERS, Costs, Speed
 from compgen.experiments.diagnosis.verdict import verdict
+from compgen.experiments.sources import run_tokenizer
+from compgen.records.saved_run import SavedRun
 from compgen.report import names
 
 NOUNS, VERBS = ("cat", "dog", "owl", "fox", "hen"), ("sees", "likes")
@@ -46,6 +48,7 @@ def test_a_diagnosis_finds_that_programs_of_a_new_shape_fail(diagnosed):
     assert "programs of a new shape" in found["verdict"]
     assert "naps( naps )" in [failure["compound"] for failure in found["failures"]]
     assert found["verdict"] in (options["out"] / "diagnosis.html").read_text()
+    assert (found["random"]["seeds"], found["gaps"]["tmcd"]["seeds"]) == (2, 2)
     assert "3 rows repeat" in found["data"]["notes"][0]
 
     def score(kind):
@@ -76,6 +79,36 @@ def test_it_resumes_without_training_and_refuses_other_data(diagnosed, monkeypat
         compgen.diagnose(PAIRS, **options)
     with pytest.raises(compgen.UserError, match="is not a diagnosis"):
         compgen.diagnose(PAIRS, out=options["out"] / "all")
+
+
+def test_a_model_that_does_not_learn_costs_one_run_and_more_minutes_try_again(tiny_t5, tmp_path):
+    gin = {"Optimizer.learning_rate": 0, "Train.batch_size": 8, "Train.budget": 0.15}
+    options = {"out": tmp_path, "model": tiny_t5, "gin": gin}
+    brief = compgen.diagnose(PAIRS, minutes=0.1, **options)
+    enough = brief["plan"]["enough_minutes"]
+    assert (brief["answer"], brief["plan"]["steps"]) == ("unknown", 50)
+    assert f"--minutes {enough} " in brief["verdict"]
+    assert "stands out" not in (tmp_path / "diagnosis.html").read_text()
+
+    longer = compgen.diagnose(PAIRS, minutes=enough, **options)
+    (run,) = map(SavedRun, tmp_path.glob("runs/*/plain/*"))
+    assert run.read_results()["train"]["steps"] == longer["plan"]["steps"] > 50
+    assert "more steps" in longer["verdict"]
+    longest = max(map(len, run_tokenizer(run).encode_targets(target for _, target in PAIRS)))
+    assert longest < run.read_config().flat_settings["Evaluation.max_output_tokens"] < 2 * longest
+
+
+@pytest.mark.slow
+def test_a_lever_decodes_a_model_that_was_trained_from_scratch(tmp_path, monkeypatch):
+    for module in ("study", "findings"):
+        monkeypatch.setattr(f"compgen.experiments.diagnosis.{module}.LEARNED", 0)
+    monkeypatch.setattr(splits, "KINDS", ("random", "length"))
+    for name in set(LEVERS) - {"grounded"}:
+        monkeypatch.delitem(LEVERS, name)
+    gin = {"Transformer.width": 16, "Model.pretrained": False, "Model.tokenizer": "words"}
+    options = {"model": "transformer", "gin": gin | {"Train.steps": 2}, "seeds": 1}
+    found = compgen.diagnose(PAIRS, out=tmp_path, **options)
+    assert [lever["name"] for lever in found["levers"]] == ["grounded"], found["left_out"]
 
 
 def test_too_few_rows_are_said_to_be_too_few(cgen, tmp_path):
@@ -109,6 +142,8 @@ def test_more_minutes_only_add_to_a_plan():
     steps = costs.steps_within(60, None, usual=600)
     plans = [costs.plan(minutes, None, steps, list(LEVERS)) for minutes in range(60, 400, 20)]
     assert 50 < steps < 600
+    enough = costs.minutes_for(600, None)
+    assert costs.steps_within(enough - 1, None, 600) < costs.steps_within(enough, None, 600) == 600
     assert plans[0].minutes <= 60
     assert len(plans[0].left_out) == len(LEVERS) - len(plans[0].levers) > 0
     assert (plans[-1].seeds, set(plans[-1].levers.values()), plans[-1].left_out) == (5, {5}, [])
@@ -138,6 +173,7 @@ def judged(random, others, **data):
         "data": {"distinct": 1000, "is_unparsed": False, "formalism": "tokens"} | data,
         "random": {"score": random.score, "seeds": len(random.right)},
         "gaps": gaps,
+        "plan": {"enough_minutes": None},
     })  # fmt: skip
 
 
@@ -172,3 +208,18 @@ def test_the_compound_that_costs_most_is_named_and_a_common_one_is_not():
     (found,) = findings.failures(Scored([], np.ones((1, 9)), ()), {"tmcd": (task, own)})
     assert (found["compound"], found["n"], found["accuracy"]) == ("naps( sees )", 25, 0)
     assert (found["in_training"], found["example"]["input"]) == (0, "cat sees cat naps")
+
+
+def test_errors_that_fall_by_chance_are_blamed_on_no_compound():
+    task, generator = compgen.Task(train=LONG).benchmark, np.random.default_rng(0)
+
+    def failures():
+        right = generator.random((1, 4 * len(LONG))) < 0.5
+        rows = [
+            {"id": "0", "input": a, "target": b, "prediction": "", "correct": correct}
+            for (a, b), correct in zip(4 * LONG, right[0], strict=True)
+        ]
+        own = Scored([rows], right.astype(float), ())
+        return findings.failures(own, {"tmcd": (task, own)})
+
+    assert sum(bool(failures()) for _ in range(40)) <= 6

@@ -167,11 +167,16 @@ def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tm
     lever = gap | {"name": "rerank", "flags": "--rerank", "verdict": "helps", "seeds": 2}
     example = dict.fromkeys(("input", "target", "prediction"), MARKUP)
     failure = {"compound": "f( __ , g )", "split": "tmcd", "n": 9, "in_training": 0, "accuracy": 0}
+    lengths = {"template": (15, 16), "tmcd": (18, 12), "length": (12, 21)}
+    audits = {
+        kind: {"train": {"target_length": {"mean": a}}, "test": {"target_length": {"mean": b}}}
+        for kind, (a, b) in lengths.items()
+    }
     found = {
         "answer": "no",
         "verdict": "Not fully.",
         "model": "t5-small",
-        "random": {"score": 82.4},
+        "random": {"score": 82.4, "seeds": 2},
         "gaps": dict.fromkeys(("template", "tmcd", "length"), gap),
         "failures": [failure | {"example": example}],
         "novelty": [],
@@ -185,7 +190,7 @@ def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tm
             "rows": 500,
             "formalism": "funql",
             "notes": [],
-            "splits": {"random": {"train": {"n": 300}}},
+            "splits": {"random": {"train": {"n": 300}}, **audits},
         },
     }
     diagnosis.write(found, epath.Path(tmp_path / "diagnosis.html"))
@@ -198,3 +203,8 @@ def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tm
     assert page.evaluate("document.documentElement.scrollWidth") == width
     for text in (MARKUP, "__ stands for any argument", "0% by the model's own first choice"):
         expect(page.locator("main")).to_contain_text(text)
+    expect(page.locator("h2 + p").first).to_have_text(
+        "In the tmcd split, test programs average 12 tokens and training programs 18. Its gap may "
+        "be partly one of length. In the length split, test programs average 21 tokens and "
+        "training programs 12."
+    )

@@ -24,6 +24,8 @@ from compgen.report.page import write_report
 
 logger = logging.getLogger(__name__)
 
+_HARDER = 5  # Points. A split nearer than this to the random one has little to explain.
+
 Runs = Mapping[str, Sequence[SavedRun]]  # The finished seeds of each split, or of each lever.
 
 
@@ -77,26 +79,28 @@ def _nothing(model: str, data: Mapping[str, Any], left_out: list[str]) -> dict[s
 
 
 def _run(study: Study, found: dict[str, Any], minutes: float, seeds: int | None) -> None:
-    plan = study.plan(minutes, seeds)
+    plan, first = study.begin(minutes, seeds)
     found["plan"] = {"steps": study.state["steps"], "seeds": plan.seeds, "minutes": plan.minutes}
-    runs = study.train_splits(plan.seeds)
-    if "random" not in runs:
+    found["plan"]["enough_minutes"] = study.enough_minutes
+    if not first:
         return
+    runs = study.train_splits(first, plan.seeds)
     tests = {kind: _scored(study, kind, own, "test") for kind, own in runs.items()}
     random, found["novelty"] = tests["random"], findings.novelty(tests)
     del tests["random"]
     found["random"] = {"score": random.score, "n": len(random.rows[0]), "seeds": len(random.rows)}
     found["gaps"] |= {kind: findings.gap(random, scored) for kind, scored in tests.items()}
-    found["errors"] = findings.errors(tests)
+    found["errors"] = findings.errors(tests or {"random": random})
     flags = ""
     if tests and random.score >= findings.LEARNED:
-        tasks = {kind: (study.task(kind), scored) for kind, scored in tests.items()}
+        harder = [kind for kind in tests if found["gaps"][kind]["points"] >= _HARDER]
+        tasks = {kind: (study.task(kind), tests[kind]) for kind in harder or tests}
         found["failures"] = findings.failures(random, tasks)
         found["levers_split"], found["levers"] = _levers(study, runs, plan)
         best = max(found["levers"], key=lambda lever: lever["validation"], default=None)
         flags = best["flags"] if best and best["validation"] > 0 else ""
         study.left_out += plan.left_out
-    else:
+    elif study.state["is_learned"]:
         study.left_out.append("No lever was tried, since there is no gap for one to close.")
     study.drop_weights(runs, but=found["levers_split"])
     found["command"] = _command(study, flags)

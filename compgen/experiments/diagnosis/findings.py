@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from compgen.report import names
 # Below this score on the random split, a gap says nothing about composition.
 LEARNED = 30.0
 _FEWEST_ROWS, _FAILURES = 3, 8
+_SURELY = 3  # Standard errors. There are many compounds, and some do badly by chance.
 _RARE = 2  # A compound that training has in no more rows than this is as good as new.
 
 
@@ -106,7 +108,9 @@ def failures(
         own, others = right[key[0]], np.delete(right[key[0]], list(having[key]))
         is_rare = trained[key] <= _RARE
         usual = random.score / 100 if is_rare else others.mean() if len(others) else 0.0
-        return sum(usual - own[place] for place in having[key] - blamed[key[0]])
+        places = list(having[key] - blamed[key[0]])
+        lost = float(np.sum(usual - own[places]))
+        return lost if lost > _SURELY * math.sqrt(len(places) * usual * (1 - usual)) else 0.0
 
     found: list[dict[str, Any]] = []
     waiting = sorted(key for key, places in having.items() if len(places) >= _FEWEST_ROWS)

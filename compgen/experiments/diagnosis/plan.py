@@ -60,6 +60,11 @@ class Costs:
         examples = (each - self.speed.seconds(0, self.decoded)) * self.speed.examples_per_second
         return min(usual, max(int(examples / self.batch_size), _FEWEST_STEPS))
 
+    def minutes_for(self, steps: int, seeds: int | None) -> int:
+        """Returns the fewest minutes within which a run takes so many steps."""
+        each = self.speed.seconds(steps * self.batch_size, self.decoded)
+        return int(each * self.splits * (seeds or _FEWEST_SEEDS) / (_SPLITS_SHARE * 60)) + 1
+
     def plan(self, minutes: float, seeds: int | None, steps: int, levers: Sequence[str]) -> Plan:
         """The first seeds of the splits are run whatever they cost, and the rest if it fits."""
 

@@ -1,9 +1,11 @@
 """The runs of a diagnosis, and the decisions that must hold when it is resumed."""
 
+import dataclasses
 import functools
 import logging
 import math
 import os
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,11 @@ from typing import Any
 from compgen import lookup
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.errors import UserError
+from compgen.experiments import sources as models
 from compgen.experiments import target_forms
 from compgen.experiments.config import configure
 from compgen.experiments.config.values import as_json
+from compgen.experiments.diagnosis.findings import LEARNED
 from compgen.experiments.diagnosis.plan import (
     LEVERS,
     TEST_ROWS,
@@ -32,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 _STATE = "plan.json"
-_TIMED_STEPS = 8
+_WARM_UP, _TIMED_STEPS = 4, 8
 _SCORED = {"validation": VALIDATION_ROWS, "test": TEST_ROWS}
 
 Sources = tuple[Sequence[str], Sequence[str], Sequence[str]]  # Gin files, bindings, search paths.
@@ -55,9 +59,11 @@ class Study:
         self, folder: Path, state: dict[str, Any], sources: Sources, runner: Runner
     ) -> None:
         self.folder, self.state, self.sources, self._runner = folder, state, sources, runner
-        self._train = configure.resolve(*sources).train
+        config = configure.resolve(*sources)
+        self._train, self._limit = config.train, config.evaluation.max_output_tokens
         self.task = functools.cache(self._task)
         self.left_out: list[str] = []
+        self.enough_minutes: int | None = None  # For the usual steps, if the runs take fewer.
         self.finished: list[SavedRun] = []
 
     def keep(self, key: str, decide: Callable[[], Any]) -> Any:
@@ -69,48 +75,50 @@ class Study:
             files.write_json(path, self.state)
         return self.state[key]
 
-    def plan(self, minutes: float, seeds: int | None) -> Plan:
-        """Measures this machine's speed, and says what will be run."""
-        made = self.state["data"]["splits"]
-        sizes = {name: found["n"] for name, found in made["random"].items()}
+    def begin(self, minutes: float, seeds: int | None) -> tuple[Plan, SavedRun | None]:
+        """Says what will be run, makes the first run, and corrects the plan by that run's speed."""
+        data = self.state["data"]
+        sizes = {name: found["n"] for name, found in data["splits"]["random"].items()}
         decoded = sum(min(sizes[name], most) for name, most in _SCORED.items())
-        costs = Costs(
-            Speed(*self.keep("speed", self._speed)), len(made), decoded, self._train.batch_size
-        )
+        speed = Speed(*self.keep("speed", self._speed))
+        costs = Costs(speed, len(data["splits"]), decoded, self._train.batch_size)
+        self._limit = self._limit or self.keep("output_limit", self._output_limit)
         usual = self._train.steps_for(sizes["train"])
-        steps = self.keep(
-            "steps", lambda: self._train.steps or costs.steps_within(minutes, seeds, usual)
-        )
+        steps = self._steps(self._train.steps or costs.steps_within(minutes, seeds, usual))
+        if steps < usual:
+            self.enough_minutes = costs.minutes_for(usual, seeds)
+            self.left_out.append(
+                f"Each run takes {steps:,} steps. A new diagnosis with --minutes "
+                f"{self.enough_minutes} would take the usual {usual:,}."
+            )
+        if (seen := steps * self._train.batch_size) < sizes["train"]:
+            self.left_out.append(f"A run sees only {seen:,} of its {sizes['train']:,} rows.")
         levers = [
             name for name in LEVERS if name != "flat" or self.keep("flat", self._is_flat_short)
         ]
         plan = costs.plan(minutes, seeds, steps, levers)
-        tried = [
-            f"{LEVERS[name].flags} ({names.count(n, 'seed')})" for name, n in plan.levers.items()
-        ]
-        logger.info(
-            "The plan, for about %.0f minutes at %.0f examples a second:\n"
-            "  the splits %s, each with %s training rows, %s and %s;\n"
-            "  where the gap is widest, %s.",
-            *(plan.minutes, costs.speed.examples_per_second, ", ".join(made)),
-            *(f"{sizes['train']:,}", names.count(plan.seeds, "seed"), names.count(steps, "step")),
-            ", ".join(tried) or "no lever",
-        )
-        if steps < usual:
-            self.left_out.append(f"Each run takes {steps:,} steps, where the usual are {usual:,}.")
-        for text in (*self.state["data"]["notes"], *self.left_out, *plan.left_out):
-            logger.info("  %s", text)
-        if plan.minutes > minutes:
-            logger.warning("Even the smallest diagnosis needs more than %g minutes here.", minutes)
-        return plan
+        self._announce("The plan", plan, speed, minutes, [*data["notes"], *self.left_out])
+        if not (first := self._first_run()):
+            return plan, None
+        if not self.state["is_learned"]:
+            self.left_out.append("Only one run was made, since more could not show a gap.")
+            return plan, first
+        train: Any = first.read_results()["train"]
+        speed = speed._replace(examples_per_second=train["examples_per_second"])
+        revised = dataclasses.replace(costs, speed=speed).plan(minutes, seeds, steps, levers)
+        if (revised.seeds, revised.levers) != (plan.seeds, plan.levers):
+            self._announce("The plan, corrected by the first run", revised, speed, minutes, ())
+        return revised, first
 
-    def train_splits(self, seeds: int) -> dict[str, list[SavedRun]]:
-        settings = {"Train.steps": self.state["steps"]}
-        jobs = {
-            kind: [self._job(kind, "plain", seed, settings) for seed in range(seeds)]
-            for kind in self.state["data"]["splits"]
-        }
-        return self._finish("splits", jobs, keep_weights=True)
+    def train_splits(self, first: SavedRun, seeds: int) -> dict[str, list[SavedRun]]:
+        """Trains the plain runs that follow the `first`, if that has learned its task."""
+        if not self.state["is_learned"]:
+            return {"random": [first]}
+        kinds = self.state["data"]["splits"]
+        jobs = {kind: [self._plain(kind, seed) for seed in range(seeds)] for kind in kinds}
+        del jobs["random"][0]
+        rest = self._finish("splits", jobs, keep_weights=True)
+        return rest | {"random": [first, *rest.get("random", ())]}
 
     def try_levers(self, kind: str, seeds: Mapping[str, int]) -> dict[str, list[SavedRun]]:
         jobs = {
@@ -124,6 +132,54 @@ class Study:
         for run in (run for kind, own in runs.items() if kind != but for run in own):
             run.checkpoints.rmtree(missing_ok=True)
 
+    def _announce(
+        self, title: str, plan: Plan, speed: Speed, minutes: float, notes: Sequence[str]
+    ) -> None:
+        made = self.state["data"]["splits"]
+        tried = [
+            f"{LEVERS[name].flags} ({names.count(n, 'seed')})" for name, n in plan.levers.items()
+        ]
+        logger.info(
+            "%s, for about %.0f minutes at %.0f examples a second:\n"
+            "  the splits %s, each with %s, %s and %s;\n"
+            "  where the gap is widest, %s.",
+            *(title, plan.minutes, speed.examples_per_second, ", ".join(made)),
+            names.count(made["random"]["train"]["n"], "training row"),
+            *(names.count(plan.seeds, "seed"), names.count(self.state["steps"], "step")),
+            ", ".join(tried) or "no lever",
+        )
+        for text in (*notes, *plan.left_out):
+            logger.info("  %s", text)
+        if plan.minutes > minutes:
+            logger.warning("Even the smallest diagnosis needs more than %g minutes here.", minutes)
+
+    def _first_run(self) -> SavedRun | None:
+        """Trains on the random split, and notes whether the model has learned it."""
+        runs = self._finish("first run", {"random": [self._plain("random", 0)]}, keep_weights=True)
+        if not runs:
+            return None
+        (run,) = runs["random"]
+        score = run.read_results()["splits"]["test"]["exact_match"]
+        self.keep("is_learned", lambda: score >= LEARNED)
+        return run
+
+    def _plain(self, kind: str, seed: int) -> Job:
+        return self._job(kind, "plain", seed, {"Train.steps": self.state["steps"]})
+
+    def _steps(self, fitting: int) -> int:
+        """The first plan's steps hold, unless they were too few to learn from and more now fit."""
+        if self.state.get("is_learned") is False and fitting > self.state["steps"]:
+            files.locate(self._path("random", "plain", 0)).rmtree(missing_ok=True)
+            del self.state["steps"], self.state["is_learned"]
+        return self.keep("steps", lambda: fitting)
+
+    def _output_limit(self) -> int:
+        """An output longer than every target is wrong, and one that repeats itself is slow."""
+        tokenizer = models.run_tokenizer(SavedRun(self._path("random", "_timing", 0)))
+        tasks = map(self.task, self.state["data"]["splits"])
+        targets = {e.target for task in tasks for name in _SCORED for e in task.examples(name)}
+        return math.ceil(1.25 * max(map(len, tokenizer.encode_targets(targets))))
+
     def _task(self, kind: str) -> Benchmark:
         return lookup.find(self.folder / "splits" / kind)
 
@@ -135,7 +191,9 @@ class Study:
         lever = LEVERS[name]
         if not lever.training:
             plain = os.fspath(self._path(kind, "plain", seed))
-            return {**lever.bindings, "Run.method": "none", "Run.model": plain}
+            # The user's settings may have said how to begin that run, from random weights.
+            as_saved = {"Run.model": plain, "Model.pretrained": True, "Model.tokenizer": None}
+            return {**lever.bindings, "Run.method": "none", **as_saved}
         batch = self._job(kind, name, seed, lever.bindings).config.train.batch_size
         examples = lever.training * self.state["steps"] * self._train.batch_size
         return {**lever.bindings, "Train.steps": math.ceil(examples / batch)}
@@ -154,6 +212,7 @@ class Study:
             "Validation.limit": VALIDATION_ROWS,
             "Evaluation.splits": list(_SCORED),
             "Evaluation.limit": _SCORED,
+            "Evaluation.max_output_tokens": self._limit,
             **settings,
         }
         given = [*bindings, *configure.to_bindings(own)]
@@ -161,7 +220,8 @@ class Study:
 
     def _speed(self) -> Speed:
         brief = {"Evaluation.splits": ["validation"], "Evaluation.limit": 1}
-        brief |= {"Evaluation.max_output_tokens": 4, "Train.steps": _TIMED_STEPS}
+        brief |= {"Evaluation.max_output_tokens": 4, "Train.steps": _WARM_UP + _TIMED_STEPS}
+        brief |= {"Saving.log_every": _WARM_UP}
         job = self._job("random", "_timing", 0, brief)
         logger.info("Timing a few steps.")
         quiet = logging.root.manager.disable
@@ -173,7 +233,10 @@ class Study:
         if failures:
             raise UserError(failures[job.name].message)
         train: Any = job.folder.read_results()["train"]
-        return Speed(train["examples_per_second"], train["compile_seconds"])
+        # The first steps are slower, since they touch their memory for the first time.
+        warm = (row for row in job.folder.read_metrics() if row["step"] > _WARM_UP)
+        rates = [row["examples_per_second"] for row in warm if "loss" in row]
+        return Speed(statistics.harmonic_mean(rates), train["compile_seconds"])
 
     def _finish(
         self, title: str, jobs: Mapping[str, Sequence[Job]], *, keep_weights: bool

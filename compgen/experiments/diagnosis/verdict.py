@@ -21,7 +21,7 @@ def verdict(diagnosis: Mapping[str, Any]) -> tuple[str, str]:
     elif random["score"] < LEARNED:
         why = (
             f"the model has not learned the task, and scores only {random['score']:.0f}% even on "
-            "a random split. Give it more minutes in a new folder, more data or a larger model"
+            f"a random split. {_cure(diagnosis['plan']['enough_minutes'])}"
         )
     elif not gaps:
         why = "no split that tests composition could be made or run"
@@ -35,6 +35,12 @@ def verdict(diagnosis: Mapping[str, Any]) -> tuple[str, str]:
     else:
         return _judged(random["score"], gaps)
     return "unknown", f"It can't be told: {why}."
+
+
+def _cure(enough_minutes: int | None) -> str:
+    if enough_minutes:
+        return f"Give it more time: its usual training needs --minutes {enough_minutes} here"
+    return "Give it more steps (Train.steps), more data or a larger model"
 
 
 def _judged(usual: float, gaps: Mapping[str, Mapping[str, Any]]) -> tuple[str, str]:
