@@ -71,11 +71,15 @@ def show(diagnosis: Mapping[str, Any]) -> None:
         ]
         print_table(["where it fails", "split", "in training", "in test", "exact match"], rows)
     if levers := diagnosis["levers"]:
-        rows = [[lever["flags"], points(lever), lever["verdict"]] for lever in levers]
-        print_table(
-            [f"what helps on {diagnosis['levers_split']}", "gain [95% interval]", "verdict"], rows
-        )
+        header = [f"what helps on {diagnosis['levers_split']}", "exact match"]
+        rows = [[x["flags"], _score(x), points(x), x["verdict"]] for x in levers]
+        print_table([*header, "gain [95% interval]", "verdict"], rows)
     if notes := [*length_shifts(diagnosis), *diagnosis["data"]["notes"], *diagnosis["left_out"]]:
         print("", *map(printable, notes), sep="\n")
     if command := diagnosis["command"]:
         print(f"\nTo train on all the data: {printable(command)}")
+
+
+def _score(lever: Mapping[str, Any]) -> str:
+    first = lever["before_reranking"]
+    return f"{lever['score']:.1f}" + ("" if first is None else f" ({first:.1f} before reranking)")
