@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 from types import SimpleNamespace
 
 import pytest
@@ -208,3 +209,11 @@ def test_shipped_studies_resolve(cgen, tmp_path, study, cells):
     outcome = cgen("sweep", f"studies/{study}.gin", "--out", tmp_path, "--dry-run")
     assert (outcome.status, outcome.err) == (0, "")
     assert list(states(outcome).values()) == ["new"] * cells
+
+
+def test_a_shared_warning_is_given_once_even_if_its_first_cell_was_muted(caplog):
+    own = supervisor.Supervisor(print)
+    for name, muted in (("a", logging.WARNING), ("b", logging.NOTSET), ("c", logging.NOTSET)):
+        logging.disable(muted)
+        own._log(jobs.Logged(name, logging.WARNING, "No database."))
+    assert caplog.messages == ["b: No database."]

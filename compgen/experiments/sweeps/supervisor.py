@@ -120,8 +120,8 @@ class Supervisor:
         return self._process
 
     def _log(self, logged: Logged) -> None:
-        """A warning that many cells share is given once."""
-        if logged.level >= logging.WARNING:
+        """A warning that many cells share is given once. One that was muted has not been given."""
+        if logged.level >= logging.WARNING and logger.isEnabledFor(logged.level):
             if logged.text in self._warned:
                 return
             self._warned.add(logged.text)
