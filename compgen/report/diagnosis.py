@@ -10,6 +10,7 @@ from compgen.report import names, page
 from compgen.report.terminal import print_table, printable
 
 _OTHER_LENGTH = 1.25  # The ratio of two mean lengths that is worth a remark.
+_MANY_ROWS = 20  # Percent.
 
 
 def points(found: Mapping[str, Any], sign: str = "+") -> str:
@@ -25,8 +26,8 @@ def wanted(diagnosis: Mapping[str, Any]) -> list[str]:
     return [each["compound"] for each in diagnosis["failures"] if each["in_training"] < each["n"]]
 
 
-def length_shifts(diagnosis: Mapping[str, Any]) -> list[str]:
-    """Returns a sentence for each gap that the length of its programs may explain."""
+def confounds(diagnosis: Mapping[str, Any]) -> list[str]:
+    """Returns a sentence for each thing besides composition that may explain a gap."""
     found = []
     for kind in (kind for kind, gap in diagnosis["gaps"].items() if gap["verdict"] == "gap"):
         split = diagnosis["data"]["splits"][kind]
@@ -38,13 +39,18 @@ def length_shifts(diagnosis: Mapping[str, Any]) -> list[str]:
                 + " Its gap may be partly one of length."
                 * (kind != "length")
             )
+        if (rare := diagnosis["gaps"][kind]["rare_symbols"]) >= _MANY_ROWS:
+            found.append(
+                f"In the {kind} split, {rare:.0f}% of test rows have a symbol that training hardly "
+                "has. Its gap may be partly one of rare symbols."
+            )
     return found
 
 
 def write(diagnosis: Mapping[str, Any], path: epath.Path) -> None:
     template = page.template("diagnosis.html", points=points)
     style = page.asset("page.css") + page.asset("diagnosis.css")
-    derived = {"wanted": wanted(diagnosis), "length_shifts": length_shifts(diagnosis)}
+    derived = {"wanted": wanted(diagnosis), "confounds": confounds(diagnosis)}
     text = template.render(**diagnosis, **derived, names=names, style=style)
     files.write_text(path, text)
 
@@ -74,7 +80,7 @@ def show(diagnosis: Mapping[str, Any]) -> None:
         header = [f"what helps on {diagnosis['levers_split']}", "exact match"]
         rows = [[x["flags"], _score(x), points(x), x["verdict"]] for x in levers]
         print_table([*header, "gain [95% interval]", "verdict"], rows)
-    if notes := [*length_shifts(diagnosis), *diagnosis["data"]["notes"], *diagnosis["left_out"]]:
+    if notes := [*confounds(diagnosis), *diagnosis["data"]["notes"], *diagnosis["left_out"]]:
         print("", *map(printable, notes), sep="\n")
     if command := diagnosis["command"]:
         print(f"\nTo train on all the data: {printable(command)}")

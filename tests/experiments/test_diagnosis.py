@@ -210,6 +210,13 @@ def test_the_compound_that_costs_most_is_named_and_a_common_one_is_not():
     assert (found["in_training"], found["example"]["input"]) == (0, "cat sees cat naps")
 
 
+@pytest.mark.parametrize(("seen", "expected"), [(2, 20), (3, 0)])
+def test_rows_with_a_symbol_that_training_hardly_has_are_counted(seen, expected):
+    task = compgen.Task(train=SHORT + LONGER[:seen]).benchmark
+    rows = [{"input": a, "target": b} for a, b in SHORT[:4] + LONG[-1:]]
+    assert findings.rare_symbols(task, Scored([rows], np.ones((1, 5)), ())) == expected
+
+
 def test_errors_that_fall_by_chance_are_blamed_on_no_compound():
     task, generator = compgen.Task(train=LONG).benchmark, np.random.default_rng(0)
 

@@ -163,7 +163,7 @@ def test_the_page_needs_neither_colour_nor_a_mouse(tmp_path, open_report):
 
 @pytest.mark.parametrize("width", [400, 1280])
 def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tmp_path, width):
-    gap = {"points": 61.6, "ci": [51.5, 71.6], "verdict": "gap", "score": 20.8}
+    gap = {"points": 61.6, "ci": [51.5, 71.6], "verdict": "gap", "score": 20.8, "rare_symbols": 5}
     lever = gap | {"name": "rerank", "flags": "--rerank", "verdict": "helps", "seeds": 2}
     example = dict.fromkeys(("input", "target", "prediction"), MARKUP)
     failure = {"compound": "f( __ , g )", "split": "tmcd", "n": 9, "in_training": 0, "accuracy": 0}
@@ -177,7 +177,7 @@ def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tm
         "verdict": "Not fully.",
         "model": "t5-small",
         "random": {"score": 82.4, "seeds": 2},
-        "gaps": dict.fromkeys(("template", "tmcd", "length"), gap),
+        "gaps": {"template": gap, "tmcd": gap, "length": gap | {"rare_symbols": 78}},
         "failures": [failure | {"example": example}],
         "novelty": [],
         "errors": {},
@@ -206,5 +206,6 @@ def test_a_diagnosis_shows_its_gaps_at_once_and_says_whose_a_gain_is(browser, tm
     expect(page.locator("h2 + p").first).to_have_text(
         "In the tmcd split, test programs average 12 tokens and training programs 18. Its gap may "
         "be partly one of length. In the length split, test programs average 21 tokens and "
-        "training programs 12."
+        "training programs 12. In the length split, 78% of test rows have a symbol that training "
+        "hardly has. Its gap may be partly one of rare symbols."
     )

@@ -89,7 +89,9 @@ def _run(study: Study, found: dict[str, Any], minutes: float, seeds: int | None)
     random, found["novelty"] = tests["random"], findings.novelty(tests)
     del tests["random"]
     found["random"] = {"score": random.score, "n": len(random.rows[0]), "seeds": len(random.rows)}
-    found["gaps"] |= {kind: findings.gap(random, scored) for kind, scored in tests.items()}
+    for kind, scored in tests.items():
+        rare = findings.rare_symbols(study.task(kind), scored)
+        found["gaps"][kind] = findings.gap(random, scored) | {"rare_symbols": rare}
     found["errors"] = findings.errors(tests or {"random": random})
     flags = ""
     if tests and random.score >= findings.LEARNED:

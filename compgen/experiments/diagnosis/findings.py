@@ -22,7 +22,7 @@ from compgen.report import names
 LEARNED = 30.0
 _FEWEST_ROWS, _FAILURES = 3, 8
 _SURELY = 3  # Standard errors. There are many compounds, and some do badly by chance.
-_RARE = 2  # A compound that training has in no more rows than this is as good as new.
+_RARE = 2  # What training has in no more rows than this is as good as new.
 
 
 class Scored(NamedTuple):
@@ -62,6 +62,15 @@ def gap(random: Scored, held_out: Scored) -> dict[str, Any]:
         "n": held_out.right.shape[1],
         "seeds": len(held_out.right),
     }
+
+
+def rare_symbols(task: Benchmark, scored: Scored) -> float:
+    """Returns the percentage of test rows with a symbol that training hardly has."""
+    train = pairs(task.examples("train"))
+    tested = [(row["input"], row["target"]) for row in scored.rows[0]]
+    atoms = with_copies(task.formalism, [*train, *tested]).atoms
+    counts = collections.Counter(atom for _, target in train for atom in set(atoms(target)))
+    return 100 * fmean(any(counts[x] <= _RARE for x in atoms(target)) for _, target in tested)
 
 
 def lever(plain: Scored, changed: Scored) -> dict[str, Any]:
