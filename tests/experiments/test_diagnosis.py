@@ -98,7 +98,6 @@ def test_a_model_that_does_not_learn_costs_one_run_and_more_minutes_try_again(ti
     assert longest < run.read_config().flat_settings["Evaluation.max_output_tokens"] < 2 * longest
 
 
-@pytest.mark.slow
 def test_a_lever_decodes_a_model_that_was_trained_from_scratch(tmp_path, monkeypatch):
     for module in ("study", "findings"):
         monkeypatch.setattr(f"compgen.experiments.diagnosis.{module}.LEARNED", 0)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import pairs
 from compgen.forms.copies import with_copies
+from compgen.forms.formalism import Formalism
 from compgen.metrics import seeds
 from compgen.metrics.paired import Difference
 from compgen.records.saved_run import SavedRun
@@ -64,13 +65,19 @@ def gap(random: Scored, held_out: Scored) -> dict[str, Any]:
     }
 
 
-def rare_symbols(task: Benchmark, scored: Scored) -> float:
-    """Returns the percentage of test rows with a symbol that training hardly has."""
+def _programs(task: Benchmark, scored: Scored) -> tuple[Formalism, list[str], list[str]]:
+    """Returns a formalism that knows the copied words, and the training and scored targets."""
     train = pairs(task.examples("train"))
     tested = [(row["input"], row["target"]) for row in scored.rows[0]]
-    atoms = with_copies(task.formalism, [*train, *tested]).atoms
-    counts = collections.Counter(atom for _, target in train for atom in set(atoms(target)))
-    return 100 * fmean(any(counts[x] <= _RARE for x in atoms(target)) for _, target in tested)
+    formalism = with_copies(task.formalism, [*train, *tested])
+    return formalism, [target for _, target in train], [target for _, target in tested]
+
+
+def rare_symbols(task: Benchmark, scored: Scored) -> float:
+    """Returns the percentage of test rows with a symbol that training hardly has."""
+    formalism, train, tested = _programs(task, scored)
+    counts = collections.Counter(atom for target in train for atom in formalism.atoms(target))
+    return 100 * fmean(any(counts[x] <= _RARE for x in formalism.atoms(t)) for t in tested)
 
 
 def lever(plain: Scored, changed: Scored) -> dict[str, Any]:
@@ -103,11 +110,10 @@ def failures(
     having = collections.defaultdict[tuple[str, str], set[int]](set)
     trained = collections.Counter[tuple[str, str]]()
     for kind, (task, scored) in splits.items():
-        train = pairs(task.examples("train"))
-        tested = [(row["input"], row["target"]) for row in scored.rows[0]]
-        compounds = functools.cache(with_copies(task.formalism, [*train, *tested]).compounds)
-        trained.update((kind, compound) for _, target in train for compound in compounds(target))
-        for place, (_, target) in enumerate(tested):
+        formalism, train, tested = _programs(task, scored)
+        compounds = functools.cache(formalism.compounds)
+        trained.update((kind, compound) for target in train for compound in compounds(target))
+        for place, target in enumerate(tested):
             for compound in compounds(target):
                 having[kind, compound].add(place)
     right = {kind: scored.right.mean(axis=0) for kind, (_, scored) in splits.items()}
