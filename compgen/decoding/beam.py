@@ -160,8 +160,8 @@ class Beam:
         ]
         if finished:
             return Found(finished, bool(output.settled))
-        if output.settled:  # With nothing live either, the logits were not finite.
-            return Found([Output(np.zeros(0, np.int32), False)], True)
+        if output.settled:  # Nothing is live either: no allowed token had a finite logit.
+            return Found([Output(np.zeros(0, np.int32), False, dead_end=True)], True)
         live = zip(output.tokens[: self.best], output.scores[: self.best], strict=True)
         cut = [
             Output(np.array(tokens[1 : output.length]), False, float(score))

@@ -25,6 +25,7 @@ Matcher = Any  # llguidance's state, after some tokens.
 
 _MARK, _END, _BEGIN = "\x01", "\x02", "\x03"
 _NEVER = b"\xff<unused>"  # How llguidance spells a token that no text has.
+_NO_TOKEN = "NoExtensionBias"  # Its error for an empty mask.
 
 
 class Constraint:
@@ -68,14 +69,20 @@ class Constraint:
         return matcher.try_consume_tokens([token]) == 1
 
     def mask(self, matchers: Mapping[int, Matcher], rows: int) -> np.ndarray:
-        """[rows, words], with a bit for each token. A row with no matcher allows none."""
+        """[rows, words], with a bit for each token. A row with no matcher allows none.
+
+        Nor does one at a dead end, where the vocabulary can't spell what the grammar needs next.
+        """
         from llguidance.numpy import fill_next_token_bitmask
 
         mask = np.zeros((rows, self._words), np.int32)
         for row, matcher in matchers.items():
             fill_next_token_bitmask(matcher, mask, row)
             if matcher.is_error():
-                raise RunFailed(f"Constrained decoding failed: {matcher.get_error()[:300]}")
+                reason = matcher.get_error().partition("\n")[0]  # The engine's state follows.
+                if reason != _NO_TOKEN:
+                    raise RunFailed(f"Constrained decoding failed: {reason[:300]}")
+                mask[row] = 0
         return mask
 
 

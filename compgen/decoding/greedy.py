@@ -102,7 +102,7 @@ class Greedy:
     def found(self, output: Outputs) -> Found:
         tokens = np.array(output.tokens[1 : output.lengths])
         if tokens[-1] == FAILED:
-            return Found([Output(tokens[:-1], False)], True)
+            return Found([Output(tokens[:-1], False, dead_end=True)], True)
         finished = bool(self.is_stop[tokens[-1]])
         return Found([Output(tokens, finished)], finished)
 

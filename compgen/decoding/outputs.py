@@ -11,6 +11,7 @@ class Output:
     tokens: np.ndarray  # With the token that ended it, if one did.
     finished: bool
     log_probability: float | None = None  # Greedy search does not compute it.
+    dead_end: bool = False  # It is unfinished because no token could follow.
 
 
 class Found(NamedTuple):

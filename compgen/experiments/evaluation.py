@@ -63,8 +63,9 @@ class Evaluator:
         hosts.on_leader(lambda: folder.write_predictions(split.name, rows))
         if self.experiment.scores_loss:
             more["loss"] = self._loss(weights, split)
-        if filtered := sum("content_filtered" in row for row in rows):
-            more["content_filtered"] = filtered
+        for note in ("content_filtered", "dead_end"):
+            if noted := sum(note in row for row in rows):
+                more[note] = noted
         return scores.summary | {
             "data": fingerprint(split.examples),
             "of": len(split.part.benchmark.examples(split.split)),

@@ -48,6 +48,8 @@ class ModelPredictor:
         tokenizer = self.model.encoder.tokenizer
         text = tokenizer.decode(output.tokens[:most]).strip()
         read = from_reply if isinstance(tokenizer, ChatTokenizer) else from_output
+        if output.dead_end:
+            return read(self.task.form, text, None, finished=True, dead_end=True)
         finished = output.finished and len(output.tokens) <= most
         return read(self.task.form, text, output.log_probability, finished=finished)
 

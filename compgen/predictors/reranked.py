@@ -64,7 +64,7 @@ class Reranked:
                 Judged(
                     each,
                     {
-                        "model": max(each.log_probability or 0.0, _LEAST),
+                        "model": _model_score(each),
                         "reverse": self.reverse.log_probability(query.input, each.text),
                         "csl": float(_same(each.text, parse)),
                     },
@@ -133,6 +133,11 @@ def choose_weights(
 
     grid = itertools.product(*_CHOICES.values())
     return max((dict(zip(_CHOICES, values, strict=True)) for values in grid), key=merit)
+
+
+def _model_score(candidate: Candidate) -> float:
+    """An output that stopped at a dead end has no log-probability."""
+    return _LEAST if candidate.log_probability is None else max(candidate.log_probability, _LEAST)
 
 
 def _same(text: str, parse: str | None) -> bool:

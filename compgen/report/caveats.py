@@ -7,7 +7,16 @@ from compgen.report import names
 
 
 def caveats(summary: Mapping[str, Any]) -> list[str]:
-    return [text for text in (_parsing(summary), _execution(summary), _filter(summary)) if text]
+    return [text for say in (_parsing, _execution, _filter, _dead_ends) if (text := say(summary))]
+
+
+def _dead_ends(summary: Mapping[str, Any]) -> str | None:
+    if not (stuck := summary.get("dead_end")):
+        return None
+    return (
+        f"{names.count(stuck, 'output')} stopped where the model could write nothing that is "
+        "allowed, as when its vocabulary lacks a word of a literal."
+    )
 
 
 def _filter(summary: Mapping[str, Any]) -> str | None:

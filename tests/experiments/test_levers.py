@@ -12,6 +12,7 @@ from compgen.experiments.config import configure
 from compgen.predictors import Candidate
 from compgen.predictors.reranked import DEFAULT_WEIGHTS, Judged, choose_weights
 from compgen.records.saved_run import SavedRun
+from compgen.report.caveats import caveats
 from tests import tiny
 
 NOUNS = ("cat", "dog", "owl", "fox", "hen")
@@ -128,6 +129,20 @@ def test_an_untrained_model_writes_the_inputs_entity_from_its_first_token(run_ti
     gin = {"Decoding.grounded": True, "Decoding.beam": beam, "Decoding.grammar": tmp_path / "g"}
     results = run_tiny(tmp_path / "run", task=task, steps=1, learning_rate=0, gin=gin)
     assert results["splits"]["test"]["exact_match"] == 100
+
+
+@pytest.mark.parametrize("decoding", [{}, {"Decoding.beam": 2}, {"Decoding.rerank": True}])
+def test_a_literal_that_the_vocabulary_cannot_finish_costs_only_its_row(tmp_path, decoding):
+    pairs = [(f"to {x}", f'go "{x}"') for x in ("new york", "san jose", "new delhi")]
+    task = tiny.write_task(tmp_path / "task", {"train": pairs[:2], "test": pairs})
+    (tmp_path / "g").write_text('%signs "\nROOT => go <string>\n')
+    gin = {"Transformer.width": 16, "Model.pretrained": False, "Model.tokenizer": "words"}
+    gin |= {"Decoding.grounded": True, "Decoding.grammar": tmp_path / "g", **decoding, **CSL}
+    results = compgen.run(task, out=tmp_path / "run", model="transformer", steps=1, gin=gin)
+    *_, stuck = rows = SavedRun(tmp_path / "run").read_predictions("test")
+    assert [row["correct"] for row in rows] == [True, True, False]
+    assert (stuck["dead_end"], "hit_length_limit" in stuck) == (True, False)
+    assert "1 output stopped where" in caveats(results["splits"]["test"])[-1]
 
 
 def test_a_row_that_the_flat_form_would_change_is_refused(run_tiny, tmp_path):
