@@ -25,6 +25,13 @@ def test_a_sweeps_time_left_falls_while_a_run_is_scored(monkeypatch, caplog):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     bar = progress.SweepBar()
     reports = ((70, "step", 1), (700, "step", 10), (800, "decoding", 1), (900, "decoding", 1))
+    with bar.phase("a run that hardly trains, and says nothing of the next", {"brief": 1.0}):
+        clock.now = -100
+        bar.begin(["brief"])
+        clock.now = -90
+        bar.stepped(Stepped("step", 1, 1, ()))
+        clock.now = 0
+        bar.ended("brief", "")
     with caplog.at_level(logging.INFO, "compgen"), bar.phase("runs", {"a": 1.0, "b": 1.0}):
         bar.begin(["a"])
         for clock.now, title, done in reports:

@@ -22,12 +22,12 @@ class SweepBar:
         self._flops: Mapping[str, float] = {}
         self._shares: dict[str, float] = {}  # How much of each run is done.
         self._group: Sequence[str] = ()
-        # Of a group's time, as the last one had it. The rest is scoring.
-        self._training_share = 0.7
 
     @contextlib.contextmanager
     def phase(self, title: str, flops: Mapping[str, float]) -> Iterator[None]:
         self._flops, self._shares = flops, dict.fromkeys(flops, 0.0)
+        # Of a group's time, as this phase's last group had it. The rest is scoring.
+        self._training_share = 0.7
         with self._bar.phase(title, len(flops)):
             yield
 
