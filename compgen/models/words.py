@@ -47,6 +47,9 @@ class WordTokenizer(Tokenizer):
     def to_record(self) -> dict[str, Any]:
         return {**super().to_record(), "kind": "words"}
 
+    def lacks(self, word: str) -> bool:
+        return self.backend.token_to_id(_SPACE + word) is None
+
     @functools.cached_property
     def _warned(self) -> set[str]:
         return set()
@@ -61,7 +64,7 @@ class WordTokenizer(Tokenizer):
             for text, ids in zip(texts, encoded, strict=True)
             if UNKNOWN in ids
             for word in text.split()
-            if self.backend.token_to_id(_SPACE + word) is None
+            if self.lacks(word)
         }
         if new := sorted(lacking - self._warned):
             self._warned.update(new)

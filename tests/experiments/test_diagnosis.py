@@ -110,6 +110,14 @@ def test_a_lever_decodes_a_model_that_was_trained_from_scratch(tmp_path, monkeyp
     assert [lever["name"] for lever in found["levers"]] == ["grounded"], found["left_out"]
 
 
+def test_values_that_a_vocabulary_of_words_cannot_write_are_named_as_the_cause(tmp_path):
+    pairs = [(f"{text} {n}", f"at ( {target} , v{n} )") for n, (text, target) in enumerate(PAIRS)]
+    gin = {"Transformer.width": 16, "Model.pretrained": False, "Model.tokenizer": "words"}
+    options = {"model": "transformer", "gin": gin | {"Train.steps": 2}}
+    found = compgen.diagnose(pairs, out=tmp_path, **options)
+    assert "can't write 100% of those targets" in found["verdict"]
+
+
 def test_too_few_rows_are_said_to_be_too_few(cgen, tmp_path):
     (tmp_path / "pairs.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in SHORT * 3))
     outcome = cgen("diagnose", tmp_path / "pairs.tsv", "--out", tmp_path / "a", "--json")
@@ -170,7 +178,7 @@ def judged(random, others, **data):
     gaps = {kind: findings.gap(random, x) for kind, x in zip(splits.KINDS[1:], others, strict=True)}
     return verdict({
         "data": {"distinct": 1000, "is_unparsed": False, "formalism": "tokens"} | data,
-        "random": {"score": random.score, "seeds": len(random.right)},
+        "random": {"score": random.score, "seeds": len(random.right), "unwritable": 0},
         "gaps": gaps,
         "plan": {"enough_minutes": None},
     })  # fmt: skip

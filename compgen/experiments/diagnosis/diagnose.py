@@ -16,6 +16,7 @@ from compgen.experiments.diagnosis.findings import Scored
 from compgen.experiments.diagnosis.plan import LEVERS, Plan
 from compgen.experiments.diagnosis.study import FORMAT, Sources, Study, open_state
 from compgen.experiments.diagnosis.verdict import verdict
+from compgen.experiments.sources import run_tokenizer
 from compgen.experiments.sweeps.runner import running
 from compgen.records import files, lock
 from compgen.records.saved_run import SavedRun
@@ -89,6 +90,7 @@ def _run(study: Study, found: dict[str, Any], minutes: float, seeds: int | None)
     random, found["novelty"] = tests["random"], findings.novelty(tests)
     del tests["random"]
     found["random"] = {"score": random.score, "n": len(random.rows[0]), "seeds": len(random.rows)}
+    found["random"]["unwritable"] = findings.unwritable(run_tokenizer(runs["random"][0]), random)
     for kind, scored in tests.items():
         rare = findings.rare_symbols(study.task(kind), scored)
         found["gaps"][kind] = findings.gap(random, scored) | {"rare_symbols": rare}

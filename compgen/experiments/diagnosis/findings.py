@@ -16,6 +16,8 @@ from compgen.forms.copies import with_copies
 from compgen.forms.formalism import Formalism
 from compgen.metrics import seeds
 from compgen.metrics.paired import Difference
+from compgen.models.tokenizer import Tokenizer
+from compgen.models.words import WordTokenizer
 from compgen.records.saved_run import SavedRun
 from compgen.report import names
 
@@ -78,6 +80,13 @@ def rare_symbols(task: Benchmark, scored: Scored) -> float:
     formalism, train, tested = _programs(task, scored)
     counts = collections.Counter(atom for target in train for atom in formalism.atoms(target))
     return 100 * fmean(any(counts[x] <= _RARE for x in formalism.atoms(t)) for t in tested)
+
+
+def unwritable(tokenizer: Tokenizer, scored: Scored) -> float:
+    """Returns the percentage of targets with a word that a vocabulary of words lacks."""
+    if not isinstance(tokenizer, WordTokenizer):
+        return 0.0
+    return 100 * fmean(any(map(tokenizer.lacks, row["target"].split())) for row in scored.rows[0])
 
 
 def lever(plain: Scored, changed: Scored) -> dict[str, Any]:

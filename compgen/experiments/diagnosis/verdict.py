@@ -7,6 +7,8 @@ from compgen.experiments.diagnosis.findings import LEARNED
 from compgen.experiments.diagnosis.splits import FEWEST_ROWS
 from compgen.report.names import SPLITS
 
+_MANY = 10  # Percent of targets.
+
 
 def verdict(diagnosis: Mapping[str, Any]) -> tuple[str, str]:
     """Returns the answer, which is "no", "not shown" or "unknown", and the sentence."""
@@ -21,7 +23,7 @@ def verdict(diagnosis: Mapping[str, Any]) -> tuple[str, str]:
     elif random["score"] < LEARNED:
         why = (
             f"the model has not learned the task, and scores only {random['score']:.0f}% even on "
-            f"a random split. {_cure(diagnosis['plan']['enough_minutes'])}"
+            f"a random split. {_cure(random, diagnosis['plan']['enough_minutes'])}"
         )
     elif not gaps:
         why = "no split that tests composition could be made or run"
@@ -37,7 +39,12 @@ def verdict(diagnosis: Mapping[str, Any]) -> tuple[str, str]:
     return "unknown", f"It can't be told: {why}."
 
 
-def _cure(enough_minutes: int | None) -> str:
+def _cure(random: Mapping[str, Any], enough_minutes: int | None) -> str:
+    if random["unwritable"] >= _MANY:
+        return (
+            f"Its vocabulary of whole words can't write {random['unwritable']:.0f}% of those "
+            "targets. Use a pretrained model, or put placeholders in the place of values"
+        )
     if enough_minutes:
         return f"Give it more time: its usual training needs --minutes {enough_minutes} here"
     return "Give it more steps (Train.steps), more data or a larger model"
