@@ -217,6 +217,16 @@ def test_the_compound_that_costs_most_is_named_and_a_common_one_is_not():
     assert (found["in_training"], found["example"]["input"]) == (0, "cat sees cat naps")
 
 
+def test_a_compound_of_nearly_every_row_is_not_blamed_for_the_luck_of_a_few_others():
+    task = compgen.Task(train=LONG).benchmark
+    rows = [
+        {"id": "0", "input": a, "target": b, "prediction": "", "correct": place == 0}
+        for place, (a, b) in enumerate(LONG[5:10] + 40 * LONG[:5])
+    ]
+    own = Scored([rows], np.array([[row["correct"] for row in rows]], float), ())
+    assert findings.failures(Scored([], np.ones((1, 9)), ()), {"tmcd": (task, own)}) == []
+
+
 @pytest.mark.parametrize(("seen", "expected"), [(2, 20), (3, 0)])
 def test_rows_with_a_symbol_that_training_hardly_has_are_counted(seen, expected):
     task = compgen.Task(train=SHORT + LONGER[:seen]).benchmark

@@ -134,7 +134,10 @@ def failures(
         usual = random.score / 100 if is_rare else others.mean() if len(others) else 0.0
         places = list(having[key] - blamed[key[0]])
         lost = float(np.sum(usual - own[places]))
-        return lost if lost > _SURELY * math.sqrt(len(places) * usual * (1 - usual)) else 0.0
+        variance = len(places) * usual * (1 - usual)
+        if not is_rare and len(others):  # `usual` may then rest on few rows.
+            variance *= 1 + len(places) / len(others)
+        return lost if lost > _SURELY * math.sqrt(variance) else 0.0
 
     found: list[dict[str, Any]] = []
     waiting = sorted(key for key, places in having.items() if len(places) >= _FEWEST_ROWS)
