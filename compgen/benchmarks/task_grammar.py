@@ -7,12 +7,10 @@ from typing import Any
 
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
-from compgen.forms.canonical import Canonical
 from compgen.forms.flat import grammar as flat_grammar
 from compgen.forms.flat.form import Flat
 from compgen.forms.grammars import inference
 from compgen.forms.grammars.grammar import Grammar
-from compgen.forms.reversible import REVERSIBLE
 from compgen.forms.targets import TargetForm
 
 logger = logging.getLogger(__name__)
@@ -30,12 +28,9 @@ def infer(
     """The tight grammar is for sampling, and admits no new words."""
     if isinstance(form, Flat):
         return flat_grammar.infer(form, [(example.input, example.target) for example in train])
-    written, formalism = [example.target for example in train], task.formalism
-    if isinstance(form, Canonical):
-        written, formalism = list(map(form.write, written)), REVERSIBLE
     return inference.infer(
-        written,
-        formalism,
+        [example.target for example in train],
+        task.formalism,
         tight=tight,
         inputs=None if tight else [example.input for example in train],
         any_names="{" in task.database or len({e.extra.get("db_id") for e in train}) > 1,

@@ -18,6 +18,7 @@ from compgen.experiments.predicting import Predictors
 from compgen.experiments.stages import Stages
 from compgen.experiments.task_data import TaskData
 from compgen.forms import copies, targets
+from compgen.forms.flat.form import Flat
 from compgen.icl.endpoint import is_endpoint
 from compgen.lookup import Part
 from compgen.methods.method import LoadParser, Method, Opened, checked_trainable
@@ -170,7 +171,7 @@ class Experiment:
         )
         self.stages, self.form = Stages(config, self.data, trains=trains), self.predictors.form
         originals = [*self.stages.originals]
-        if config.run.form in ("flat", "canonical"):
+        if isinstance(self.form, Flat) and config.run.form == "flat":
             originals += self.data.everything
         if type(self.form) is not targets.TargetForm:
             targets.check_round_trip(self.form, dict.fromkeys(e.target for e in originals))

@@ -4,7 +4,6 @@ from compgen.benchmarks import task_grammar
 from compgen.errors import UserError
 from compgen.experiments.config.settings import Decoding
 from compgen.experiments.task_data import TaskData
-from compgen.forms.canonical import Canonical
 from compgen.forms.flat.form import Flat
 from compgen.forms.grammars import grounding
 from compgen.forms.grammars.grammar import Grammar
@@ -43,7 +42,7 @@ def choose(
         if before.get("Decoding.constrain") and not before.get("Decoding.grammar"):
             return grammar_files.read(stored(run))
     cure = "Write a grammar, and name its file in Decoding.grammar."
-    if type(form) not in (TargetForm, Flat, Canonical):
+    if type(form) not in (TargetForm, Flat):
         raise UserError(f"No grammar can be inferred for a target form of your own. {cure}")
     if not all("train" in part.benchmark.splits for part in data.parts):
         raise UserError(f"{data.name} has no training targets to infer a grammar from. {cure}")

@@ -7,7 +7,7 @@ from typing import Any
 from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
 from compgen.errors import UserError
-from compgen.forms import canonical, plugins, targets, words
+from compgen.forms import plugins, targets, words
 from compgen.forms.catalog import FORMALISMS
 from compgen.forms.flat import form as flat
 from compgen.forms.targets import TargetForm
@@ -33,14 +33,6 @@ def choose(name: str | None, read: ReadTask, learned: Learned) -> TargetForm:
 
 def _flat(read: ReadTask, learned: Learned) -> TargetForm:
     return _restored(learned.get("form", lambda: _learn(*read())), read)
-
-
-def _canonical(read: ReadTask, learned: Learned) -> TargetForm:
-    def learn() -> dict[str, Any]:
-        task, train = read()
-        return canonical.learn(task.formalism, (example.target for example in train))
-
-    return canonical.Canonical(learned.get("form", learn))
 
 
 def weigh_flat(task: Benchmark, train: Sequence[Example]) -> tuple[dict[str, Any] | None, str]:
@@ -85,6 +77,5 @@ def _restored(table: dict[str, Any], read: ReadTask) -> TargetForm:
 FORMS: dict[str, Callable[[ReadTask, Learned], TargetForm]] = {
     "original": lambda read, learned: TargetForm(),
     "flat": _flat,
-    "canonical": _canonical,
     "auto": _auto,
 }

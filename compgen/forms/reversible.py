@@ -45,7 +45,7 @@ class Reversible(Sparql):
                 items.append(_group(subject.label, *([n.label for n in c.children] for c in rest)))
             else:
                 items.append(spell((subject.label, node.label, rest[0].label)))
-        return frame(tree.label, items)
+        return _frame(tree.label, items)
 
     def triples(self, text: str) -> tuple[str, list[Triple]] | None:
         if (tree := self.parse(text)) is None:
@@ -65,25 +65,21 @@ def to_reversible(raw: str) -> str | None:
     if (parts := SPARQL.triples(raw)) is None:
         return None
     head, triples = parts
-    return frame(head, groups((shorten(s), shorten(r), shorten(o)) for s, r, o in triples))
-
-
-def groups(triples: Iterable[Triple]) -> list[str]:
-    """Joins the objects of a subject's relation, then its relations that have the same objects."""
     # A plain conjunct is its own key, and a (subject, relation) collects its objects.
     things: dict[tuple[str, ...], list[str]] = {}
     for s, r, o in triples:
         if r in ("a", "!="):
-            things[s, r, o] = []
+            things[shorten(s), r, shorten(o)] = []
         else:
-            things.setdefault((s, r), []).append(o)
+            things.setdefault((shorten(s), shorten(r)), []).append(shorten(o))
     relations: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
     for key, objects in things.items():
         relations.setdefault((key[:1] if objects else key, tuple(objects)), []).append(key[1])
-    return [
+    items = (
         _group(key[0], names, objects) if objects else spell((key[0], key[1], key[2]))
         for (key, objects), names in relations.items()
-    ]
+    )
+    return _frame(head, items)
 
 
 def from_reversible(text: str, long_names: Mapping[str, str]) -> str | None:
@@ -113,7 +109,7 @@ def _group(subject: str, relations: Iterable[str], things: Iterable[str]) -> str
     return f"{subject} ( {' , '.join(relations)} ) ( {' , '.join(things)} )"
 
 
-def frame(head: str, items: Iterable[str]) -> str:
+def _frame(head: str, items: Iterable[str]) -> str:
     return f"{head.replace('count ( * )', 'count(*)')} lb ( {' ) . ( '.join(items)} ) rb"
 
 

@@ -145,21 +145,6 @@ def test_a_literal_that_the_vocabulary_cannot_finish_costs_only_its_row(tmp_path
     assert "1 output stopped where" in caveats(results["splits"]["test"])[-1]
 
 
-def test_a_canonical_run_writes_groups_within_a_grammar_and_predicts_sparql(tmp_path):
-    pairs = [
-        (f"{a} and {b}", f"SELECT count ( * ) WHERE {{ ?x0 sees {a} . ?x0 sees {b} }}")
-        for a, b in itertools.combinations(("M0", "M1", "M2"), 2)
-    ]
-    task = tiny.write_task(tmp_path / "task", {"train": pairs, "test": pairs})
-    gin = {"Transformer.width": 32, "Model.pretrained": False, "Model.tokenizer": "words"}
-    gin |= {"Run.form": "canonical", "Decoding.grounded": True, "Train.dropout": 0}
-    options = {"model": "transformer", "steps": 80, "learning_rate": 0.005, "gin": gin}
-    results = compgen.run(task, out=tmp_path / "run", **options)
-    assert (results["splits"]["test"]["exact_match"], results["grammar"]["admitted"]) == (100, 100)
-    assert "( M0 , M1 )" in SavedRun(tmp_path / "run").read_predictions("test")[0]["output"]
-    assert compgen.load(tmp_path / "run").predict([pairs[0][0]]) == [pairs[0][1]]
-
-
 def test_a_row_that_the_flat_form_would_change_is_refused(run_tiny, tmp_path):
     task = tiny.write_task(tmp_path / "task", {**SPLITS, "test": [("owl", "sees ( owl , ")]})
     with pytest.raises(compgen.UserError, match=r"writes 'sees \( owl ,"):
