@@ -1,7 +1,7 @@
 """Each lever's share of `--recipe compose`, for docs/results.md. It resumes.
 
-The rungs of the ladder each add one lever. Only the first trains a model. The others decode the
-weights that `studies/compose.gin` has left in its folder.
+The rungs of the ladder each add one lever. Only the first two train a model. The others decode
+the weights that `studies/compose.gin` has left in its folder.
 """
 
 import argparse
@@ -13,7 +13,8 @@ from compgen.records.saved_run import SavedRun
 from compgen.report.comparison import compare
 
 TASKS = ("geoquery_template1", "geoquery_tmcd1", "geoquery_length")
-FLAT = ("--recipe", "compose", "--gin.Augment.by=None", "--no-constrain")
+BARE = ("--recipe", "compose", "--gin.Augment.by=None", "--no-constrain")
+FORMS = ("original", "flat")
 DECODED = {"augment": ("--no-constrain",), "grounded": ("--no-rerank",)}
 
 
@@ -33,10 +34,12 @@ def main() -> None:
     args, rows = parser.parse_args(), {}
     for task in TASKS:
         whole = args.study.resolve() / task / "t5-small/finetune-compose/seed0"
-        runs = {name: args.out.resolve() / task / name for name in ("flat", *DECODED)}
-        harness.cgen("run", task, *FLAT, "--gin.Evaluation.splits=['test']", "--out", runs["flat"])
-        for name, flags in DECODED.items():
-            harness.cgen("eval", whole, *flags, "--split", "test", "--out", runs[name])
+        runs = {name: args.out.resolve() / task / name for name in (*FORMS, *DECODED)}
+        for form in FORMS:
+            flags = (*BARE, "--form", form, "--gin.Evaluation.splits=['test']")
+            harness.cgen("run", task, *flags, "--out", runs[form])
+        for name, levers in DECODED.items():
+            harness.cgen("eval", whole, *levers, "--split", "test", "--out", runs[name])
         runs["rerank"] = whole
         below = [None, *runs.values()]
         ladder = {name: _rung(run, below[n]) for n, (name, run) in enumerate(runs.items())}
