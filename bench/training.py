@@ -94,7 +94,7 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
     pairs = [pair for batch in job["batches"] for pair in batch]
     inputs, targets = ([np.int32(pair[side]) for pair in pairs] for side in (0, 1))
     corpus = Corpus(inputs, targets, [len(pairs)], [1.0])  # type: ignore[arg-type]
-    model = shard_run(config, source, config.method(), corpus)
+    model = shard_run(config, source, config.method(), corpus, steps=config.train.steps or 0)
     courses = [
         Course(corpus, Hyperparameters(range(1000), config.optimizer, seed, config.train.dropout))
         for seed in range(job.get("runs", 1))

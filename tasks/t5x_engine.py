@@ -67,7 +67,7 @@ class T5xTrainer(Trainer):
 
     def saved_state(self, seat: int, frozen: Weights, checkpoints: Checkpoints, done: int) -> State:
         trainable = checkpoints.read_weights(done, self.sharded.trainable)
-        if done == self._own.steps.start:
+        if done == self._own.steps.start or self._own.is_spent(done):
             return State(trainable, frozen, {})
         logger.info("Resuming after step %d.", done)
         return State(trainable, frozen, checkpoints.read_optimizer(done, self.optimizer_layout))

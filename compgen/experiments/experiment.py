@@ -6,8 +6,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
-
 from compgen.benchmarks import task_grammar
 from compgen.benchmarks.in_memory import Task
 from compgen.data.folders import cache_dir
@@ -23,8 +21,9 @@ from compgen.icl.endpoint import is_endpoint
 from compgen.lookup import Part
 from compgen.methods.method import LoadParser, Method, Opened, checked_trainable
 from compgen.metrics import custom
-from compgen.models import context
+from compgen.models import compiler, context
 from compgen.models.encoding import Encoder, OutputLengths
+from compgen.models.network import LanguageModel
 from compgen.models.source import Source
 from compgen.models.tokenizer import Tokenizer
 from compgen.predictors.endpoint import RemoteModel
@@ -35,6 +34,7 @@ from compgen.records.saved_run import SavedRun
 from compgen.training import callbacks, hosts
 from compgen.training.callbacks import Callback
 from compgen.training.corpus import Corpus
+from compgen.training.mesh import Choices, Load
 from compgen.training.sharded import ShardedModel, shard
 
 logger = logging.getLogger(__name__)
@@ -54,8 +54,7 @@ NOTHING = Given()
 
 def start_devices() -> None:
     hosts.start()
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+    compiler.cache_in(cache_dir() / "compiled")
 
 
 class Experiment:
@@ -134,13 +133,21 @@ class Experiment:
         """Returns each stage's examples as token ids, or nothing if the method trains nothing."""
         return self.stages.corpora(self.encoder, self.form, folder) if self.trains else []
 
-    def place(self, corpora: Sequence[Corpus]) -> LocalModel | RemoteModel:
+    def place(
+        self, corpora: Sequence[Corpus], earlier: Choices | None = None
+    ) -> LocalModel | RemoteModel:
         """Returns the model, ready to decode. It refuses examples that are too long for it."""
         if isinstance(self.source, RemoteModel):
             return self.source
         corpus = Corpus.mixed([(each, 1) for each in corpora]) if corpora else None
         sharded = shard_run(
-            self.config, self.source, self.method, corpus, restricts=self._may_restrict()
+            self.config,
+            self.source,
+            self.method,
+            corpus,
+            restricts=self._may_restrict(),
+            steps=self.stages.steps,
+            earlier=earlier,
         )
         encoder, beam = self.encoder, self.config.decoding.beam
         if self.method.prompts:  # The method has shared the context out itself.
@@ -226,18 +233,17 @@ def shard_run(
     corpus: Corpus | None,
     *,
     restricts: bool = False,
-    **devices: Any,
+    steps: int = 0,
+    **options: Any,
 ) -> ShardedModel:
     """Lays a model out to be trained on `corpus`, or with none, only to be used."""
     if corpus:
         tokens = corpus.target_tokens if restricts or config.train.restrict_outputs is True else ()
         source = dataclasses.replace(source, output_tokens=tokens)
-    return shard(
-        source,
-        method,
-        config.mesh,
-        config.model.dtype,
-        optimizer_slots=config.optimizer.slots,
-        longest=corpus.longest if corpus else 0,
-        **devices,
-    )
+
+    def load(model: LanguageModel) -> Load:
+        longest = model.prompt_length + (corpus.longest if corpus else 0)
+        flops = 3 * config.train.batch_size * corpus.mean_flops(model) if corpus else 0.0
+        return Load(config.optimizer.slots, longest, steps, flops)
+
+    return shard(source, method, config.mesh, config.model.dtype, load=load, **options)

@@ -17,19 +17,22 @@ from compgen.models.network import Weights
 from compgen.predictors.local import LocalModel
 from compgen.records.log import TrainingLog
 from compgen.records.trackers import Trackers
-from compgen.training import hosts, peak, profiling
+from compgen.training import hosts, mesh, profiling
 from compgen.training.attempt import Attempt
 from compgen.training.callbacks import Callbacks
 from compgen.training.checkpoints import Checkpoints, Progress
 from compgen.training.corpus import Corpus
 from compgen.training.loop import Loop
 from compgen.training.member import Member
-from compgen.training.meter import Clock, Meter, Speeds
+from compgen.training.meter import Clock, Meter
 from compgen.training.signals import Signals
 from compgen.training.step import Hyperparameters, State
 from compgen.training.trainer import Course, Trainer
 
 logger = logging.getLogger(__name__)
+
+# Of a device's memory, the most that may hold a group's best weights until they are saved.
+_BEST_SHARE = 1 / 8
 
 
 class Fit:
@@ -60,6 +63,7 @@ class Fit:
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = self.checkpoints.last() or Progress()
         self.checkpoints.prune(self.progress)
+        self._selected: Weights = {}  # The selected step's, if training left them on the devices.
         keep = functools.partial(_is_kept, self.progress)
         trackers = Trackers() if number else recorder.trackers
         self._observer = _Observer(TrainingLog(folder, keep, trackers.log))
@@ -76,7 +80,7 @@ class Fit:
 
     @property
     def program_key(self) -> Hashable:
-        """Equal for runs that one program can train. An ensemble's members take turns."""
+        """Equal for runs that one program can train."""
         config = self.config
         settings = config.optimizer.update_rule, config.train.batch_size, config.mesh, self.traces
         return (
@@ -84,7 +88,7 @@ class Fit:
             self.frozen_key,
             settings,
             len(self.courses),
-            self._number,
+            self.sharded.placement.choices,
             None if config.run.engine == "compgen" else self,
         )
 
@@ -95,10 +99,16 @@ class Fit:
         return not self.attempt.error and (has_steps or (is_last and progress.validation_due))
 
     def selected_weights(self, frozen: Weights) -> Weights:
-        step = self.progress.selected_step
+        held, self._selected = self._selected, {}
+        step, layout = self.progress.selected_step, self.sharded.trainable
         return self.sharded.for_decoding(
-            frozen | self.checkpoints.read_weights(step, self.sharded.trainable)
+            frozen | (held or self.checkpoints.read_weights(step, layout))
         )
+
+    def keep(self, member: Member) -> None:
+        """Takes over the selected weights after a stage, unless another stage follows."""
+        if member.hyperparameters is self.courses[-1].hyperparameters:
+            self._selected = member.selected
 
     def state(self, trainer: Trainer, seat: int, frozen: Weights, group_size: int) -> State:
         """Checks that the disk has room for the group's checkpoints, and reads or makes a state."""
@@ -109,20 +119,21 @@ class Fit:
             return trainer.saved_state(seat, frozen, self.checkpoints, self.progress.step)
         return trainer.initial_state(seat, frozen)
 
-    def member(self, stage: int, clock: Clock) -> Member:
+    def member(self, stage: int, clock: Clock, group_size: int) -> Member:
         """Only the last stage is validated."""
         experiment, sharded, saving = self._experiment, self.sharded, self.config.saving
         parser = functools.partial(experiment.predictors.parser, self._model, final=False)
         callbacks = () if self._number else experiment.callbacks
-        measured = peak.matrix_flops(sharded.model.numerics.dtype) * sharded.placement.mesh.size
         meter = Meter(
             self._observer,
             clock,
-            Speeds(measured, sharded.published_flops),
+            sharded.published_flops,
             batch_size=self.config.train.batch_size,
             passes=sharded.passes,
             log_every=saving.log_every,
         )
+        placement = sharded.placement
+        has_room = 4 * sharded.trainable_parameters * group_size <= _BEST_SHARE * placement.memory
         return Member(
             self.attempt,
             self.courses[stage].hyperparameters,
@@ -133,7 +144,8 @@ class Fit:
             Callbacks(callbacks, saving.log_every, experiment.stages.steps, parser),
             sharded.for_decoding,
             meter,
-            sharded.trainable_parameters <= sharded.placement.platform.overlapped_save,
+            sharded.trainable_parameters <= placement.platform.overlapped_save,
+            placement.platform.unsaved_seconds * has_room,
         )
 
 
@@ -142,13 +154,26 @@ def train(fits: Sequence[Fit], signals: Signals, bar: Bar) -> None:
     groups = collections.defaultdict(list)
     for fit in fits:
         groups[fit.program_key].append(fit)
-    for group in groups.values():
+    for group in (part for alike in groups.values() for part in _fitting_parts(alike)):
         for fit in group:
             if any(map(fit.needs, range(len(fit.courses)))):
                 fit.progress.compile_seconds, fit.progress.group_size = 0.0, len(group)
         for stage in range(len(group[0].courses)):
             if any(fit.needs(stage) for fit in group):
                 _train_stage(group, stage, signals, bar)
+
+
+def _fitting_parts(fits: list[Fit]) -> Iterator[list[Fit]]:
+    """A sweep has sized its group for one member of each run. Others join as far as that pays."""
+    first, runs = fits[0], len({id(fit.attempt) for fit in fits})
+    most = (
+        runs
+        if runs == len(fits)
+        else max(
+            runs, mesh.group_size(first.sharded.placement, first.sharded.placement.load.step_flops)
+        )
+    )
+    return mesh.even_parts(fits, most)
 
 
 def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -> None:
@@ -174,7 +199,7 @@ def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -
     if state is None:
         return
     fits = {seat: fit for seat, fit in enumerate(group) if fit.needs(stage)}
-    members = {seat: fit.member(stage, clock) for seat, fit in fits.items()}
+    members = {seat: fit.member(stage, clock, len(group)) for seat, fit in fits.items()}
     for fit in fits.values():
         fit.progress.compile_seconds += seconds / len(fits)
     leader = max(members.values(), key=lambda member: member.steps.stop)
@@ -184,7 +209,8 @@ def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -
         clock.start()
         show = functools.partial(_show, bar, list(members.values()))
         Loop(trainer, members, clock, profile, signals, show).run(state)
-    for fit in fits.values():
+    for seat, fit in fits.items():
+        fit.keep(members[seat])
         if fit.progress.stopped_early:
             with fit.attempt:
                 logger.info("Stopped early, at step %d.", fit.progress.step)

@@ -103,8 +103,16 @@ def absent_devices(generation: str, topology: Sequence[int]) -> list[Any]:
 def lay_out(work: Workload, devices: Sequence[Any], memory: int) -> tuple[dict[str, Any], Trainer]:
     """How `cgen run` would lay the work out on these devices, each with `memory` bytes."""
     config, corpus = work.config, work.corpus
-    model = shard_run(config, work.source, config.method(), corpus, devices=devices, memory=memory)
     steps, train = range(config.train.steps or 1000), config.train
+    model = shard_run(
+        config,
+        work.source,
+        config.method(),
+        corpus,
+        steps=len(steps),
+        devices=devices,
+        memory=memory,
+    )
     own = Hyperparameters(steps, config.optimizer, config.run.seed, train.dropout)
     trainer = Trainer(model, [Course(corpus, own)], train.batch_size)
     feed = trainer.feed
@@ -196,7 +204,7 @@ def _bytes(layout: Any) -> int:
 def _working_bytes(step: Step, feed: Feed) -> int:
     """The most that a dispatch holds besides the weights and the optimizer's state."""
     batches = feed.layout()
-    used: Any = step.compiled(batches).memory_analysis()
+    used: Any = step.compiled(batches, plain=feed.is_plain).memory_analysis()
     fresh = used.output_size_in_bytes - used.alias_size_in_bytes
     # The next dispatch's batches are on the devices too.
     return fresh + used.temp_size_in_bytes + used.generated_code_size_in_bytes + 2 * _bytes(batches)

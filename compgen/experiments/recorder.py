@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable
 from typing import Any, Literal
 
+import jax
+
 from compgen.data.examples import fingerprint
 from compgen.errors import UserError
 from compgen.experiments import grammars, identity, sources
@@ -26,11 +28,14 @@ from compgen.records.trackers import Trackers, tracking
 from compgen.report import names
 from compgen.training import hosts
 from compgen.training.checkpoints import Checkpoints
+from compgen.training.mesh import Choices
 
 logger = logging.getLogger(__name__)
 
 # While a complete run trains further, this holds the results that it had.
 _EARLIER = "earlier"
+# With other values of these, a run chooses anew how to execute.
+_LAYOUT = ("data", "fsdp", "tensor", "tuned_for")
 
 Status = Literal["new", "unfinished", "complete"]
 
@@ -94,6 +99,16 @@ class Recorder:
 
         hosts.on_leader(update)
         return results
+
+    def earlier_choices(self) -> Choices | None:
+        """Returns how the run has been executing, if that was on such devices as these."""
+        chosen = dict(self.folder.read_config().chosen) if self.folder.started else {}
+        return Choices(**chosen) if chosen.pop("devices", None) == self._devices() else None
+
+    def _devices(self) -> str:
+        mesh = self._experiment.config.mesh
+        given = (f"{name}={x}" for name in _LAYOUT if (x := getattr(mesh, name)))
+        return ", ".join([f"{jax.device_count()} x {jax.devices()[0].device_kind}", *given])
 
     def begin(self, model: LocalModel | RemoteModel) -> None:
         hosts.on_leader(lambda: self._begin(model))
@@ -194,6 +209,9 @@ class Recorder:
                 output_tokens=list(model.network.output_tokens),
                 characters="".join(sorted({c for e in examples for c in e.input + e.target})),
             )
+        if isinstance(model, LocalModel) and experiment.trains:
+            chosen = {"devices": self._devices(), **model.sharded.placement.choices._asdict()}
+            record = dataclasses.replace(record, chosen=chosen)
         experiment.predictors.learned.store_in(folder)
         record = dataclasses.replace(record, learned=experiment.predictors.learned.names)
 

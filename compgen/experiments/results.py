@@ -76,6 +76,7 @@ def collect(
             "hosts": jax.process_count(),
             "mesh": dict(sharded.placement.mesh.shape),
             "dtype": model.network.numerics.dtype,
+            **(sharded.placement.choices._asdict() if progress else {}),
         }
     return found | dict(experiment.prepared.results) | {"splits": splits, "provenance": provenance}
 
@@ -93,7 +94,6 @@ def _training(experiment: Experiment, progress: Progress, flops: float | None) -
         "seconds": progress.seconds,
         "examples_per_second": examples / progress.seconds,
         "tokens_per_second": progress.tokens / progress.seconds,
-        "utilisation": progress.ideal_seconds / progress.seconds,
         **shares(progress.flops, progress.busy_seconds, progress.waited_seconds, flops),
         "compile_seconds": progress.compile_seconds,
         "group_size": progress.group_size,

@@ -86,7 +86,7 @@ class _Run:
             return
         corpora = experiment.corpora(recorder.folder)
         experiment.predictors.prepare()
-        model = experiment.place(corpora)
+        model = experiment.place(corpora, recorder.earlier_choices())
         recorder.begin(model)
         self._evaluator = evaluation.Evaluator(experiment, model, signals)
         for number in range(experiment.config.run.ensemble if corpora else 0):

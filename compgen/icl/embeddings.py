@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from compgen.data.folders import cache_dir, drafting
-from compgen.models import weights
+from compgen.models import compiler, weights
 from compgen.models.axes import MESH_AXES
 from compgen.models.huggingface import bert
 
@@ -72,7 +72,7 @@ class Embedder:
         mesh = jax.sharding.Mesh(np.array(jax.local_devices()[:1]).reshape(1, 1, 1), MESH_AXES)
         loaded = self._encoder.load(weights.layout(model, mesh))
 
-        @jax.jit
+        @compiler.jit
         def embed(values: dict, tokens: jax.Array, lengths: jax.Array) -> jax.Array:
             # BERT's [CLS] vectors are so alike that an accelerator's rounding would reorder them.
             with jax.default_matmul_precision("highest"):

@@ -10,6 +10,7 @@ from flax import nnx
 
 from compgen.errors import UserError, at_least, at_most
 from compgen.methods.method import Method
+from compgen.models import compiler
 from compgen.models.huggingface.adapters import write_lora
 from compgen.models.layers import Linear
 from compgen.models.network import LanguageModel, Weights
@@ -67,7 +68,7 @@ class LoraTuning(Method):
             weights = tuned.load(in_float32(wanted) | thin)  # The sum is rounded, not its terms.
             for name, factors in _factors(weights).items():
                 if name in wanted:  # One at a time, so that no second model is held.
-                    add = jax.jit(_add, static_argnums=3, out_shardings=weights[name].sharding)
+                    add = compiler.laying_out(_add, weights[name], static_argnums=3)
                     weights[name] = add(weights[name], *factors, self.settings.scale)
             return cast(weights, wanted)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from compgen.errors import UserError, at_least, at_most
 from compgen.methods.method import Method
+from compgen.models import compiler
 from compgen.models.network import PROMPT, LanguageModel, Weights
 from compgen.models.source import Source
 from compgen.models.weights import Layout
@@ -49,8 +50,11 @@ class PromptTuning(Method):
         wanted, length = new[PROMPT], self.settings.length
         pool = min(self.settings.tokens, len(base["embedding"]))
         ids = np.random.default_rng(seed).choice(pool, length, replace=length > pool)
-        rows = jax.jit(lambda table: table[ids].astype(wanted.dtype), out_shardings=wanted.sharding)
-        return {PROMPT: rows(base["embedding"])}
+        return {PROMPT: compiler.laying_out(_rows, wanted)(base["embedding"], ids)}
 
     def restore(self, tuned: Source) -> Source:
         return dataclasses.replace(tuned, adapters=(), prompt_length=self.settings.length)
+
+
+def _rows(table: jax.Array, ids: jax.Array) -> jax.Array:
+    return table[ids].astype(np.float32)

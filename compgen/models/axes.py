@@ -76,6 +76,13 @@ def by_run(arrays: Any, count: int) -> Any:
     )
 
 
+def layout_of(arrays: Any) -> Any:
+    """Returns the shape, type and sharding of each array."""
+    return jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), arrays
+    )
+
+
 def from_host(value: np.ndarray, sharding: NamedSharding) -> jax.Array:
     """Every host has the whole `value`, and places its own devices' parts."""
     with jax.transfer_guard_host_to_device("allow"):  # JAX takes this one for implicit.

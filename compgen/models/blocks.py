@@ -42,6 +42,15 @@ class Block:
     query_scale: float | None = None  # By default, head_width ** -0.5.
     score_cap: float | None = None
 
+    def kept_values(self, attentions: int, row_length: int) -> int:
+        """Returns how many values a token leaves in a layer for the backward pass.
+
+        A sublayer keeps its input twice. A softmax keeps float32 scores, and then its weights.
+        """
+        attention = 2 * (self.heads + self.kv_heads) * self.head_width + 3 * self.heads * row_length
+        mlp = self.mlp_width * (1 + (self.activation != "relu") + self.gated)
+        return attentions * (attention + 3 * self.width) + mlp + 3 * self.width
+
     def make_norm(self, width: int | None = None) -> RMSNorm | LayerNorm:
         width = width or self.width
         if self.norm in ("rms", "rms_offset"):

@@ -174,8 +174,8 @@ class DecoderModel(LanguageModel):
         text, targets = batch["text"], batch["targets"]
         segments = text["segments"][:, None]
         starts = ((segments > 0) & (segments < targets["segments"][..., None])).sum(axis=-1)
-        places = (starts + targets["after"])[..., None]
-        x = jnp.take_along_axis(self._read(text, noise), places, axis=1, mode="clip")
+        x = self._read(text, noise)
+        x = jax.vmap(layers.look_up, (0, 0, None))(x, starts + targets["after"], x.dtype)
         return layers.token_losses(self._project(x), targets["labels"], self.output_tokens, z_loss)
 
     def _read(self, text: Mapping[str, jax.Array], noise: Noise | None) -> jax.Array:
@@ -273,8 +273,8 @@ class DecoderModel(LanguageModel):
     ) -> jax.Array:
         x = self.embed(tokens, prompted=True)
         if self.shape.positions == "learned":
-            places = jnp.take(self.positions[...], positions, 0, mode="clip")
-            return x + pack(slots, places).astype(x.dtype)
+            places = layers.look_up(self.positions[...], positions, x.dtype)
+            return x + pack(slots, places)
         return x
 
     def _rotation(self, positions: jax.Array, window: int | None) -> Rotation | None:

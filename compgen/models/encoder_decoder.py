@@ -107,6 +107,13 @@ class EncoderDecoder(LanguageModel):
             + targets * block.width * self.output_size
         )
 
+    def kept_values(self, row_length: int) -> float:
+        """A token passes through one of the stacks, and an input's keys through the other too."""
+        kept = self.block.kept_values
+        keys = 2 * self.block.kv_heads * self.block.head_width * len(self.decoder.layers)
+        encoder = len(self.encoder.layers) * kept(1, row_length) + keys
+        return max(encoder, len(self.decoder.layers) * kept(2, row_length // 2))
+
     def logits(self, batch: Batch, noise: Noise | None) -> Float[Array, "batch length outputs"]:
         inputs, targets = batch["inputs"], batch["targets"]
         slots = Slots.of(inputs)
@@ -184,7 +191,7 @@ class EncoderDecoder(LanguageModel):
         return self.encoder.begin(x, positions)
 
     def _embed_targets(self, tokens: Tokens, positions: Tokens) -> jax.Array:
-        x = self.scaled(jnp.take(self._target_table[...], tokens, axis=0, mode="clip"))
+        x = self.scaled(layers.look_up(self._target_table[...], tokens, self.numerics.dtype))
         return self.decoder.begin(x, positions)
 
     @property

@@ -64,7 +64,7 @@ class Stack(nnx.Module):
             x += sinusoids(at, x.shape[-1]).astype(x.dtype)
         if isinstance(self.positions, Learned):
             table = self.position_embedding[...]
-            x += jnp.take(table, at + self.positions.offset, 0, mode="clip").astype(x.dtype)
+            x += layers.look_up(table, at + self.positions.offset, x.dtype)
         return self.norm(x) if self.norm_is_first else x
 
     def end(self, x: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ A layer is built with shapes only: its parameters hold `jax.ShapeDtypeStruct`s u
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,20 @@ LENGTH_AXES = (3, 2)
 # An implementation of `jax.nn.dot_product_attention`, or None for plain products and a softmax.
 Kernel = Literal["cudnn", "xla"] | None
 
+
+@jax.custom_jvp
+def relu(x: jax.Array) -> jax.Array:
+    """Its gradient reads its output, so the input is not kept and it can fuse into a product."""
+    return jnp.maximum(x, 0)
+
+
+relu.defjvps(lambda tangent, output, x: jnp.where(output == 0, 0, tangent))
+
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "silu": jax.nn.silu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
     "gelu_tanh": functools.partial(jax.nn.gelu, approximate=True),
-    "relu": jax.nn.relu,
+    "relu": relu,
 }
 
 
@@ -54,6 +63,31 @@ def _narrow_gradients(spec: str, operands: Sequence[jax.Array], gradient: jax.Ar
 
 
 wide_einsum.defvjp(lambda spec, a, b: (wide_einsum.fun(spec, a, b), (a, b)), _narrow_gradients)
+
+
+def look_up(table: Float[Array, "rows width"], ids: jax.Array, dtype: Any) -> jax.Array:
+    """Returns a table's rows in `dtype`. An id that is out of range takes the nearest row.
+
+    The gradient of a gather is a scatter, which a GPU makes repeatable by sorting every element.
+    With an accelerator's 16 bits, a product with one-hot rows is as exact and far faster.
+    """
+    ids = jnp.clip(ids, 0, len(table) - 1)
+    take = _take_rows if jnp.dtype(dtype).itemsize == 2 else _take_rows.fun
+    return take(jnp.dtype(dtype), table, ids)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _take_rows(dtype: Any, table: jax.Array, ids: jax.Array) -> jax.Array:
+    return jnp.take(table, ids, axis=0, mode="clip").astype(dtype)
+
+
+def _add_rows(dtype: Any, saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple:
+    table, ids = saved
+    chosen = jax.nn.one_hot(ids, len(table), dtype=dtype)
+    return wide_einsum("...r,...w->rw", chosen, gradient).astype(table.dtype), None
+
+
+_take_rows.defvjp(lambda dtype, *given: (_take_rows.fun(dtype, *given), given), _add_rows)
 
 
 class Linear(nnx.Module):

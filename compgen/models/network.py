@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 from compgen.models.axes import constrain
 from compgen.models.cache import Paging
 from compgen.models.dropout import Noise
-from compgen.models.layers import Kernel, Linear, parameter, wide_einsum
+from compgen.models.layers import Kernel, Linear, look_up, parameter, wide_einsum
 from compgen.models.slots import Slots
 from compgen.models.stacking import Remat, Stacked
 
@@ -69,6 +69,14 @@ class Network(nnx.Module):
                 module.layers = Stacked(module.layers)  # type: ignore[attr-defined]
         return copy
 
+    def with_kernel(self, kernel: Kernel) -> Self:
+        """Returns a copy whose layers attend with that kernel."""
+        copy = jax.tree.map(lambda leaf: leaf, self)
+        for _, module in list(nnx.iter_modules(copy)):
+            if numerics := getattr(module, "numerics", None):
+                module.numerics = dataclasses.replace(numerics, attention_kernel=kernel)  # type: ignore[attr-defined]
+        return copy
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: p.get_value().shape for name, p in self.parameters().items()}
 
@@ -115,9 +123,9 @@ class LanguageModel(Network):
     def embed(
         self, tokens: Int[Array, "batch length"], *, prompted: bool
     ) -> Float[Array, "batch length embed"]:
-        x = jnp.take(self.embedding[...], tokens, axis=0, mode="clip")
+        x = look_up(self.embedding[...], tokens, self.numerics.dtype)
         if prompted and self.prompt_length:
-            virtual = jnp.take(self.prompt[...], tokens - self.vocab_size, axis=0, mode="clip")
+            virtual = look_up(self.prompt[...], tokens - self.vocab_size, x.dtype)
             x = jnp.where((tokens >= self.vocab_size)[..., None], virtual, x)
         return self.scaled(x)
 
@@ -141,10 +149,11 @@ class LanguageModel(Network):
         assert matrix is not None
         table = matrix[...]
         kept = np.array(self.output_tokens) if self.output_tokens else slice(None)
-        table = table[:, kept] if output else table[kept]
+        # No row is taken twice, which spares the gradient a sort.
+        table = table.at[(slice(None), kept) if output else kept].get(unique_indices=True)
         logits = wide_einsum(spec, x.reshape(-1, self.width), table.astype(x.dtype))
         if output and output.biased:
-            logits += output.bias[...][kept]
+            logits += output.bias[...].at[kept].get(unique_indices=True)
         return constrain(logits.reshape(*x.shape[:2], -1), "batch", None, "vocab")
 
     def by_id(self, logits: Float[Array, "batch length outputs"]) -> jax.Array:
@@ -154,6 +163,16 @@ class LanguageModel(Network):
         places = np.full(self.vocab_size, -1)
         places[list(self.output_tokens)] = np.arange(len(self.output_tokens))
         return jnp.where(places >= 0, jnp.take(logits, places, axis=-1, mode="clip"), -jnp.inf)
+
+    @property
+    def depth(self) -> int:
+        """Its layers, in all its stacks."""
+        stacks = (getattr(module, "layers", None) for _, module in nnx.iter_modules(self))
+        return sum(len(layers) for layers in stacks if isinstance(layers, nnx.List))
+
+    def kept_values(self, row_length: int) -> float | None:
+        """Returns how many values a token leaves for the backward pass, if the family knows."""
+        return None
 
     @property
     def output_size(self) -> int:

@@ -10,14 +10,20 @@ Kind = Literal["cpu", "accelerator"]
 
 class Platform(NamedTuple):
     dtype: str  # Of activations, and of the matrices that do not learn.
-    scan: bool  # Whether training runs the layers under `lax.scan`.
+    scan: bool  # Whether a short run's layers go under `lax.scan`, which compiles sooner.
     tile: int  # A packed row's length is a multiple of this.
+    # Attention is bound by memory, so it takes this many times more than its operations suggest.
+    attention_penalty: float
+    # Whether rows leave room to spare, so that a step is one micro-batch and sums no gradients.
+    roomy_rows: bool
     micro_batch_tokens: int  # With more, a device is no faster.
     flops: float  # Roughly, of one device. It only decides how many steps go to a dispatch.
     # A step of fewer operations leaves a device partly idle, so such runs train together on it.
     busy_flops: float
     # Training goes on during a save of up to so many parameters, since the host holds a copy.
     overlapped_save: float
+    # A step that is validated is also saved, if the last save is at least so many seconds old.
+    unsaved_seconds: float
     # Past these two, decoding is no cheaper a token, and its last steps are emptier.
     decoding_rows: int
     cached_tokens: int
@@ -35,10 +41,13 @@ PLATFORMS: dict[Kind, Platform] = {
         dtype="float32",
         scan=False,
         tile=4,
+        attention_penalty=2.0,
+        roomy_rows=False,
         micro_batch_tokens=2560,
         flops=1.6e11,
         busy_flops=2e9,
         overlapped_save=1e7,
+        unsaved_seconds=0.0,
         decoding_rows=72,
         cached_tokens=16384,
         fewest_tokens=32,
@@ -49,10 +58,13 @@ PLATFORMS: dict[Kind, Platform] = {
         dtype="bfloat16",
         scan=True,
         tile=64,
-        micro_batch_tokens=16384,
+        attention_penalty=12.0,
+        roomy_rows=True,
+        micro_batch_tokens=32768,
         flops=2e14,
         busy_flops=1e13,
         overlapped_save=math.inf,
+        unsaved_seconds=60.0,
         decoding_rows=256,
         cached_tokens=2**31,
         fewest_tokens=256,

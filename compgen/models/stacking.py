@@ -8,13 +8,16 @@ held like that. Checkpoints, decoding and each rule of the optimizer see a layer
 import collections
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import PartitionSpec
+
+from compgen.models import compiler
+from compgen.models.axes import layout_of
 
 # What the backward pass computes again: nothing, all but the products with weights, or everything.
 Remat = bool | Literal["dots"]
@@ -70,38 +73,52 @@ def run_layers(
 
 def stack(arrays: dict[str, Any]) -> dict[str, Any]:
     """Of arrays, or of their layout. It empties `arrays`, so that none is held twice for long."""
-    groups: dict[str, dict[int, Any]] = collections.defaultdict(dict)
-    stacked = {}
-    for name in list(arrays):
-        if found := _NUMBERED.search(name):
-            groups[_NUMBERED.sub(_STACKED, name)][int(found[1])] = arrays.pop(name)
-        else:
-            stacked[name] = arrays.pop(name)
-    for name in list(groups):
-        parts = [part for _, part in sorted(groups.pop(name).items())]
-        like = parts[0]
-        sharding = NamedSharding(like.sharding.mesh, PartitionSpec(None, *like.sharding.spec))
-        if isinstance(like, jax.ShapeDtypeStruct):
-            stacked[name] = like.update(shape=(len(parts), *like.shape), sharding=sharding)
-        else:
-            stacked[name] = _joiner(sharding)(parts)
-    return stacked
+    layers = {name: arrays.pop(name) for name in list(arrays) if _NUMBERED.search(name)}
+    others = {name: arrays.pop(name) for name in list(arrays)}
+    return others | _converted(_stack, layers)
 
 
 def unstack(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `stack`. What is not stacked stays as it is."""
-    apart = {}
+    layers = {name: array for name, array in arrays.items() if _STACKED in name}
+    return {n: a for n, a in arrays.items() if n not in layers} | _converted(_unstack, layers)
+
+
+def _stack(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    groups: dict[str, dict[int, Any]] = collections.defaultdict(dict)
     for name, array in arrays.items():
-        if _STACKED not in name:
-            apart[name] = array
-            continue
-        sharding = NamedSharding(array.sharding.mesh, PartitionSpec(*array.sharding.spec[1:]))
-        if isinstance(array, jax.ShapeDtypeStruct):
-            parts = [array.update(shape=array.shape[1:], sharding=sharding)] * array.shape[0]
-        else:
-            parts = _splitter(sharding)(array)
-        apart |= {name.replace(_STACKED, f"layers/{n}/"): part for n, part in enumerate(parts)}
-    return apart
+        groups[_NUMBERED.sub(_STACKED, name)][int(_NUMBERED.findall(name)[0])] = array
+    return {name: _joined([parts[n] for n in sorted(parts)]) for name, parts in groups.items()}
+
+
+def _unstack(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name.replace(_STACKED, f"layers/{number}/"): part
+        for name, array in arrays.items()
+        for number, part in enumerate(_split(array))
+    }
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    if not isinstance(like := parts[0], jax.ShapeDtypeStruct):
+        return jnp.stack(parts)
+    sharding = like.sharding.update(spec=PartitionSpec(None, *like.sharding.spec))
+    return like.update(shape=(len(parts), *like.shape), sharding=sharding)
+
+
+def _split(array: Any) -> Sequence[Any]:
+    if not isinstance(array, jax.ShapeDtypeStruct):
+        return jnp.unstack(array)
+    sharding = array.sharding.update(spec=PartitionSpec(*array.sharding.spec[1:]))
+    return [array.update(shape=array.shape[1:], sharding=sharding)] * array.shape[0]
+
+
+def _converted(convert: Callable[..., Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Converts a layout here, and arrays in one program."""
+    layout = convert(layout_of(arrays))
+    if all(isinstance(array, jax.ShapeDtypeStruct) for array in arrays.values()):
+        return layout
+    return compiler.laying_out(convert, layout)(arrays)
 
 
 def map_layers(function: Callable[..., Any], *trees: Mapping[str, Any]) -> Any:
@@ -118,13 +135,3 @@ def map_layers(function: Callable[..., Any], *trees: Mapping[str, Any]) -> Any:
         group = [{n: a for n, a in tree.items() if depth(n, a) == wanted} for tree in trees]
         results.append((jax.vmap(function) if wanted else function)(*group))
     return tuple(dict(collections.ChainMap(*parts)) for parts in zip(*results, strict=True))
-
-
-@functools.cache
-def _joiner(sharding: NamedSharding) -> Callable[..., jax.Array]:
-    return jax.jit(jnp.stack, out_shardings=sharding)
-
-
-@functools.cache
-def _splitter(sharding: NamedSharding) -> Callable[..., Any]:
-    return jax.jit(jnp.unstack, out_shardings=sharding)

@@ -1,5 +1,6 @@
 """Putting a network's weights on a mesh: shapes, then shardings, then allocation."""
 
+import collections
 import functools
 import zlib
 from collections.abc import Callable, Mapping
@@ -9,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from compgen.models.axes import partition
+from compgen.models import compiler, stacking
+from compgen.models.axes import layout_of, partition
 from compgen.models.network import Network, Weights
 
 # The shape, type and sharding of each array that is wanted.
@@ -46,8 +48,24 @@ def in_float32(wanted: Layout) -> dict[str, jax.ShapeDtypeStruct]:
 
 
 def cast(weights: Weights, wanted: Layout) -> Weights:
-    """It empties `weights`, so that no second model is held."""
-    return {name: weights.pop(name).astype(array.dtype) for name, array in wanted.items()}
+    """It empties `weights`, so that no second model is held for long."""
+    other = {name: x for name, x in wanted.items() if weights[name].dtype != x.dtype}
+    changed = copy({name: weights.pop(name) for name in other}, other)
+    return {name: changed[name] if name in other else weights.pop(name) for name in wanted}
+
+
+def copy(weights: Weights, wanted: Layout) -> Weights:
+    """Returns new arrays of the `wanted` types, which outlive a donation of the old."""
+    if not wanted:
+        return {}
+    program = compiler.laying_out(_copy, dict(wanted), static_argnums=1)
+    return program({name: weights[name] for name in wanted}, _frozen(wanted))
+
+
+def snapshot(weights: Weights) -> Weights:
+    """Returns a training loop's weights layer by layer, in arrays that it will not overwrite."""
+    apart = stacking.unstack(weights)
+    return apart | copy(apart, layout_of({n: x for n, x in apart.items() if n in weights}))
 
 
 def read_shards(read: Reader, wanted: Layout) -> Weights:
@@ -64,34 +82,49 @@ def read_shards(read: Reader, wanted: Layout) -> Weights:
 
 
 def zeros(wanted: Layout) -> Weights:
-    return _zeros(tuple(wanted.items()))()
-
-
-@functools.lru_cache(8)
-def _zeros(wanted: tuple[tuple[str, jax.ShapeDtypeStruct], ...]) -> Callable[[], Weights]:
-    return jax.jit(
-        lambda: {name: jnp.zeros(array.shape, array.dtype) for name, array in wanted},
-        out_shardings={name: array.sharding for name, array in wanted},
-    )
+    return compiler.laying_out(_zeros, dict(wanted), static_argnums=0)(_frozen(wanted))
 
 
 def random_weights(network: Network, wanted: Layout, seed: int) -> Weights:
     """Fresh weights. They depend on the seed and their names, and not on the mesh."""
-    declared = network.parameters()
-    return {
-        name: _normal(array)(
-            np.array([seed, zlib.crc32(name.encode())], np.uint32),
-            declared[name].mean,
-            declared[name].std,
-        )
-        for name, array in wanted.items()
-    }
+    if not wanted:
+        return {}
+    declared, names = network.parameters(), sorted(wanted)
+    words = np.array([(seed, zlib.crc32(name.encode())) for name in names], np.uint32)
+    normals = np.array([(declared[name].mean, declared[name].std) for name in names], np.float32)
+    program = compiler.laying_out(_draw, dict(wanted), static_argnums=0)
+    return program(_frozen(wanted), words, normals)
 
 
-@functools.cache
-def _normal(like: jax.ShapeDtypeStruct) -> Callable[..., jax.Array]:
-    def draw(words: jax.Array, mean: float, std: float) -> jax.Array:
-        key = jax.random.wrap_key_data(words, impl="threefry2x32")
-        return (mean + std * jax.random.normal(key, like.shape)).astype(like.dtype)
+_Frozen = tuple[tuple[str, jax.ShapeDtypeStruct], ...]
 
-    return jax.jit(draw, out_shardings=like.sharding)
+
+def _frozen(wanted: Layout) -> _Frozen:
+    return tuple(sorted(wanted.items()))
+
+
+def _copy(weights: Weights, wanted: _Frozen) -> Weights:
+    return {name: jnp.array(weights[name], array.dtype) for name, array in wanted}
+
+
+def _zeros(wanted: _Frozen) -> Weights:
+    return {name: jnp.zeros(array.shape, array.dtype) for name, array in wanted}
+
+
+def _draw(wanted: _Frozen, words: jax.Array, normals: jax.Array) -> Weights:
+    """Arrays of one layout are drawn in a loop, so that the generator is compiled once for all."""
+    alike, drawn = collections.defaultdict(list), {}
+    for number, (_, array) in enumerate(wanted):
+        alike[array].append(number)
+    for like, numbers in alike.items():
+        rows = np.array(numbers)
+        arrays = jax.lax.map(functools.partial(_normal, like), (words[rows], normals[rows]))
+        drawn |= {wanted[n][0]: x for n, x in zip(numbers, jnp.unstack(arrays), strict=True)}
+    return drawn
+
+
+def _normal(like: jax.ShapeDtypeStruct, row: tuple[jax.Array, jax.Array]) -> jax.Array:
+    words, (mean, std) = row
+    key = jax.random.wrap_key_data(words, impl="threefry2x32")
+    array = (mean + std * jax.random.normal(key, like.shape)).astype(like.dtype)
+    return jax.lax.with_sharding_constraint(array, like.sharding)

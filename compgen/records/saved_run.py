@@ -55,6 +55,8 @@ class Record:
     prompt_tokens: int | None = None
     characters: str = ""  # Those that an exported tokenizer must escape.
     learned: Sequence[str] = ()  # What it had stored in learned/ as it began.
+    # The settings of Mesh that change its rounding, as it resolved them, and on which "devices".
+    chosen: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def flat_settings(self) -> dict[str, Any]:

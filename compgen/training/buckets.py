@@ -10,12 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from compgen.models.network import LanguageModel
+from compgen.models.platforms import Platform
 from compgen.training.packing import Shape, assign
 
-# Attention is bound by memory, so it takes several times what its operations suggest.
-_ATTENTION_PENALTY = 2.0
 # An outlier is over this many times as long as 19 examples in 20 are.
 _OUTLIER = 3
+# An accelerator takes as long to start a micro-batch's kernels as to compute thousands of tokens.
+_ROOMY_OVERHEAD = 64
 _MOST_BUCKETS = 3  # Each adds a copy of the model to the compiled step.
 
 
@@ -31,7 +32,7 @@ def choose_buckets(
     *,
     shards: int,
     max_tokens: int,
-    tile: int,
+    platform: Platform,
     model: LanguageModel,
 ) -> tuple[list[Shape], np.ndarray]:
     """The shapes, and for each example the number of its own.
@@ -49,9 +50,10 @@ def choose_buckets(
         usual = usual if usual.any() else left
         longest = dict(zip(lengths, sizes[usual].max(axis=0).tolist(), strict=True))
         drawn = [[sizes[own[usual[own]]] for own in step] for step in steps if usual[step].any()]
-        shape = choose_shape(
-            drawn or [[sizes[usual][:1]]], longest, shards, max_tokens, tile=tile, model=model
-        )
+        drawn = drawn or [[sizes[usual][:1]]]
+        if platform.roomy_rows and not shapes:
+            drawn = [list(map(_with_spare, step)) for step in drawn]
+        shape = choose_shape(drawn, longest, shards, max_tokens, platform=platform, model=model)
         fitting = left & (sizes <= shape.row_lengths).all(axis=1)
         if "inputs" in lengths:
             shape = _with_slots(shape, lengths["inputs"][fitting])
@@ -66,7 +68,7 @@ def choose_shape(
     shards: int,
     max_tokens: int,
     *,
-    tile: int,
+    platform: Platform,
     model: LanguageModel,
 ) -> Shape:
     """The shape in which some sample `steps` cost least.
@@ -79,16 +81,17 @@ def choose_shape(
 
     def micro_batch_cost(shape: Shape) -> float:
         flops, overhead = model.forward_flops(shape.lengths), model.overhead_flops(shape.lengths)
+        overhead *= _ROOMY_OVERHEAD if platform.roomy_rows else 1
         doubled = {lane: 2 * length for lane, length in shape.lengths.items()}
         attention = model.forward_flops(doubled) / 2 - flops
-        return shape.rows / shards * (flops + _ATTENTION_PENALTY * attention) + overhead
+        return shape.rows / shards * (flops + platform.attention_penalty * attention) + overhead
 
     def lower_bound(shape: Shape) -> float:
         counts = np.ceil((totals / (shape.row_lengths * shape.rows)).max(axis=1))
         return counts.sum() * micro_batch_cost(shape)
 
     most_rows = math.ceil(max(len(sizes) for step in steps for sizes in step) / shards)
-    candidates = _candidates(totals / shards, longest, most_rows, max_tokens, tile)
+    candidates = _candidates(totals / shards, longest, most_rows, max_tokens, platform.tile)
     shapes = {str(shape): Shape(shape.rows * shards, shape.lengths) for shape in candidates}
     ranked = sorted(shapes.values(), key=lower_bound)
     best, best_cost = ranked[0], math.inf
@@ -121,6 +124,14 @@ def _candidates(
                 continue
             count = math.ceil(rows / max(1, max_tokens // lengths.sum()))
             yield Shape(math.ceil(rows / count), dict(zip(longest, lengths.tolist(), strict=True)))
+
+
+def _with_spare(sizes: np.ndarray) -> np.ndarray:
+    """Adds to a sample step, so that the run's other steps fit wherever all such ones do."""
+    typical = (
+        np.ceil(sizes.mean(axis=0, keepdims=True)).astype(sizes.dtype) if len(sizes) else sizes
+    )
+    return np.concatenate([sizes, *[typical] * round(math.sqrt(len(sizes)) / 3)])
 
 
 def _with_slots(shape: Shape, inputs: np.ndarray) -> Shape:

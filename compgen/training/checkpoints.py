@@ -1,9 +1,11 @@
 """The best and the last checkpoint of a run.
 
 step_N/weights/        Orbax: the trainable weights, by name
-step_N/optimizer/      Orbax: "SLOT/NAME" for each weight; only the last step keeps it
+step_N/optimizer/      Orbax: "SLOT/NAME" for each weight; only the last step keeps it,
+                       and only if the run could go on
 step_N/checksums.json  for both, by name, the sum of an array's 32-bit words
-step_N/progress.json   written last and removed first, so a folder without it does not count
+step_N/progress.json   written last and removed first, so a folder without it does not count,
+                       unless a later one names it as the best step
 """
 
 import concurrent.futures
@@ -22,7 +24,7 @@ import numpy as np
 from etils import epath
 
 from compgen.errors import Interrupted, RunFailed, UserError
-from compgen.models import stacking, weights
+from compgen.models import compiler, stacking, weights
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
 from compgen.records import files
@@ -54,8 +56,7 @@ class Progress:
     seconds: float = 0.0  # In steps: not compiling, validating or saving.
     compile_seconds: float = 0.0
     tokens: int = 0
-    ideal_seconds: float = 0.0  # What the steps' useful operations take at the devices' peak.
-    # The step is saved before it is validated, and this says that the second is yet to be done.
+    # A step may be saved before it is validated, and this says that the second is yet to be done.
     validation_due: bool = False
     flops: float = 0.0  # Useful ones, in the time that the next two add up to.
     busy_seconds: float = 0.0
@@ -90,19 +91,20 @@ class Checkpoints:
 
     def save(self, state: State, progress: Progress) -> None:
         """The arrays of `state` may be donated as soon as this returns."""
+        self.write(progress.step, weights=state.trainable, optimizer=state.optimizer)
+        self.amend(progress)
+
+    def write(self, step: int, **items: Weights) -> None:
+        """Writes arrays, which count once a `Progress` is recorded that names their step."""
         self.wait()
         _WRITER.submit(lambda: None).result()
-        path = self._path(progress.step)
-        items = {"weights": state.trainable, "optimizer": state.optimizer}
-        items = {name: stacking.unstack(arrays) for name, arrays in items.items()}
-        inspected = jax.tree.map(_inspect, items)
-        if not all(finite for arrays in inspected.values() for _, finite in arrays.values()):
+        path = self._path(step)
+        items = {name: stacking.unstack(arrays) for name, arrays in items.items() if arrays}
+        inspected = {name: _inspect(arrays) for name, arrays in items.items()}
+        if not all(is_finite for _, is_finite in inspected.values()):
             raise NotFinite
-        sums = {
-            item: {name: total for name, (total, _) in arrays.items()}
-            for item, arrays in inspected.items()
-        }
-        hosts.on_leader(lambda: self._remove(progress.step))
+        sums = {name: own for name, (own, _) in inspected.items()}
+        hosts.on_leader(lambda: self._remove(step))
         with _explained(path):
             for name, arrays in items.items():
                 _checkpointer(name).save(path / name, arrays)
@@ -115,7 +117,6 @@ class Checkpoints:
                 files.write_json(path / "checksums.json", sums)
 
         self._then(path, finish)
-        self.amend(progress)
 
     def amend(self, progress: Progress) -> None:
         """Records `progress` for the step that was saved last, once its arrays are whole."""
@@ -243,20 +244,22 @@ def _checkpointer(item: str) -> Any:
     return ocp.AsyncCheckpointer(handler, multiprocessing_options=hosts_agree)
 
 
-def _inspect(array: jax.Array) -> tuple[int, bool]:
-    """Its checksum, and whether it is finite.
-
-    It waits for the answer: CPU hosts that ran many such reductions at once would deadlock.
-    """
-    total, is_finite = jax.device_get(_reduce(array))
-    return int(total), bool(is_finite)
+def _inspect(arrays: Weights) -> tuple[dict[str, int], bool]:
+    """Returns their checksums, and whether all are finite."""
+    names = sorted(arrays)
+    sums, is_finite = jax.device_get(_reducer()([arrays[name] for name in names]))
+    return dict(zip(names, sums.tolist(), strict=True)), bool(is_finite)
 
 
-@jax.jit
-def _reduce(array: jax.Array) -> tuple[jax.Array, jax.Array]:
+@functools.cache
+def _reducer() -> Callable[[list[jax.Array]], tuple[jax.Array, jax.Array]]:
     """Uncompressed, Orbax would read a changed value without a word. A sum needs no gathering."""
-    words = jax.lax.bitcast_convert_type(array, np.uint32)
-    return words.sum(dtype=np.uint32), jnp.isfinite(array).all()
+
+    def checksums(arrays: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
+        sums = [jax.lax.bitcast_convert_type(x, np.uint32).sum(dtype=np.uint32) for x in arrays]
+        return jnp.stack(sums), jnp.stack([jnp.isfinite(x).all() for x in arrays]).all()
+
+    return compiler.jit(checksums)
 
 
 def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> Weights:
@@ -267,8 +270,8 @@ def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> We
     try:
         arrays = _checkpointer(path.name).restore(path, ocp.args.PyTreeRestore(item, arguments))
         if (listed := path.parent / "checksums.json").exists():
-            saved = files.read_json(listed)[path.name]
-            if changed := [name for name, x in arrays.items() if _inspect(x)[0] != saved[name]]:
+            saved, (sums, _) = files.read_json(listed)[path.name], _inspect(arrays)
+            if changed := [name for name in arrays if sums[name] != saved[name]]:
                 raise ValueError(f"{changed[0]} is not as it was saved")
         return arrays
     except Exception as error:  # Orbax wraps TensorStore's errors in a plain Exception.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from compgen.models.network import Lanes
+from compgen.models.network import Lanes, LanguageModel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +43,12 @@ class Corpus:
     def longest(self) -> int:
         return max(map(len, self.inputs)) + max(map(len, self.targets))
 
+    def mean_flops(self, model: LanguageModel) -> float:
+        """Returns about what an example's forward pass takes, from some evenly spaced ones."""
+        some = slice(None, None, len(self.inputs) // 256 + 1)
+        table = Table(map(model.lanes, self.inputs[some], self.targets[some]))
+        return float(np.mean(table.flops(model)))
+
     @property
     def target_tokens(self) -> tuple[int, ...]:
         return tuple(np.flatnonzero(np.bincount(np.concatenate(self.targets))).tolist())
@@ -60,6 +66,10 @@ class Table:
         self.features = _joined(chunks)
         self.lengths = np.concatenate(lengths)  # [examples, lanes]
         self.starts = np.cumsum(self.lengths, axis=0) - self.lengths
+
+    def flops(self, model: LanguageModel) -> np.ndarray:
+        """Returns the operations of each example's forward pass, with no padding."""
+        return model.forward_flops(dict(zip(self.features, self.lengths.T, strict=True)))
 
 
 def _joined(parts: Sequence[Lanes]) -> Lanes:

@@ -1,4 +1,4 @@
-"""From tokenized examples to batches on the mesh, built while the devices work."""
+"""From tokenized examples to batches, which are packed while the devices work."""
 
 import concurrent.futures
 import functools
@@ -46,7 +46,7 @@ class Stream:
         """`first` is the number of the first step, which is not 0 in a later stage."""
         self.batch_size, self._first = batch_size, first
         self.table = table = Table(map(model.lanes, corpus.inputs, corpus.targets))
-        self.flops = model.forward_flops(dict(zip(table.features, table.lengths.T, strict=True)))
+        self.flops = table.flops(model)
         self._tokens = table.lengths @ ["tokens" in lane for lane in table.features.values()]
         # A target token passes through more of an encoder-decoder than an input token does.
         costs = np.array(
@@ -93,7 +93,7 @@ class Feed:
             np.stack([np.array(steps) + starts[n] for n, steps in sample.items()], axis=1),
             shards=batch_shards(self._mesh),
             max_tokens=placement.micro_batch_tokens,
-            tile=placement.platform.tile,
+            platform=placement.packing,
             model=model,
         )
         self._buckets = np.split(buckets, starts[1:-1])
@@ -101,6 +101,8 @@ class Feed:
         self.micro_batches = [
             self._assign(number, sample)[1][-1] / count for number in range(len(self.shapes))
         ]
+        # Whether the usual step is one micro-batch, and so has a program that sums no gradients.
+        self.is_plain = placement.platform.roomy_rows and self.micro_batches == [1]
         flops = sum(3 * stream.batch_size * stream.flops.mean() for stream in streams)
         self.steps_per_dispatch = placement.steps_per_dispatch(flops)
 
@@ -127,9 +129,17 @@ class Feed:
         for number in range(len(self.shapes)):
             placed, own_ends = self._assign(number, drawn)
             ends[number, : len(own_ends)] = own_ends
-            arrays = self._fill(number, placed, own_ends[-1])
-            buckets.append(jax.tree.map(lambda x: from_host(x, self._sharding), arrays))
-        return Batches(buckets, from_host(ends, replicated(self._mesh)))
+            buckets.append(self._fill(number, placed, own_ends[-1]))
+        return Batches(buckets, ends)
+
+    def place(self, batches: Batches) -> Batches:
+        """Puts them on the devices. Only the thread that runs the step may call this.
+
+        cuDNN records a stream of kernels when a program first runs, and a transfer that another
+        thread starts meanwhile makes it fail.
+        """
+        buckets = jax.tree.map(lambda x: from_host(x, self._sharding), batches.buckets)
+        return Batches(buckets, from_host(batches.ends, replicated(self._mesh)))
 
     def layout(self) -> Batches:
         """The shapes of a dispatch's batches, with nothing on a device."""

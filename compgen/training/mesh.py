@@ -3,8 +3,8 @@
 import dataclasses
 import math
 import os
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -31,11 +31,18 @@ KEPT: dict[Remat, float] = {False: 1.0, "dots": 1 / 2, True: 1 / 6}
 _USUAL_DISPATCH_SECONDS = 1.0
 # On one replica. The host packs, saves and validates them one after another.
 _MOST_RUNS = 32
+# On an H100: a layer's least time in a step, the share of a step that `lax.scan` spends on copies,
+# and the time to compile an unrolled layer.
+_LAYER_SECONDS, _SCAN_SHARE, _LAYER_COMPILE_SECONDS = 5e-4, 0.3, 1.0
+# A GPU's smaller step takes the time of starting its kernels, whatever they compute.
+_LARGE_STEP_FLOPS = 1e12
+
+_Run = TypeVar("_Run")
 
 
 @dataclasses.dataclass(frozen=True)
 class Mesh:
-    """How a run executes, which never changes what it computes. What is left out is chosen.
+    """How a run executes, which changes only its rounding. What is left out is chosen.
 
     The `data` axis splits the batch, `fsdp` the batch and the weights, and `tensor` each layer.
     `micro_batch_tokens` is the most that a device takes at once. `remat` recomputes each layer's
@@ -49,7 +56,7 @@ class Mesh:
     micro_batch_tokens: int | None = None
     remat: bool | Literal["dots"] | None = None
     scan: bool | None = None
-    fused_attention: bool = False
+    fused_attention: bool | None = None
     steps_per_dispatch: int | None = None
     tuned_for: Kind | None = None
     peak_flops: float | None = None
@@ -59,6 +66,24 @@ class Mesh:
         at_least(1, self, "steps_per_dispatch", "peak_flops")
 
 
+class Choices(NamedTuple):
+    """The settings of `Mesh` that change a step's rounding, as a run resolved them."""
+
+    scan: bool
+    fused_attention: bool
+    remat: Remat
+    micro_batch_tokens: int
+
+
+class Load(NamedTuple):
+    """What a run asks of the devices."""
+
+    optimizer_slots: int = 0
+    longest: int = 0  # An example's tokens.
+    steps: int = 0
+    step_flops: float = 0.0
+
+
 class Footprint(NamedTuple):
     """The bytes that training takes, before anything is sharded."""
 
@@ -66,23 +91,28 @@ class Footprint(NamedTuple):
     per_run: float
     activations: float  # Of a token, with no remat.
     logits: float  # Likewise.
+    # Of the memory that the weights leave, the share to plan on. The rest covers a poor estimate.
+    usable: float = 1 / 2
 
     @classmethod
-    def of(cls, model: LanguageModel, trainable: Collection[str], optimizer_slots: int) -> Self:
+    def of(cls, model: LanguageModel, trainable: Collection[str], load: Load, device: Any) -> Self:
         sizes = {name: math.prod(shape) for name, shape in model.shapes().items()}
         total, learning = sum(sizes.values()), sum(sizes[name] for name in trainable)
         # A trainable weight brings its slots, a gradient, and the gradients' running sum. A frozen
         # one may be half as wide, but validation then holds a copy that is not stacked.
-        frozen, per_run = 4 * (total - learning), 4 * (optimizer_slots + 3) * learning
+        frozen, per_run = 4 * (total - learning), 4 * (load.optimizer_slots + 3) * learning
+        itemsize, logits = jnp.dtype(model.numerics.dtype).itemsize, 8 * model.vocab_size
+        if device.platform == "gpu" and (kept := model.kept_values(load.longest)):
+            return cls(frozen, per_run, itemsize * kept, logits, usable=3 / 4)
         # A matrix with `width` on one side has about two values a token kept for each on its other.
-        activations = 2 * jnp.dtype(model.numerics.dtype).itemsize * total / model.width
-        return cls(frozen, per_run, activations, 8 * model.vocab_size)
+        return cls(frozen, per_run, 2 * itemsize * total / model.width, logits)
 
     def tokens(self, memory: int, fsdp: int, tensor: int, remat: Remat, runs: int = 1) -> int:
         """Returns how many tokens of each of its runs a device can take at once."""
         held = runs + (runs > 1)  # A group's run is copied out to be saved and validated.
-        free_bytes = max(memory - (self.frozen + held * self.per_run) / (fsdp * tensor), 0) / 2
-        return int(free_bytes * tensor / (self.activations * KEPT[remat] + self.logits) / runs)
+        free_bytes = max(memory - (self.frozen + held * self.per_run) / (fsdp * tensor), 0)
+        each = self.activations * KEPT[remat] + self.logits
+        return int(free_bytes * self.usable * tensor / each / runs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,8 +120,11 @@ class Placement:
     mesh: jax.sharding.Mesh
     micro_batch_tokens: int
     remat: Remat
+    scan: bool
+    fused_attention: bool
     platform: Platform
     wanted: Mesh
+    load: Load
     footprint: Footprint
     memory: int  # Of one device.
 
@@ -117,8 +150,20 @@ class Placement:
         return 1 if self.wanted.data else self.mesh.shape["data"]
 
     @property
-    def scan(self) -> bool:
-        return self.platform.scan if self.wanted.scan is None else self.wanted.scan
+    def choices(self) -> Choices:
+        return Choices(self.scan, self.fused_attention, self.remat, self.micro_batch_tokens)
+
+    @property
+    def packing(self) -> Platform:
+        """The platform, as the shapes of micro-batches should see it.
+
+        Coarse lengths let related runs share a program. A long run gains more by less padding.
+        """
+        if self.scan or self.mesh.devices.flat[0].platform != "gpu":
+            return self.platform
+        penalty = self.platform.attention_penalty / (3 if self.fused_attention else 1)
+        is_large = self.load.step_flops > _LARGE_STEP_FLOPS
+        return self.platform._replace(tile=16 if is_large else 64, attention_penalty=penalty)
 
     def steps_per_dispatch(self, step_flops: float) -> int:
         """From 16 to 128, or fewer if those take too long. No result depends on it."""
@@ -147,14 +192,17 @@ def place(
     model: LanguageModel,
     *,
     trainable: Collection[str],
-    optimizer_slots: int,
-    longest: int,
+    load: Load,
     devices: Sequence[Any],
     memory: int,
+    earlier: Choices | None = None,
 ) -> Placement:
-    """Shards the weights no more than it must, and gives the rest of `memory` to activations."""
+    """Shards the weights no more than it must, and gives the rest of `memory` to activations.
+
+    A resumed run keeps its `earlier` choices, but for those that the user now makes.
+    """
     platform = platform_of(devices[0], wanted.tuned_for)
-    footprint = Footprint.of(model, trainable, optimizer_slots)
+    footprint = Footprint.of(model, trainable, load, devices[0])
     state = footprint.frozen + footprint.per_run
     data, fsdp = _axes(wanted, len(devices), lambda shards: state / shards <= memory / 4)
     shape = (data, fsdp, wanted.tensor)
@@ -164,11 +212,35 @@ def place(
         grid = np.array(devices).reshape(shape)
 
     fitting = {remat: footprint.tokens(memory, fsdp, wanted.tensor, remat) for remat in KEPT}
-    enough = (remat for remat, count in fitting.items() if count >= max(longest, _FEWEST_TOKENS))
+    least = max(load.longest, _FEWEST_TOKENS)
+    enough = (remat for remat, count in fitting.items() if count >= least)
     remat = next(enough, True) if wanted.remat is None else wanted.remat
-    tokens = wanted.micro_batch_tokens or max(1, min(fitting[remat], platform.micro_batch_tokens))
-    whole = jax.sharding.Mesh(grid, MESH_AXES)
-    return Placement(whole, tokens, remat, platform, wanted, footprint, memory)
+    tokens = max(1, min(fitting[remat], platform.micro_batch_tokens))
+    is_long = devices[0].platform != "tpu" and _repays_compiling(model, load, len(devices))
+    fuses = is_long and load.step_flops > _LARGE_STEP_FLOPS and _has_cudnn(devices)
+    chosen = earlier or Choices(platform.scan and not is_long, fuses, remat, tokens)
+    given = {name: x for name in Choices._fields if (x := getattr(wanted, name)) is not None}
+    return Placement(
+        mesh=jax.sharding.Mesh(grid, MESH_AXES),
+        **chosen._asdict() | given,
+        platform=platform,
+        wanted=wanted,
+        load=load,
+        footprint=footprint,
+        memory=memory,
+    )
+
+
+def _has_cudnn(devices: Sequence[Any]) -> bool:
+    """Whether cuDNN's attention is known to work: on one GPU of the H100's generation."""
+    first = devices[0]
+    return len(devices) == 1 and first.platform == "gpu" and first.compute_capability == "9.0"
+
+
+def _repays_compiling(model: LanguageModel, load: Load, devices: int) -> bool:
+    """Whether unrolled layers save a GPU more time than they take to compile."""
+    step = model.depth * _LAYER_SECONDS + load.step_flops / PLATFORMS["accelerator"].flops / devices
+    return load.steps * step * _SCAN_SHARE > model.depth * _LAYER_COMPILE_SECONDS
 
 
 def group_size(alone: Placement, step_flops: float) -> int:
@@ -183,6 +255,13 @@ def group_size(alone: Placement, step_flops: float) -> int:
     most = _MOST_RUNS if step_flops < alone.platform.busy_flops * devices else 1
     fitting = (n for n in range(most, 1, -1) if alone.fitting_tokens(n) >= _FEWEST_TOKENS)
     return alone.replicas * next(fitting, 1)
+
+
+def even_parts(runs: list[_Run], most: int, replicas: int = 1) -> Iterator[list[_Run]]:
+    """As few as can be, and equally large if they can be, so that they share a program."""
+    size = math.ceil(len(runs) / math.ceil(len(runs) / most))
+    size = min(math.ceil(size / replicas) * replicas, most)
+    return (runs[start : start + size] for start in range(0, len(runs), size))
 
 
 def place_group(alone: Placement, runs: int) -> tuple[int, Placement]:

@@ -23,13 +23,6 @@ class Observer(Protocol):
         """Called before each save, so that the log is never behind a checkpoint."""
 
 
-class Speeds(NamedTuple):
-    """The operations a second of all the devices."""
-
-    measured: float
-    published: float | None
-
-
 def shares(flops: float, busy: float, waited: float, published: float | None) -> dict[str, Any]:
     """Of the time in the loop: the share that the devices waited, and model FLOPs utilisation."""
     seconds = busy + waited
@@ -87,14 +80,14 @@ class Meter:
         self,
         observer: Observer,
         clock: Clock,
-        speeds: Speeds,
+        published_flops: float | None,
         *,
         batch_size: int,
         passes: int,
         log_every: int,
     ) -> None:
         """`passes` is a step's operations over those of its forward pass."""
-        self.observer, self.clock, self._speeds = observer, clock, speeds
+        self.observer, self.clock, self._published = observer, clock, published_flops
         self._batch_size, self._passes, self._log_every = batch_size, passes, log_every
         self._unlogged: list[_Step] = []
 
@@ -126,7 +119,6 @@ class Meter:
         progress.step += 1
         progress.tokens += int(step.tokens)
         progress.seconds += step.seconds
-        progress.ideal_seconds += step.flops / self._speeds.measured
         progress.flops += step.flops
         progress.busy_seconds += step.busy
         progress.waited_seconds += step.waited
@@ -140,6 +132,5 @@ class Meter:
             "learning_rate": learning_rate,
             "examples_per_second": self._batch_size * count / total.seconds,
             "tokens_per_second": total.tokens / total.seconds,
-            "utilisation": total.flops / self._speeds.measured / total.seconds,
-            **shares(total.flops, total.busy, total.waited, self._speeds.published),
+            **shares(total.flops, total.busy, total.waited, self._published),
         }

@@ -1,4 +1,4 @@
-"""The optimizers, from Optax, and their schedules."""
+"""The optimizers and their schedules."""
 
 import dataclasses
 from typing import Any, Literal, Self
@@ -11,6 +11,7 @@ import optax
 from compgen.errors import UserError, at_least
 from compgen.models.network import Weights
 from compgen.models.stacking import map_layers
+from compgen.training import adafactor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,19 +91,34 @@ class Optimizer:
         """
         return self.clip_norm / jnp.maximum(norm, self.clip_norm) if self.clip_norm else 1.0
 
+    def norm(self, gradients: Weights) -> jax.Array:
+        """Returns their global norm, from the sums that Adafactor's update needs anyway."""
+        if self.name == "adamw":
+            return optax.tree.norm(gradients)
+        (squares,) = map_layers(
+            lambda some: (jax.tree.map(adafactor.squared_norm, some),), gradients
+        )
+        return jnp.sqrt(optax.tree.sum(squares))
+
     def initial_state(self, weights: Weights) -> Weights:
         """Its arrays, by names such as "mu/embedding", as a checkpoint holds them."""
         return map_layers(lambda some: (_by_name(self._rule().init(some)),), weights)[0]
 
     def update(
-        self, weights: Weights, gradients: Weights, state: Weights, done: jax.Array, rate: jax.Array
+        self,
+        weights: Weights,
+        gradients: Weights,
+        state: Weights,
+        done: jax.Array,
+        rate: jax.Array,
+        scale: jax.Array | float = 1.0,
     ) -> tuple[Weights, Weights]:
-        """The weights and the state after one more update than `done`.
+        """Returns the weights and the state after update `done` + 1, by `scale` times `gradients`.
 
         Adafactor factors, clips and scales each array as a whole, and weight decay goes by its
         rank. So stacked layers are updated each on its own.
         """
-        rule = self._rule()
+        rule = self._rule(scale)
 
         def update(weights: Weights, gradients: Weights, state: Weights) -> tuple[Weights, Weights]:
             nested = jax.tree.map_with_path(
@@ -116,20 +132,18 @@ class Optimizer:
 
         return map_layers(update, weights, gradients, state)
 
-    def _rule(self) -> optax.GradientTransformation:
-        """All but the clipping and the learning rate."""
+    def _rule(self, scale: jax.Array | float = 1.0) -> optax.GradientTransformation:
+        """All but the learning rate."""
         if self.name == "adamw":
-            scale = optax.scale_by_adam()
+            rule = optax.chain(optax.scale(scale), optax.scale_by_adam())
         else:
-            # It gives a step downhill, and the stages below expect a gradient.
-            adafactor = optax.adafactor(multiply_by_parameter_scale=self.parameter_scaling)
-            scale = optax.chain(adafactor, optax.scale(-1.0))
+            rule = adafactor.scale_by_adafactor(scale, parameter_scaling=self.parameter_scaling)
         if not self.weight_decay:
-            return scale
+            return rule
         decay = optax.add_decayed_weights(
             self.weight_decay, lambda weights: {n: w.ndim > 1 for n, w in weights.items()}
         )
-        return optax.chain(scale, decay)
+        return optax.chain(rule, decay)
 
 
 def _name(path: Any) -> str | None:

@@ -1,10 +1,4 @@
-"""The speeds against which a run's utilisation is given: one measured, and one published."""
-
-import functools
-import time
-
-import jax
-import jax.numpy as jnp
+"""The speed against which a run's model FLOPs utilisation is given."""
 
 # Operations a second of one device, in dense bfloat16 products, by the start of its `device_kind`.
 _PUBLISHED = {
@@ -26,17 +20,3 @@ def published_flops(device_kind: str, dtype: str) -> float | None:
     """The maker's figure for one device, if it is known."""
     known = (flops for kind, flops in _PUBLISHED.items() if device_kind.startswith(kind))
     return next(known, None) if dtype == "bfloat16" else None
-
-
-@functools.cache
-def matrix_flops(dtype: str) -> float:
-    """Operations a second in a large matrix product on one device here: the best of a few."""
-    device = jax.local_devices()[0]
-    size = 1024 if device.platform == "cpu" else 8192
-    matrix = jnp.full((size, size), 0.1, dtype, device=device)
-    product, seconds = jax.jit(jnp.matmul), []
-    for _ in range(12):
-        started = time.perf_counter()
-        product(matrix, matrix).block_until_ready()
-        seconds.append(time.perf_counter() - started)
-    return 2 * size**3 / min(seconds)

@@ -4,7 +4,6 @@ That axis is split over the mesh's own "runs" axis, so seats on different device
 exchange anything while they train. Frozen weights have no such axis, and all seats share them.
 """
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from compgen.models import weights
+from compgen.models import compiler, weights
 from compgen.models.axes import RUNS, by_run
 from compgen.models.weights import Layout
 from compgen.training.step import State
@@ -43,7 +42,8 @@ class Seats:
                 empty = (weights.zeros(by_run(arrays, self.count)) for arrays in own)
                 joined = State(next(empty), state.frozen, next(empty))
             held = (joined.trainable, joined.optimizer)
-            joined.trainable, joined.optimizer = _inserter(*_shardings(held))(held, own, seat)
+            insert = compiler.laying_out(_insert, held, donate_argnums=0)
+            joined.trainable, joined.optimizer = insert(held, own, seat)
         return joined
 
     def take(self, state: State, seat: int) -> State:
@@ -51,7 +51,8 @@ class Seats:
         if self.count is None:
             return state
         held = (state.trainable, state.optimizer)
-        trainable, optimizer = _moved(_taker(*_shardings(held))(held, seat), self._alone)
+        take = compiler.laying_out(_take, jax.tree.map(_of_one, held), static_argnums=2)
+        trainable, optimizer = _moved(take(held, seat, self._together.shape[RUNS]), self._alone)
         return State(trainable, state.frozen, optimizer)
 
 
@@ -62,34 +63,24 @@ def _moved(arrays: Any, mesh: Mesh) -> Any:
     )
 
 
-def _shardings(arrays: Any) -> tuple[Any, tuple[NamedSharding, ...]]:
-    leaves, structure = jax.tree.flatten(arrays)
-    return structure, tuple(array.sharding for array in leaves)
+def _insert(held: Any, own: Any, seat: jax.Array) -> Any:
+    return jax.tree.map(lambda x, new: jnp.where(_marks(x, seat), new, x), held, own)
 
 
-@functools.lru_cache(4)
-def _inserter(structure: Any, shardings: tuple[NamedSharding, ...]) -> Any:
-    def insert(held: Any, own: Any, seat: jax.Array) -> Any:
-        return jax.tree.map(lambda x, new: jnp.where(_marks(x, seat), new, x), held, own)
-
-    return jax.jit(insert, out_shardings=structure.unflatten(shardings), donate_argnums=0)
-
-
-@functools.lru_cache(4)
-def _taker(structure: Any, shardings: tuple[NamedSharding, ...]) -> Any:
-    parts = shardings[0].mesh.shape[RUNS]
-
-    def take(array: jax.Array, seat: jax.Array) -> jax.Array:
+def _take(held: Any, seat: jax.Array, parts: int) -> Any:
+    def take(array: jax.Array) -> jax.Array:
         """Indexing across devices would gather every seat on each. A masked sum moves one."""
         part, within = jnp.divmod(seat, len(array) // parts)
         some = array.reshape(parts, -1, *array.shape[1:])[:, within]
         return jnp.where(_marks(some, part), some, 0).sum(axis=0)
 
-    own = [each.update(spec=each.spec[1:]) for each in shardings]
-    return jax.jit(
-        lambda held, seat: jax.tree.map(lambda array: take(array, seat), held),
-        out_shardings=structure.unflatten(own),
-    )
+    return jax.tree.map(take, held)
+
+
+def _of_one(array: jax.Array) -> jax.ShapeDtypeStruct:
+    sharding: Any = array.sharding
+    own = sharding.update(spec=sharding.spec[1:])
+    return jax.ShapeDtypeStruct(array.shape[1:], array.dtype, sharding=own)
 
 
 def _marks(array: jax.Array, index: jax.Array) -> jax.Array:

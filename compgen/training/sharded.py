@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 import jax
 
 from compgen.models import stacking, weights
-from compgen.models.layers import Kernel
 from compgen.models.network import LanguageModel, Numerics, Weights
 from compgen.models.platforms import platform_of
 from compgen.models.source import Source
@@ -61,19 +60,26 @@ class ShardedModel:
         each = placement.wanted.peak_flops or peak.published_flops(kind, self.model.numerics.dtype)
         return each and each * placement.mesh.size
 
+    @property
+    def training_model(self) -> LanguageModel:
+        """The model as a training step runs it. Decoding and scoring use no attention kernel."""
+        model, placement = self.model, self.placement
+        if placement.fused_attention:
+            is_gpu = placement.mesh.devices.flat[0].platform == "gpu"
+            model = model.with_kernel("cudnn" if is_gpu else "xla")
+        return model.stacked() if placement.scan else model
+
     def for_training(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """Arrays or their layout, stacked if the layers run under `lax.scan`."""
         return stacking.stack(arrays) if self.placement.scan else arrays
 
+    @property
+    def decoding_layout(self) -> Layout:
+        return weights.held_in(self.model.numerics.dtype, self.model, self.layout)
+
     def for_decoding(self, arrays: Weights) -> Weights:
         """From a training loop's weights, which stay as they are."""
-        layout = weights.held_in(self.model.numerics.dtype, self.model, self.layout)
-        found: Weights = {}
-        for name, array in arrays.items():  # One at a time, so that no float32 copy is held.
-            found |= {
-                n: a.astype(layout[n].dtype) for n, a in stacking.unstack({name: array}).items()
-            }
-        return found
+        return weights.cast(stacking.unstack(arrays), self.decoding_layout)
 
     def load(
         self, seed: int = 0, names: Iterable[str] | None = None, frozen: Weights | None = None
@@ -113,24 +119,21 @@ def shard(
     wanted: mesh.Mesh,
     dtype: str = "auto",
     *,
-    optimizer_slots: int = 0,
-    longest: int = 0,
+    load: Callable[[LanguageModel], mesh.Load] = lambda model: mesh.Load(),
+    earlier: mesh.Choices | None = None,
     devices: Sequence[Any] | None = None,
     memory: int | None = None,
 ) -> ShardedModel:
-    """On this job's devices, unless others are described. `longest` is an example's tokens."""
+    """On this job's devices, unless others are described."""
     is_here, devices = not devices, devices or jax.devices()
     platform = platform_of(devices[0], wanted.tuned_for)
     if dtype == "auto":
         dtype = platform.dtype
     # Sorting rows by how full they are would move them between devices.
     paging = platform.paging._replace(rows=None) if devices[1:] else platform.paging
-    kernel: Kernel = None
-    if wanted.fused_attention:
-        kernel = "cudnn" if devices[0].platform == "gpu" else "xla"
 
     def build(*, remat: stacking.Remat) -> LanguageModel:
-        return tuning.adapt(source.build(Numerics(dtype, remat, kernel, paging)))
+        return tuning.adapt(source.build(Numerics(dtype, remat, paging=paging)))
 
     model = build(remat=False)
     names = tuning.trainable(model)
@@ -138,8 +141,8 @@ def shard(
         wanted,
         model,
         trainable=names,
-        optimizer_slots=optimizer_slots,
-        longest=longest + model.prompt_length,
+        load=load(model),
+        earlier=earlier,
         devices=devices,
         memory=memory or mesh.device_memory(jax.local_devices()[0]),
     )

@@ -1,7 +1,8 @@
-"""The one program that trains: some steps, each a sum over micro-batches and an update in place."""
+"""The program that trains: some steps, each a sum over micro-batches and an update in place."""
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import optax
 from jax.sharding import Mesh
 
+from compgen.models import compiler
 from compgen.models.axes import RUNS, by_run, from_host, map_replicas, replicated
 from compgen.models.dropout import Noise, fold_in
 from compgen.models.network import Weights
@@ -31,7 +33,7 @@ class State:
 
 
 class Batches(NamedTuple):
-    """The micro-batches of a dispatch's steps."""
+    """The micro-batches of a dispatch's steps, on the host or on the devices."""
 
     # For each shape, a tree of arrays [micro-batches, rows, ...], or in a group [seats, those].
     buckets: Sequence[Any]
@@ -65,12 +67,25 @@ class Hyperparameters(NamedTuple):
     seed: int = 0
     dropout: float = 0.0
 
+    def is_spent(self, step: int) -> bool:
+        """Whether the rate has fallen to 0 by this step, so that no run can go on from it."""
+        optimizer = self.optimizer.for_steps(len(self.steps))
+        return optimizer.schedule == "linear" and step - self.steps.start == optimizer.decay_steps
+
     def schedule(self, step: int, length: int) -> Schedule:
         """Returns that of a dispatch that begins at `step`, and has room for `length` steps."""
         updates = step - self.steps.start
         rates = self.optimizer.for_steps(len(self.steps)).rate(updates + np.arange(length))
         counts = np.uint32(self.seed), np.int32(step), np.int32(updates)
         return Schedule(*counts, np.float32(self.dropout), np.float32(rates))
+
+
+class _Tally(NamedTuple):
+    """What each step of a dispatch hands to the next."""
+
+    done: Any
+    losses: Any
+    gradient_norms: Any
 
 
 class _Sums(NamedTuple):
@@ -112,97 +127,117 @@ class Step:
         self._compiled: dict[Any, jax.stages.Compiled] = {}
 
     def __call__(
-        self, state: State, batches: Batches, count: int, schedules: Sequence[Schedule]
+        self, state: State, batches: Batches, schedules: Sequence[Schedule], plain: Sequence[bool]
     ) -> list[Report]:
-        """Advances `state` by `count` steps, donating its arrays. Returns each seat's report."""
-        orders = self._orders(count, schedules)
-        orders = jax.tree.map(functools.partial(from_host, sharding=self._whole), orders)
-        state.trainable, state.optimizer, report = self.compiled(batches)(
-            state.trainable, state.optimizer, state.frozen, batches, *orders
-        )
-        report = jax.device_get(report)
+        """Advances `state`, donating its arrays. Returns each seat's report.
+
+        `plain` says for each step whether to take the program for a single micro-batch.
+        """
+        place = functools.partial(from_host, sharding=self._whole)
+        tally, schedule = jax.tree.map(place, self._start(schedules))
+        for is_plain, steps in itertools.groupby(plain):
+            count = place(np.array(len(list(steps)), np.int32))
+            state.trainable, state.optimizer, tally = self.compiled(batches, plain=is_plain)(
+                state.trainable, state.optimizer, tally, count, state.frozen, batches, schedule
+            )
+        report = Report(*jax.device_get((*tally[1:], schedule.learning_rates)))
         return [Report(*own) for own in zip(*report, strict=True)] if self._seats else [report]
 
-    def compiled(self, batches: Batches) -> jax.stages.Compiled:
+    def compiled(self, batches: Batches, *, plain: bool = False) -> jax.stages.Compiled:
         """The program for such batches, or for their layout."""
-        shapes = tuple(array.shape for array in jax.tree.leaves(batches))
-        if shapes not in self._compiled:
-            self._compiled[shapes] = self.lowered(batches).compile()
-        return self._compiled[shapes]
+        key = plain, *(array.shape for array in jax.tree.leaves(batches))
+        if key not in self._compiled:
+            with compiler.deterministic_attention(self._mesh.devices.flat[0]):
+                self._compiled[key] = self.lowered(batches, plain=plain).compile()
+        return self._compiled[key]
 
-    def lowered(self, batches: Batches) -> jax.stages.Lowered:
+    def lowered(self, batches: Batches, *, plain: bool = False) -> jax.stages.Lowered:
         state = (self._trainable, optimizer_layout(self._optimizer, self._trainable))
-        train: Callable[..., Any] = self._train
-        if self._seats:
-            state = by_run(state, self._seats)
-            axes = (0, 0, None, Batches(0, None), None, 0)  # type: ignore[arg-type]
-            train = jax.vmap(train, axes, spmd_axis_name=RUNS)
+
+        def train(
+            trainable: Weights, optimizer: Weights, tally: _Tally, count: Any, *inputs: Any
+        ) -> Any:
+            step: Callable[..., Any] = functools.partial(self._step, plain=plain)
+            if self._seats:
+                axes: Any = (0, 0, _Tally(None, 0, 0), None, Batches(0, None), 0)  # type: ignore[arg-type]
+                step = jax.vmap(step, axes, axes[:3], spmd_axis_name=RUNS)
+            first = (trainable, optimizer, tally)
+            return jax.lax.fori_loop(0, count, lambda _, held: step(*held, *inputs), first)
+
+        state = by_run(state, self._seats) if self._seats else state
         schedule = Hyperparameters(range(1), Optimizer()).schedule(0, batches.ends.shape[1] - 1)
-        orders = jax.tree.map(
+        tally, schedule = jax.tree.map(
             lambda value: jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=self._whole),
-            self._orders(0, [schedule]),
+            self._start([schedule]),
         )
-        program = jax.jit(
-            train, out_shardings=(*_shardings(state), self._whole), donate_argnums=(0, 1)
+        program = compiler.jit(
+            train,
+            device=self._mesh.devices.flat[0],
+            out_shardings=(*_shardings(state), self._whole),
+            donate_argnums=(0, 1, 2),
         )
         with jax.set_mesh(self._mesh):
-            return program.lower(*state, self._frozen, batches, *orders)
+            return program.lower(*state, tally, tally.done, self._frozen, batches, schedule)
 
-    def _orders(self, count: int, schedules: Sequence[Schedule]) -> tuple[np.ndarray, Schedule]:
+    def _start(self, schedules: Sequence[Schedule]) -> tuple[_Tally, Schedule]:
         """A spare seat takes the last schedule. It has no examples, and nothing reads it."""
         schedule = schedules[0]
         if self._seats:
             every = [*schedules, *[schedules[-1]] * (self._seats - len(schedules))]
             schedule = Schedule(*map(np.stack, zip(*every, strict=True)))
-        return jax.tree.map(np.asarray, (np.int32(count), schedule))
+        tally = _Tally(np.int32(0), *(np.zeros_like(schedule.learning_rates) for _ in range(2)))
+        return jax.tree.map(np.asarray, (tally, schedule))
 
-    def _train(
+    def _step(
         self,
         trainable: Weights,
         optimizer: Weights,
+        tally: _Tally,
         frozen: Weights,
         batches: Batches,
-        count: jax.Array,
         schedule: Schedule,
-    ) -> tuple[Weights, Weights, Report]:
+        *,
+        plain: bool,
+    ) -> tuple[Weights, Weights, _Tally]:
         """In a group no loop's bound depends on the seat, or `vmap` would copy every carry."""
+        n = tally.done
+        bounds = jax.lax.dynamic_slice_in_dim(batches.ends, n, 2, axis=1)
+        seed = fold_in(fold_in(0, schedule.seed), schedule.step + n)
+        noise = Noise(seed, schedule.dropout) if self._drops else None
 
-        def step(n: jax.Array, carry: Any) -> Any:
-            trainable, optimizer, losses, norms = carry
-            bounds = jax.lax.dynamic_slice_in_dim(batches.ends, n, 2, axis=1)
-            seed = fold_in(fold_in(0, schedule.seed), schedule.step + n)
-            noise = Noise(seed, schedule.dropout) if self._drops else None
-            sums = self._sum_over_mesh(trainable, frozen, batches.buckets, bounds, noise)
-            norm = optax.tree.norm(sums.gradients) / sums.weight
-            scale = self._optimizer.clipping(norm) / sums.weight
-            trainable, optimizer = self._optimizer.update(
-                trainable,
-                optax.tree.scale(scale, sums.gradients),
-                optimizer,
-                schedule.updates + n,
-                schedule.learning_rates[n],
-            )
-            return (
-                trainable,
-                optimizer,
-                losses.at[n].set(sums.loss / sums.weight),
-                norms.at[n].set(norm),
-            )
+        def of_micro_batch(arrays: Any, number: jax.Array) -> _Sums:
+            batch = jax.tree.map(lambda array: array[number], arrays)
+            (loss, weight), gradients = jax.value_and_grad(
+                lambda trainable: self._loss({**frozen, **trainable}, batch, noise), has_aux=True
+            )(trainable)
+            return _Sums(gradients, loss, weight)
 
-        zeros = jnp.zeros_like(schedule.learning_rates)
-        trainable, optimizer, losses, norms = jax.lax.fori_loop(
-            0, count, step, (trainable, optimizer, zeros, zeros)
+        def summed(buckets: Any) -> _Sums:
+            if plain:
+                return of_micro_batch(buckets[0], bounds[0, 0])
+
+            def add(arrays: Any, number: jax.Array, sums: _Sums) -> _Sums:
+                return optax.tree.add(sums, of_micro_batch(arrays, number))
+
+            sums = _Sums(optax.tree.zeros_like(trainable), jnp.zeros(()), jnp.zeros(()))
+            for arrays, (start, stop) in zip(buckets, bounds, strict=True):
+                sums = jax.lax.fori_loop(start, stop, functools.partial(add, arrays), sums)
+            return sums
+
+        sums = self._over_mesh(summed, batches.buckets)
+        norm = self._optimizer.norm(sums.gradients) / sums.weight
+        trainable, optimizer = self._optimizer.update(
+            trainable,
+            sums.gradients,
+            optimizer,
+            schedule.updates + n,
+            schedule.learning_rates[n],
+            self._optimizer.clipping(norm) / sums.weight,
         )
-        return trainable, optimizer, Report(losses, norms, schedule.learning_rates)
+        losses = tally.losses.at[n].set(sums.loss / sums.weight)
+        return trainable, optimizer, _Tally(n + 1, losses, tally.gradient_norms.at[n].set(norm))
 
-    def _sum_over_mesh(
-        self,
-        trainable: Weights,
-        frozen: Weights,
-        buckets: Any,
-        bounds: jax.Array,
-        noise: Noise | None,
-    ) -> _Sums:
+    def _over_mesh(self, summed: Callable[[Any], _Sums], buckets: Any) -> _Sums:
         """Each replica sums its own micro-batches, and then the replicas' sums are reduced once.
 
         Left to itself, the partitioner would reduce the gradients of every micro-batch. Within a
@@ -210,10 +245,10 @@ class Step:
         """
         replicas = self._mesh.shape["data"]
         if replicas == 1:
-            return self._sum(trainable, frozen, buckets, bounds, noise)
+            return summed(buckets)
 
         def of_replica(buckets: Any) -> _Sums:
-            sums = self._sum(trainable, frozen, buckets, bounds, noise)
+            sums = summed(buckets)
             laid = jax.lax.with_sharding_constraint(sums.gradients, _shardings(self._trainable))
             return sums._replace(gradients=laid)
 
@@ -222,27 +257,6 @@ class Step:
 
         sums = map_replicas(of_replica, jax.tree.map(by_replica, buckets))
         return jax.tree.map(lambda array: array.sum(axis=0), sums)
-
-    def _sum(
-        self,
-        trainable: Weights,
-        frozen: Weights,
-        buckets: Any,
-        bounds: jax.Array,
-        noise: Noise | None,
-    ) -> _Sums:
-        def add(bucket: int, number: jax.Array, sums: _Sums) -> _Sums:
-            batch = jax.tree.map(lambda array: array[number], buckets[bucket])
-            (loss, weight), gradients = jax.value_and_grad(
-                lambda trainable: self._loss({**frozen, **trainable}, batch, noise), has_aux=True
-            )(trainable)
-            return optax.tree.add(sums, _Sums(gradients, loss, weight))
-
-        sums = _Sums(optax.tree.zeros_like(trainable), jnp.zeros(()), jnp.zeros(()))
-        for bucket in range(len(buckets)):
-            start, stop = bounds[bucket]
-            sums = jax.lax.fori_loop(start, stop, functools.partial(add, bucket), sums)
-        return sums
 
 
 def _shardings(layout: Any) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from compgen.models import stacking, weights
 from compgen.models.network import Weights
@@ -50,7 +51,7 @@ class Trainer:
         )
         self.optimizer_layout = optimizer_layout(rule, trainable)
         self.step = _shared_step(
-            (model.stacked() if placement.scan else model).signature(),
+            sharded.training_model.signature(),
             rule,
             placement.mesh,
             *(tuple(self.seats.layout(layout).items()) for layout in (trainable, frozen)),
@@ -64,7 +65,9 @@ class Trainer:
             own.schedule(work.steps.get(seat, own.steps).start, self.feed.steps_per_dispatch)
             for seat, (_, own) in enumerate(self._courses)
         ]
-        return self.step(state, work.batches, max(map(len, work.steps.values())), schedules)
+        micro_batches = np.diff(work.batches.ends[0])[: max(map(len, work.steps.values()))]
+        plain = (self.feed.is_plain & (micro_batches == 1)).tolist()
+        return self.step(state, self.feed.place(work.batches), schedules, plain)
 
     def take(self, state: State, seat: int) -> State:
         """Returns one run's state, laid out as it would be alone."""
@@ -75,7 +78,7 @@ class Trainer:
 
         def compile_step() -> float:
             started = time.monotonic()
-            self.step.compiled(self.feed.layout())
+            self.step.compiled(self.feed.layout(), plain=self.feed.is_plain)
             return time.monotonic() - started
 
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
@@ -89,10 +92,11 @@ class Trainer:
         return State(trainable, frozen, weights.zeros(self.optimizer_layout))
 
     def saved_state(self, seat: int, frozen: Weights, checkpoints: Checkpoints, done: int) -> State:
-        """Each stage starts the optimizer anew."""
+        """Each stage starts the optimizer anew, and after the last step it is not needed."""
         sharded = self.sharded
         trainable = sharded.for_training(checkpoints.read_weights(done, sharded.trainable))
-        if done == self._courses[seat].hyperparameters.steps.start:
+        own = self._courses[seat].hyperparameters
+        if done == own.steps.start or own.is_spent(done):
             return State(trainable, frozen, weights.zeros(self.optimizer_layout))
         logger.info("Resuming after step %d.", done)
         optimizer = checkpoints.read_optimizer(done, stacking.unstack(self.optimizer_layout))

@@ -3,9 +3,8 @@
 import collections
 import contextlib
 import functools
-import math
 import statistics
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,25 +94,18 @@ def _divide(
         with contextlib.suppress(UserError):
             work[name] = _work(config, sharded, reads=True)
     if size:
-        return list(_even_parts(list(cells), size)), work
+        return list(mesh.even_parts(list(cells), size)), work
     groups, left = list[list[str]](), work
     while left:
         bound = _LEAST_SHARE * max(each.flops for each in left.values())
         alike = {name: each for name, each in left.items() if each.flops >= bound}
-        groups += _even_parts(list(alike), _size(sharded, alike), sharded.placement.replicas)
+        groups += mesh.even_parts(list(alike), _size(sharded, alike), sharded.placement.replicas)
         left = {name: each for name, each in left.items() if name not in alike}
     return groups, work
 
 
 def _size(sharded: ShardedModel, work: Mapping[str, _Work]) -> int:
     return mesh.group_size(sharded.placement, max(each.step_flops for each in work.values()))
-
-
-def _even_parts(names: list[str], most: int, replicas: int = 1) -> Iterator[list[str]]:
-    """As few as can be, and equally large if they can be, so that they share a program."""
-    size = math.ceil(len(names) / math.ceil(len(names) / most))
-    size = min(math.ceil(size / replicas) * replicas, most)
-    return (names[start : start + size] for start in range(0, len(names), size))
 
 
 def _sharded(config: Config) -> ShardedModel:

@@ -14,7 +14,6 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from compgen.errors import Diverged, Interrupted, RunFailed, UserError
 from compgen.experiments import sources
@@ -25,6 +24,7 @@ from compgen.experiments.run import run_together
 from compgen.experiments.sweeps import groups
 from compgen.experiments.sweeps.jobs import Ended, Failure, Job, Logged, Stepped
 from compgen.methods.method import Method
+from compgen.models import weights
 from compgen.models.network import Weights
 from compgen.models.source import Source
 from compgen.models.weights import Layout
@@ -89,7 +89,7 @@ def _keeping_weights(source: Source) -> Source:
     def load_once(wanted: Layout) -> Weights:
         if lacking := {name: x for name, x in wanted.items() if (name, x) not in kept}:
             kept.update({(name, lacking[name]): x for name, x in load(lacking).items()})
-        return {name: jnp.copy(kept[name, array]) for name, array in wanted.items()}
+        return weights.copy({name: kept[name, array] for name, array in wanted.items()}, wanted)
 
     return dataclasses.replace(source, load=load_once)
 
