@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from compgen.decoding.logits import top
+from compgen.decoding.loop import PoolShape, State
 from compgen.decoding.outputs import Found, Output
-from compgen.decoding.pool import PoolShape, State
 from compgen.models import cache
 from compgen.models.network import LanguageModel
 
@@ -71,6 +71,10 @@ class Beam:
 
     def read(self, memory: tuple[()], inputs: jax.Array, lengths: jax.Array) -> tuple[()]:
         return memory
+
+    def guidance(self, outputs: Beams, words: int) -> BeamGuidance:
+        masks = jax.ShapeDtypeStruct((*outputs.scores.shape, words), np.int32)
+        return BeamGuidance(masks, outputs.live)
 
     def steer(self, outputs: Beams, guidance: BeamGuidance) -> Beams:
         again = guidance.again[..., None]

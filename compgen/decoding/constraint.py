@@ -35,7 +35,7 @@ class Constraint:
         import llguidance
 
         vocabulary = _Vocabulary(tokenizer, stop_ids, vocab_size, grammar.signs)
-        self._words = -(-len(vocabulary.tokens) // 32)
+        self.words = -(-len(vocabulary.tokens) // 32)
         self._engine = llguidance.LLTokenizer(llguidance.TokenizerWrapper(vocabulary), slices=[])
         self._grammar, self._tokenizer, self._opening = grammar, tokenizer, vocabulary.opening
         self._compiled = functools.lru_cache(64)(self._compile)
@@ -75,7 +75,7 @@ class Constraint:
         """
         from llguidance.numpy import fill_next_token_bitmask
 
-        mask = np.zeros((rows, self._words), np.int32)
+        mask = np.zeros((rows, self.words), np.int32)
         for row, matcher in matchers.items():
             fill_next_token_bitmask(matcher, mask, row)
             if matcher.is_error():

@@ -16,8 +16,8 @@ from jaxtyping import Array, Float, Int
 
 from compgen.decoding import drafts
 from compgen.decoding.logits import FAILED, allow, likeliest
+from compgen.decoding.loop import PoolShape, State
 from compgen.decoding.outputs import Found, Output
-from compgen.decoding.pool import PoolShape, State
 from compgen.models.network import LanguageModel
 from compgen.models.slots import Slots
 
@@ -56,6 +56,10 @@ class Greedy:
         places = jnp.broadcast_to(jnp.arange(inputs.shape[-1]), inputs.shape)
         memory = jax.vmap(drafts.forget_if_full)(memory)
         return jax.vmap(drafts.learn)(memory, inputs, places, places < lengths[..., None])
+
+    def guidance(self, outputs: Outputs, words: int) -> Guidance:
+        masks = jax.ShapeDtypeStruct((*outputs.live.shape, words), np.int32)
+        return Guidance(outputs.lengths, outputs.live, outputs.live, masks)
 
     def steer(self, outputs: Outputs, guidance: Guidance) -> Outputs:
         return outputs._replace(lengths=guidance.lengths, live=guidance.live)

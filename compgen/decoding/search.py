@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -13,21 +13,25 @@ from compgen.decoding.beam import Beam
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.greedy import Greedy
 from compgen.decoding.guides import BeamGuide, GreedyGuide
+from compgen.decoding.loop import PoolShape
 from compgen.decoding.outputs import Output
-from compgen.decoding.pool import Pool, PoolShape
+from compgen.decoding.pool import Pool, Zeros
 from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 from compgen.models.platforms import LONGEST_DISPATCH_SECONDS, Platform, platform_of
 
 _COMPILE_SECONDS = 2.0
 _ROOMY_SEATS = 32  # Of the one pool in which a small model's long outputs start again.
+_LAUNCH_SECONDS = 1e-3  # An accelerator's step takes this long even if it has no work.
 
 
 class Search:
     """Decodes the longest inputs first, since their outputs tend to be the longest too.
 
-    A cache sized for the limit would leave memory for few outputs at a time. So the first is as
-    long as most outputs need, and the few that fill it start again in a longer one.
+    On an accelerator, compiling takes longer than decoding, so calls share one pool whose cache is
+    as long as the limit. On a CPU, or if that leaves memory for too few outputs at a time, the
+    first cache is as long as most outputs need, and the few that fill it start again in a longer
+    one.
     """
 
     def __init__(
@@ -61,11 +65,31 @@ class Search:
         self._guide = GreedyGuide if is_greedy else BeamGuide
         beams = None if is_greedy else (beam, best)
         self._pool = _shared_pool(model.signature(), mesh, tuple(stop_ids), beams)
-        self._token_seconds = (
-            2
-            * sum(map(math.prod, model.shapes().values()))
-            / platform_of(mesh.devices.flat[0]).flops
-        )
+        self._words = constraint.words if constraint else 0
+        self._token_flops = 2 * sum(map(math.prod, model.shapes().values()))
+        self._token_seconds = self._token_flops / platform_of(mesh.devices.flat[0]).flops
+        platform = self._platform
+        rows = platform.decoding_rows if is_greedy else platform.beam_rows
+        self._most_seats = max(rows // beam, 1)
+        self._planned: PoolShape | None = None
+        self._zeros = Zeros()
+
+    def plan(self, splits: Sequence[Sequence[np.ndarray]]) -> Callable[[Mapping[str, Any]], None]:
+        """Chooses one pool for later calls on these inputs, if one suits them all.
+
+        Returns a function that compiles it for a layout of the weights, in any thread.
+        """
+        lengths = [len(self._model.extend(tokens)) for split in splits for tokens in split]
+        shape = None
+        if lengths and self._longest:
+            shape = self._roomy_shape(lengths, max(map(len, splits)), self._longest)
+        self._planned = shape
+
+        def compile_for(layout: Mapping[str, Any]) -> None:
+            if shape:
+                self._zeros.keep(self._pool.program(layout, shape, self._words).state)
+
+        return compile_for
 
     def __call__(
         self,
@@ -82,7 +106,7 @@ class Search:
         """
         inputs = [self._model.extend(tokens) for tokens in inputs]
         outputs: dict[int, list[Output]] = {}
-        memory, known = self._pool.fresh_memory(), dict(enumerate(texts))
+        memory, known = None, dict(enumerate(texts))
         waiting = sorted(range(len(inputs)), key=lambda row: -len(inputs[row]))
         tile = max(self._platform.tile, 8)
         length = _bucket(self._usual_length * 5 // 4, tile)
@@ -91,15 +115,22 @@ class Search:
         # such a model has two, which validation and testing share.
         longest = max(limit, self._longest)
         is_cheap = 3 * _ROOMY_SEATS * longest * self._token_seconds < _COMPILE_SECONDS
+        roomy = self._shared_shape(list(map(len, inputs)), longest) if inputs else None
         while waiting:
             # Starting again is not worth it where the input costs more than the cache would.
             most = longest if is_cheap else limit
             if most < 1.5 * length or most <= len(inputs[waiting[0]]) - self._model.prompt_length:
                 length = _bucket(most, tile)
-            for alike, shape in self._classes(waiting, inputs, length, again, is_cheap):
+            classes = self._classes(waiting, inputs, length, again, is_cheap)
+            if roomy:
+                classes, length = iter([({row: inputs[row] for row in waiting}, roomy)]), longest
+            for alike, shape in classes:
                 guide = self._guide(self._constraint, known) if self._constraint else None
                 under_way, overflowed = len(alike), False
-                dispatches = self._pool(weights, alike, shape, min(length, limit), guide, memory)
+                program = self._pool.program(weights, shape, self._words)
+                state = self._zeros(program.state)
+                state = state._replace(memory=memory or state.memory)
+                dispatches = self._pool(program, weights, state, alike, min(length, limit), guide)
                 for found, memory in dispatches:  # noqa: B007  The next pool takes it over.
                     ended = {n: f.outputs for n, f in found.items() if f.settled or length >= limit}
                     outputs |= ended
@@ -114,6 +145,43 @@ class Search:
             length *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
             length = longest if is_cheap else length
         return [outputs[row] for row in range(len(inputs))]
+
+    def _shared_shape(self, lengths: Sequence[int], limit: int) -> PoolShape | None:
+        planned = self._planned
+        if planned and planned.input_length >= max(lengths) and planned.cache_length >= limit:
+            return planned
+        return self._roomy_shape(lengths, len(lengths), limit)
+
+    def _roomy_shape(self, lengths: Sequence[int], count: int, limit: int) -> PoolShape | None:
+        """Returns a pool with room for any of these inputs and its longest output.
+
+        Returns None if pools that fit closer would repay compiling them, for `count` inputs.
+        """
+        platform, share = self._platform, math.ceil(count / batch_shards(self._mesh))
+        if not platform.compile_steps:
+            return None
+        longest = max(lengths)
+        length = _bucket(longest, 64 if longest <= 64 else 128)
+        cache_length = _bucket(limit, platform.tile)
+        if length + self._beam * cache_length > self._max_tokens:
+            return None
+        # Up to so many seats cost nothing when empty, so the number of inputs need not matter.
+        free = _LAUNCH_SECONDS * platform.flops / self._token_flops / max(self._beam, 3)
+        enough = 4 ** math.ceil(math.log2(max(share, free, 1)) / 2)
+        seats = self._seats(enough, length, cache_length)
+        snug = self._seats(enough, int(np.median(lengths)), min(self._usual_length, limit))
+        more_steps = share * self._usual_length * (1 / seats - 1 / snug)
+        # A model that can't pack its inputs pays for their padding, which is dear in long prompts.
+        padding = 0 if self._model.packs_inputs else share * (longest - float(np.mean(lengths)))
+        more_steps += padding * self._token_flops / platform.flops / _LAUNCH_SECONDS
+        if more_steps > platform.compile_steps:
+            return None
+        return self._shape(seats, length, cache_length)
+
+    def _seats(self, enough: int, length: int, cache_length: int) -> int:
+        tokens = length + self._beam * cache_length
+        fitting = 2 ** int(math.log2(max(self._max_tokens // tokens, 1)))
+        return int(min(enough, fitting, self._most_seats))
 
     def _classes(
         self,
@@ -135,9 +203,7 @@ class Search:
             enough = growth ** math.ceil(math.log2(share) / math.log2(growth))
             if again and is_cheap:
                 enough = _ROOMY_SEATS if share <= 8 * _ROOMY_SEATS else share
-            tokens = length + self._beam * cache_length
-            fitting = 2 ** int(math.log2(max(self._max_tokens // tokens, 1)))
-            seats = min(enough, fitting, max(self._platform.decoding_rows // self._beam, 1))
+            seats = self._seats(enough, length, cache_length)
             yield alike, self._shape(seats, length, cache_length)
             waiting = waiting[len(alike) :]
 

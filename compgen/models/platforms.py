@@ -18,9 +18,12 @@ class Platform(NamedTuple):
     busy_flops: float
     # Training goes on during a save of up to so many parameters, since the host holds a copy.
     overlapped_save: float
-    # Past these two, decoding is no cheaper a token, and its last steps are emptier.
+    # Past these three, decoding is no cheaper a token, and its last steps are emptier.
     decoding_rows: int
+    beam_rows: int
     cached_tokens: int
+    # So many decoding steps take as long as compiling two more pools, which would fit closer.
+    compile_steps: int
     # A decoding step of fewer tokens is hardly faster, since it waits for the weights.
     fewest_tokens: int
     paging: Paging
@@ -40,7 +43,9 @@ PLATFORMS: dict[Kind, Platform] = {
         busy_flops=2e9,
         overlapped_save=1e7,
         decoding_rows=72,
+        beam_rows=72,
         cached_tokens=16384,
+        compile_steps=0,
         fewest_tokens=32,
         paging=Paging(tokens=32, rows=8),
         piece=2048,
@@ -54,7 +59,9 @@ PLATFORMS: dict[Kind, Platform] = {
         busy_flops=1e13,
         overlapped_save=math.inf,
         decoding_rows=256,
+        beam_rows=512,
         cached_tokens=2**31,
+        compile_steps=4000,
         fewest_tokens=256,
         paging=Paging(tokens=128),
         piece=16384,

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -17,6 +18,7 @@ from compgen.models.chat import ChatTokenizer
 from compgen.models.encoding import Encoder, OutputLengths
 from compgen.models.network import Weights
 from compgen.models.tokenizer import CausalTokenizer
+from compgen.models.weights import Layout
 from compgen.training.likelihood import Likelihood
 from compgen.training.sharded import ShardedModel
 
@@ -48,6 +50,9 @@ class LocalModel:
         self._stop_ids = tokenizer.stop_ids
         # A cached token takes a fraction of the memory of one kept for the backward pass.
         self._max_tokens = 4 * placement.micro_batch_tokens
+        if not placement.wanted.micro_batch_tokens:  # A small model leaves memory for many more.
+            spare = (1 if placement.remat else 6) * placement.fitting_tokens(1)
+            self._max_tokens = max(self._max_tokens, spare * bool(placement.platform.compile_steps))
         if prompted:
             assert isinstance(tokenizer, CausalTokenizer)
             # On a CPU a prompt takes seconds, and an interruption loses the piece.
@@ -61,6 +66,22 @@ class LocalModel:
         size = self.network.vocab_size
         self._constraint = Constraint(grammar, tokenizer, self._stop_ids, size) if grammar else None
 
+    def prepare(
+        self, layout: Layout, splits: Sequence[Sequence[np.ndarray]], n: int = 1
+    ) -> Future[None]:
+        """Starts to compile, in a thread of its own, what `generate` will run on these inputs.
+
+        `layout` is that of the weights, and `n` the outputs wanted for each input. The pool's shape
+        is chosen before this returns, so no output depends on which thread is quicker. Nobody need
+        wait for the result: `generate` does, and meets any error again. Where one pool would not
+        suit every split, as on a CPU, nothing is compiled.
+        """
+        compile_for = self._search_for(n, scored=False).plan(splits)
+        compiler = ThreadPoolExecutor(1, "compile-decoding")
+        compiled = compiler.submit(compile_for, layout)
+        compiler.shutdown(wait=False)
+        return compiled
+
     def generate(
         self,
         weights: Weights,
@@ -72,12 +93,14 @@ class LocalModel:
         texts: Sequence[str] = (),
     ) -> list[list[Output]]:
         """Returns each input's best outputs. For `n` of them, the beam is at least that wide."""
+        return self._search_for(n, scored)(weights, inputs, limit, on_batch, texts)
+
+    def _search_for(self, n: int, scored: bool) -> Search:
         if (beam := max(self._beam, n)) > WIDEST:
             raise UserError(
                 f"A beam can be at most {WIDEST:,} wide, and {n:,} outputs are asked for."
             )
-        search = self._search(beam, beam if n > 1 else 1, scored and beam == 1)
-        return search(weights, inputs, limit, on_batch, texts)
+        return self._search(beam, beam if n > 1 else 1, scored and beam == 1)
 
     def _make_search(self, beam: int, best: int, scored: bool) -> Search:
         return Search(

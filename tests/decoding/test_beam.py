@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from compgen.decoding.beam import Beam
-from compgen.decoding.pool import PoolShape
+from compgen.decoding.loop import PoolShape
 
 STOP, LIMIT = 1, 200
 

@@ -95,7 +95,7 @@ def test_drafts_save_steps_and_change_nothing(weights, expected, offset, monkeyp
 @pytest.mark.parametrize("beam", [1, 2])
 def test_a_long_test_set_keeps_the_pool_full_with_few_round_trips(weights, beam, monkeypatch):
     steps, trips = counting_steps(monkeypatch), []
-    platform = PLATFORMS["cpu"]._replace(decoding_rows=16 * beam)
+    platform = PLATFORMS["cpu"]._replace(decoding_rows=16, beam_rows=16 * beam)
     options = {"usual_length": LIMIT, "max_tokens": 4096, "beam": beam, "drafts": False}
     decode = Search(MODEL, tiny.one_device(), stop_ids=STOPS, platform=platform, **options)
     inputs = np.random.default_rng(0).integers(3, 128, (600, 6), np.int32)
@@ -124,12 +124,13 @@ def test_a_cache_read_in_pages_gives_what_one_read_whole_does(family, beam, weig
 
 
 def test_each_shape_is_compiled_once(weights, caplog):
+    _shared_pool.cache_clear()
     greedy = search(2)
     with jax.log_compiles():
         greedy(weights, INPUTS, LIMIT)
         greedy(weights, INPUTS[3:], LIMIT - 1)
     compiled = re.findall(r"Compiling (\S+)", caplog.text)
-    assert len(compiled) == len(set(compiled)) == 3
+    assert len(compiled) == 1
 
 
 def test_the_likeliest_token_is_argmaxs_even_in_a_tie():
