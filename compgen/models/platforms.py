@@ -24,9 +24,12 @@ class Platform(NamedTuple):
     overlapped_save: float
     # A step that is validated is also saved, if the last save is at least so many seconds old.
     unsaved_seconds: float
-    # Past these two, decoding is no cheaper a token, and its last steps are emptier.
+    # Past these three, decoding is no cheaper a token, and its last steps are emptier.
     decoding_rows: int
+    beam_rows: int
     cached_tokens: int
+    # So many decoding steps take as long as compiling two more pools, which would fit closer.
+    compile_steps: int
     # A decoding step of fewer tokens is hardly faster, since it waits for the weights.
     fewest_tokens: int
     paging: Paging
@@ -49,7 +52,9 @@ PLATFORMS: dict[Kind, Platform] = {
         overlapped_save=1e7,
         unsaved_seconds=0.0,
         decoding_rows=72,
+        beam_rows=72,
         cached_tokens=16384,
+        compile_steps=0,
         fewest_tokens=32,
         paging=Paging(tokens=32, rows=8),
         piece=2048,
@@ -66,7 +71,9 @@ PLATFORMS: dict[Kind, Platform] = {
         overlapped_save=math.inf,
         unsaved_seconds=60.0,
         decoding_rows=256,
+        beam_rows=512,
         cached_tokens=2**31,
+        compile_steps=4000,
         fewest_tokens=256,
         paging=Paging(tokens=128),
         piece=16384,
