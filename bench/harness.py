@@ -3,6 +3,9 @@
 A worker is a module with a function `prepare(job) -> work`. It is warmed up by `prepare`, and
 then `work()` is timed once a round. This file needs only the standard library, so that it also
 runs in the peers' environment.
+
+Workers that can't share a device take it in turn. Their modules may have `get_ready(job)`, for
+slow work that takes none of its memory.
 """
 
 import contextlib
@@ -14,7 +17,7 @@ import resource
 import statistics
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from time import perf_counter
 from typing import IO, Any, NamedTuple
@@ -59,33 +62,45 @@ def race(
     """
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in workers}
     with contextlib.ExitStack() as stack:
-        processes = {}
-        for name, (module, python, root) in workers.items():
-            processes[name] = process = subprocess.Popen(
-                [python, "-m", "bench.harness", module],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-                cwd=root,
-                env=os.environ | _ALLOCATOR,
-            )
-            stack.enter_context(process)
+        processes = {name: stack.enter_context(_start(each)) for name, each in workers.items()}
         for name, process in processes.items():  # All warm up at once, since that is not timed.
             _send(process, {**job, **(options or {}).get(name, {})})
         for process in processes.values():
             _answer(process)
         for _ in range(rounds):
             for name, process in processes.items():
-                _send(process, None)
-                rows[name].append(_answer(process))
-    return {
-        name: {
-            **passes[-1],
-            "seconds": statistics.median(row["seconds"] for row in passes),
-            "rounds": [round(row["seconds"], 2) for row in passes],
-        }
-        for name, passes in rows.items()
-    }
+                rows[name].append(_ask(process))
+    return {name: _summary(passes) for name, passes in rows.items()}
+
+
+def in_turn(
+    entries: Mapping[str, tuple[Worker, Mapping[str, Any]]],
+    rounds: int,
+    when_ready: Callable[[], object],
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields each worker's row for its own job. Each has the device to itself, and then ends.
+
+    All get ready at once, and no timing starts before `when_ready` has returned.
+    """
+    with contextlib.ExitStack() as stack:
+        processes = {name: stack.enter_context(_start(w)) for name, (w, _) in entries.items()}
+        for name, process in processes.items():
+            _send(process, {**entries[name][1], "in_turn": True})
+        for process in processes.values():
+            with contextlib.suppress(SystemExit):  # Its turn will show that it has failed.
+                _answer(process)
+        when_ready()
+        for name, process in processes.items():
+            try:
+                answers = [_ask(process) for _ in range(1 + rounds)]
+                row = _summary(answers[1:])
+            except (SystemExit, BrokenPipeError):
+                row = {"error": f"exit status {process.wait()}"}
+            process.kill()
+            process.wait()
+            with contextlib.suppress(BrokenPipeError):
+                process.communicate()
+            yield name, row
 
 
 def report(rows: Mapping[str, dict[str, Any]], examples: int) -> None:
@@ -141,6 +156,30 @@ def _processor() -> str:
     return next(names, platform.machine())
 
 
+def _start(worker: Worker) -> "subprocess.Popen[str]":
+    return subprocess.Popen(
+        [worker.python, "-m", "bench.harness", worker.module],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=worker.root,
+        env=os.environ | _ALLOCATOR,
+    )
+
+
+def _summary(passes: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        **passes[-1],
+        "seconds": statistics.median(row["seconds"] for row in passes),
+        "rounds": [round(row["seconds"], 2) for row in passes],
+    }
+
+
+def _ask(process: "subprocess.Popen[str]") -> Any:
+    _send(process, None)
+    return _answer(process)
+
+
 def _send(process: "subprocess.Popen[str]", message: object) -> None:
     print(json.dumps(message), file=process.stdin, flush=True)
 
@@ -155,7 +194,12 @@ def _answer(process: "subprocess.Popen[str]") -> Any:
 def _serve(module: str) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
-    work = importlib.import_module(module).prepare(json.loads(sys.stdin.readline()))
+    job, worker = json.loads(sys.stdin.readline()), importlib.import_module(module)
+    if job.get("in_turn"):
+        getattr(worker, "get_ready", lambda job: None)(job)
+        print("null", file=answers, flush=True)
+        sys.stdin.readline()
+    work = worker.prepare(job)
     print("null", file=answers, flush=True)
     for _ in sys.stdin:
         started = perf_counter()

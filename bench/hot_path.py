@@ -32,7 +32,7 @@ def batch_milliseconds(work: planning.Workload, batch_size: int, steps: int = 32
     feed, _ = laid_out(work, f"Train.batch_size={batch_size}")
     started = time.perf_counter()
     for first in range(0, steps, 16):
-        jax.block_until_ready(feed({0: range(first, first + 16)}).batches)
+        jax.block_until_ready(feed.place(feed({0: range(first, first + 16)}).batches))
     return round(1000 * (time.perf_counter() - started) / steps, 2)
 
 
@@ -41,7 +41,7 @@ def compile_seconds(work: planning.Workload, *bindings: str) -> float:
     jax.clear_caches()
     feed, step = laid_out(work, "Train.batch_size=128", "Mesh.remat=False", *bindings)
     started = time.perf_counter()
-    step.compiled(feed.layout())
+    step.compiled(feed.layout(), plain=feed.is_plain)
     return round(time.perf_counter() - started, 1)
 
 

@@ -55,7 +55,7 @@ def sweep(lines: list[str], folder: Path, root: Path = harness.ROOT) -> dict[str
             JAX_LOG_COMPILES="1",
         )
     # A program is lowered whether or not the cache on disk then has it.
-    steps = re.findall(r"Compiling jit\(_train\)", (folder / "log").read_text())
+    steps = re.findall(r"Compiling jit\(_?train\)", (folder / "log").read_text())
     runs = sorted(path.parent for path in folder.glob("out/*/*/*/seed*/results.json"))
     scores = [SavedRun(run).read_results()["splits"]["test"]["exact_match"] for run in runs]
     shutil.rmtree(folder)

@@ -84,8 +84,7 @@ def settings_of(config: Config) -> dict[str, Any]:
     }
 
 
-def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
-    """compgen's side: the step and the packing of `cgen run`."""
+def _trainer(job: Mapping[str, Any]) -> Trainer:
     start_devices()
     config = configure.resolve(job["gin_files"], job["bindings"])
     source = sources.open_named(job["model"])
@@ -99,18 +98,31 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
         Course(corpus, Hyperparameters(range(1000), config.optimizer, seed, config.train.dropout))
         for seed in range(job.get("runs", 1))
     ]
-    trainer, seats = Trainer(model, courses, config.train.batch_size), range(len(courses))
+    return Trainer(model, courses, config.train.batch_size)
+
+
+def get_ready(job: Mapping[str, Any]) -> None:
+    trainer = _trainer(job)
+    trainer.step.compiled(trainer.feed.layout(), plain=trainer.feed.is_plain)
+
+
+def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, Any]]:
+    """compgen's side: the step and the packing of `cgen run`."""
+    trainer = _trainer(job)
+    model, seats = trainer.sharded, range(job.get("runs", 1))
     frozen = model.for_training(model.load(names=model.frozen))
     state, _ = trainer.start((seat, trainer.initial_state(seat, frozen)) for seat in seats)
 
-    def train(steps: int) -> dict[str, float]:
+    def train(steps: int) -> dict[str, Any]:
         assert state
         size, flops = trainer.feed.steps_per_dispatch, 0.0
         spans = (dict.fromkeys(seats, range(steps)[n : n + size]) for n in range(0, steps, size))
         for work in trainer.feed.ahead(spans):
             report, *_ = trainer.advance(state, work)
             flops += model.passes * sum(sum(each.forward_flops) for each in work.counts.values())
-        return {"loss": float(report.loss[len(work.steps[0]) - 1]), "flops": flops}
+        loss, shapes = float(report.loss[len(work.steps[0]) - 1]), trainer.feed.shapes
+        chosen = model.placement.choices._asdict()
+        return {"loss": loss, "flops": flops, "shapes": list(map(str, shapes)), **chosen}
 
     train(1)
     return lambda: train(len(job["batches"]))

@@ -28,6 +28,10 @@ class Diverged(RunFailed):
     """The loss or the weights stopped being finite: the run's own result, not the machine's."""
 
 
+class OutOfMemory(RunFailed):
+    """A device had no room. It may not work again in this process."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after its work was saved."""
 

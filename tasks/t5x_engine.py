@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -72,7 +72,11 @@ class T5xTrainer(Trainer):
         logger.info("Resuming after step %d.", done)
         return State(trainable, frozen, checkpoints.read_optimizer(done, self.optimizer_layout))
 
-    def start(self, states: Iterable[tuple[int, State]]) -> tuple[State | None, float]:
+    def start(
+        self,
+        states: Iterable[tuple[int, State]],
+        meanwhile: Callable[[State], None] = lambda _: None,
+    ) -> tuple[State | None, float]:
         if (state := dict(states).get(0)) is None:
             return None, 0.0
         weights = stacking.unstack(state.frozen) | state.trainable
@@ -97,10 +101,11 @@ class T5xTrainer(Trainer):
             num_microbatches=self.feed.micro_batches[0],
             weight_metrics_computer=self._rule,
         )
+        meanwhile(empty := State({}, {}, {}))
         started = time.monotonic()
         usual = self.feed.batch(np.zeros(1, int))
         self._trainer._partitioned_train_step.lower(self._trainer.train_state, usual).compile()
-        return State({}, {}, {}), time.monotonic() - started
+        return empty, time.monotonic() - started
 
     def advance(self, state: State, work: Work) -> list[Report]:
         with jax.transfer_guard("allow"):

@@ -6,13 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from compgen.models import compiler
+
 _PRODUCTS = 16
 
 
 def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, float]]:
     size = 2048 if job["device"] == "cpu" else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), job["dtype"])
-    product = jax.jit(jnp.matmul)
+    product = compiler.jit(jnp.matmul)
 
     def multiply() -> dict[str, float]:
         for _ in range(_PRODUCTS):

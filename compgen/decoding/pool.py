@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding
 from compgen.decoding import loop
 from compgen.decoding.loop import LoopArgs, PoolShape, Queue, State, Strategy
 from compgen.decoding.outputs import Found
+from compgen.models import compiler
 from compgen.models.axes import batch_shards, from_host, partition, replicated, rows_sharding
 from compgen.models.network import LanguageModel, Weights
 
@@ -97,7 +98,7 @@ class Pool:
         args = jax.ShapeDtypeStruct((len(LoopArgs._fields),), np.int32, sharding=replicated(mesh))
         guidance = strategy.guidance(state.outputs, words) if words else None
         results = jax.tree.map(lambda x: x.sharding, state), replicated(mesh)
-        lowered = jax.jit(decode, donate_argnums=1, out_shardings=results).lower(
+        lowered = compiler.jit(decode, donate_argnums=1, out_shardings=results).lower(
             layout, state, queue, args, _layout(guidance, lambda _: self._rows(0))
         )
         return Program(shape, lowered.compile(), layout, state)

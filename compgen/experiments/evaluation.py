@@ -6,6 +6,7 @@ import hashlib
 import json
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from compgen.benchmarks import scoring
@@ -36,6 +37,23 @@ class Evaluator:
     experiment: Experiment
     model: LocalModel | RemoteModel
     signals: Signals
+
+    def compile_ahead(self) -> list[Future[None]]:
+        """Starts to compile what decodes every split. Later calls return the same futures."""
+        return self._compiling
+
+    @functools.cached_property
+    def _compiling(self) -> list[Future[None]]:
+        experiment, data = self.experiment, self.experiment.data
+        if not isinstance(self.model, LocalModel) or experiment.method.prompts:
+            return []
+        splits = [
+            experiment.encoder.inputs([example.input for example in split.examples], split.name)
+            for split in (*data.scored, *data.validation)
+        ]
+        return experiment.predictors.compile_ahead(
+            self.model, splits, validates=bool(data.validation)
+        )
 
     def predict(
         self, weights: Weights, split: Split, progress: Progress | None, folder: SavedRun, bar: Bar

@@ -1,7 +1,9 @@
 """The training of runs, alone or together: from their models and data to the selected weights."""
 
 import collections
+import concurrent.futures
 import functools
+import importlib
 import logging
 import statistics
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -13,11 +15,13 @@ from compgen.experiments import engines
 from compgen.experiments.display import Bar
 from compgen.experiments.evaluation import Evaluator
 from compgen.experiments.recorder import Recorder
+from compgen.models import compiler, weights
+from compgen.models.axes import batch_shards
 from compgen.models.network import Weights
 from compgen.predictors.local import LocalModel
 from compgen.records.log import TrainingLog
 from compgen.records.trackers import Trackers
-from compgen.training import hosts, mesh, profiling
+from compgen.training import checkpoints, hosts, memory, mesh, profiling
 from compgen.training.attempt import Attempt
 from compgen.training.callbacks import Callbacks
 from compgen.training.checkpoints import Checkpoints, Progress
@@ -33,6 +37,8 @@ logger = logging.getLogger(__name__)
 
 # Of a device's memory, the most that may hold a group's best weights until they are saved.
 _BEST_SHARE = 1 / 8
+# A second each, which a short run on an accelerator would otherwise spend after its last step.
+_SLOW_IMPORTS = ("orbax.checkpoint", "compgen.report.page")
 
 
 class Fit:
@@ -48,7 +54,8 @@ class Fit:
     ) -> None:
         """Only an ensemble's member `number` 0 has the run's callbacks, trackers and profile."""
         assert isinstance(evaluator.model, LocalModel)
-        self.attempt, self._model, self._experiment = attempt, evaluator.model, evaluator.experiment
+        self.attempt, self.evaluator = attempt, evaluator
+        self._model, self._experiment = evaluator.model, evaluator.experiment
         self.config, self.sharded = self._experiment.config, self._model.sharded
         config, spans = self.config, self._experiment.stages.spans
         self._number, folder = number, recorder.folder.member(number)
@@ -119,6 +126,12 @@ class Fit:
             return trainer.saved_state(seat, frozen, self.checkpoints, self.progress.step)
         return trainer.initial_state(seat, frozen)
 
+    def holds_best(self, group_size: int) -> bool:
+        """Whether the best weights so far stay on the devices, so that validation needs no save."""
+        placement, size = self.sharded.placement, 4 * self.sharded.trainable_parameters
+        has_room = size * group_size <= _BEST_SHARE * placement.memory
+        return has_room and bool(placement.platform.unsaved_seconds)
+
     def member(self, stage: int, clock: Clock, group_size: int) -> Member:
         """Only the last stage is validated."""
         experiment, sharded, saving = self._experiment, self.sharded, self.config.saving
@@ -133,7 +146,6 @@ class Fit:
             log_every=saving.log_every,
         )
         placement = sharded.placement
-        has_room = 4 * sharded.trainable_parameters * group_size <= _BEST_SHARE * placement.memory
         return Member(
             self.attempt,
             self.courses[stage].hyperparameters,
@@ -145,7 +157,7 @@ class Fit:
             sharded.for_decoding,
             meter,
             sharded.trainable_parameters <= placement.platform.overlapped_save,
-            placement.platform.unsaved_seconds * has_room,
+            placement.platform.unsaved_seconds * self.holds_best(group_size),
         )
 
 
@@ -178,12 +190,20 @@ def _fitting_parts(fits: list[Fit]) -> Iterator[list[Fit]]:
 
 def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -> None:
     """A run that has no steps left keeps its seat, so a resumed group has the same program."""
-    first, clock = group[0], Clock()
-    courses = [fit.courses[stage] for fit in group]
+    first, courses = group[0], [fit.courses[stage] for fit in group]
     trainer = engines.trainer(first.config.run.engine)(
         first.sharded, courses, first.config.train.batch_size
     )
     _announce(group, stage, trainer)
+    tokens = max(shape.rows * int(shape.row_lengths.sum()) for shape in trainer.feed.shapes)
+    with memory.explained("training", tokens // batch_shards(trainer.placement.mesh), len(group)):
+        _take_steps(trainer, group, stage, signals, bar)
+
+
+def _take_steps(
+    trainer: Trainer, group: Sequence[Fit], stage: int, signals: Signals, bar: Bar
+) -> None:
+    first, clock = group[0], Clock()
 
     def states() -> Iterator[tuple[int, State]]:
         sharded = first.sharded
@@ -195,7 +215,7 @@ def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -
                 if not fit.attempt.error:
                     yield seat, state
 
-    state, seconds = trainer.start(states())
+    state, seconds = trainer.start(states(), functools.partial(_get_ready, trainer, group))
     if state is None:
         return
     fits = {seat: fit for seat, fit in enumerate(group) if fit.needs(stage)}
@@ -214,6 +234,22 @@ def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -
         if fit.progress.stopped_early:
             with fit.attempt:
                 logger.info("Stopped early, at step %d.", fit.progress.step)
+
+
+def _get_ready(trainer: Trainer, group: Sequence[Fit], state: State) -> None:
+    """While the step compiles, compiles what will follow it, so that a device does not wait."""
+    compiling = []
+    for fit in group:
+        with fit.attempt:
+            compiling += fit.evaluator.compile_ahead()
+    if group[0].holds_best(len(group)):
+        own = trainer.take(state, 0)
+        held = weights.snapshot(own.trainable)
+        checkpoints.inspect(held)
+        group[0].sharded.for_decoding(own.frozen | held)
+        compiler.in_background(lambda: [importlib.import_module(name) for name in _SLOW_IMPORTS])
+    if trainer.placement.fused_attention:  # They put arrays on the devices: see `Feed.place`.
+        concurrent.futures.wait(compiling)
 
 
 def _announce(group: Sequence[Fit], stage: int, trainer: Trainer) -> None:

@@ -3,7 +3,10 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
+
+import numpy as np
 
 from compgen.csl.parser import CslParser
 from compgen.data.examples import Example
@@ -80,6 +83,16 @@ class Predictors:
             source = sources.open_run(self._trained, number)
             found.append(dataclasses.replace(sharded, source=source).load(seed))
         return found
+
+    def compile_ahead(
+        self, model: LocalModel, splits: Sequence[Sequence[np.ndarray]], *, validates: bool
+    ) -> list[Future[None]]:
+        """Starts to compile what the run will decode and score these inputs with."""
+        layout, reranks = model.sharded.decoding_layout, self._decoding.rerank
+        if (reranks or self._others) and (lengths := [len(x) for xs in splits for x in xs]):
+            model.likelihood.prepare(layout, max(lengths), model.lengths.limit)
+        wanted = [1] * (validates or not reranks) + [self._beam] * reranks
+        return [model.prepare(layout, splits, n) for n in wanted]
 
     def prepare(self) -> None:
         """Induces CSL's grammar if that is the parser, so that it gives up before any training."""
@@ -170,9 +183,15 @@ class Predictors:
         assert isinstance(model, LocalModel)
         return Ensemble([ModelPredictor(model, w, task) for w in (weights, *self.other_weights)])
 
+    @property
+    def _beam(self) -> int:
+        """How many candidates the reranker judges."""
+        return self._decoding.beam if self._decoding.beam > 1 else reranked.BEAM
+
     def _reranked(self, base: Any, weights: Mapping[str, float]) -> reranked.Reranked:
-        beam = self._decoding.beam if self._decoding.beam > 1 else reranked.BEAM
-        return reranked.Reranked(base, self._reverse, self._csl_parser, beam, weights, self._judged)
+        return reranked.Reranked(
+            base, self._reverse, self._csl_parser, self._beam, weights, self._judged
+        )
 
 
 _PARSERS = ("csl", "model")

@@ -95,6 +95,7 @@ class _Run:
     def finish(self, frozen: dict[Hashable, Weights], bar: Bar) -> None:
         """Predicts, scores and records."""
         experiment, evaluator, folder = self._experiment, self._evaluator, self._recorder.folder
+        evaluator.compile_ahead()  # It also fixes the shapes, which a resumed run must share.
         weights, *experiment.predictors.other_weights = self._weights(frozen)
         progress, splits = self.fits[0].progress if self.fits else None, {}
         is_weighed = not self.fits and "rerank" in experiment.predictors.learned

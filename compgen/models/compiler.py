@@ -7,6 +7,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -47,6 +48,15 @@ def laying_out(function: Callable[..., Any], layout: Any, **arguments: Any) -> A
 @functools.lru_cache(64)
 def _laying_out(function: Any, structure: Any, shardings: Any, **arguments: Any) -> Any:
     return jit(function, out_shardings=structure.unflatten(shardings), **arguments)
+
+
+def in_background(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """Calls it in a thread of its own. XLA compiles without holding Python's lock."""
+    thread = ThreadPoolExecutor(1, "compiling")
+    try:
+        return thread.submit(function, *arguments)
+    finally:
+        thread.shutdown(wait=False)
 
 
 @functools.cache

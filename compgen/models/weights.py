@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from compgen.models import compiler, stacking
-from compgen.models.axes import layout_of, partition
+from compgen.models.axes import partition
 from compgen.models.network import Network, Weights
 
 # The shape, type and sharding of each array that is wanted.
@@ -49,23 +49,16 @@ def in_float32(wanted: Layout) -> dict[str, jax.ShapeDtypeStruct]:
 
 def cast(weights: Weights, wanted: Layout) -> Weights:
     """It empties `weights`, so that no second model is held for long."""
-    other = {name: x for name, x in wanted.items() if weights[name].dtype != x.dtype}
-    changed = copy({name: weights.pop(name) for name in other}, other)
-    return {name: changed[name] if name in other else weights.pop(name) for name in wanted}
-
-
-def copy(weights: Weights, wanted: Layout) -> Weights:
-    """Returns new arrays of the `wanted` types, which outlive a donation of the old."""
-    if not wanted:
-        return {}
-    program = compiler.laying_out(_copy, dict(wanted), static_argnums=1)
-    return program({name: weights[name] for name in wanted}, _frozen(wanted))
+    if other := {name: x for name, x in wanted.items() if weights[name].dtype != x.dtype}:
+        program = compiler.laying_out(_cast, other, static_argnums=1)
+        weights |= program({name: weights[name] for name in other}, _frozen(other))
+    return {name: weights.pop(name) for name in wanted}
 
 
 def snapshot(weights: Weights) -> Weights:
-    """Returns a training loop's weights layer by layer, in arrays that it will not overwrite."""
+    """Returns the weights layer by layer, in new arrays, which outlive a donation of the old."""
     apart = stacking.unstack(weights)
-    return apart | copy(apart, layout_of({n: x for n, x in apart.items() if n in weights}))
+    return apart | jax.device_put({n: x for n, x in apart.items() if n in weights}, may_alias=False)
 
 
 def read_shards(read: Reader, wanted: Layout) -> Weights:
@@ -103,8 +96,8 @@ def _frozen(wanted: Layout) -> _Frozen:
     return tuple(sorted(wanted.items()))
 
 
-def _copy(weights: Weights, wanted: _Frozen) -> Weights:
-    return {name: jnp.array(weights[name], array.dtype) for name, array in wanted}
+def _cast(weights: Weights, wanted: _Frozen) -> Weights:
+    return {name: weights[name].astype(array.dtype) for name, array in wanted}
 
 
 def _zeros(wanted: _Frozen) -> Weights:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import jax
 import numpy as np
@@ -13,12 +13,14 @@ from compgen.decoding.outputs import Output
 from compgen.decoding.search import Search
 from compgen.errors import UserError
 from compgen.forms.grammars.grammar import Grammar
+from compgen.models import compiler
 from compgen.models.axes import batch_shards
 from compgen.models.chat import ChatTokenizer
 from compgen.models.encoding import Encoder, OutputLengths
 from compgen.models.network import Weights
 from compgen.models.tokenizer import CausalTokenizer
 from compgen.models.weights import Layout
+from compgen.training import memory
 from compgen.training.likelihood import Likelihood
 from compgen.training.sharded import ShardedModel
 
@@ -77,10 +79,7 @@ class LocalModel:
         suit every split, as on a CPU, nothing is compiled.
         """
         compile_for = self._search_for(n, scored=False).plan(splits)
-        compiler = ThreadPoolExecutor(1, "compile-decoding")
-        compiled = compiler.submit(compile_for, layout)
-        compiler.shutdown(wait=False)
-        return compiled
+        return compiler.in_background(compile_for, layout)
 
     def generate(
         self,
@@ -93,7 +92,8 @@ class LocalModel:
         texts: Sequence[str] = (),
     ) -> list[list[Output]]:
         """Returns each input's best outputs. For `n` of them, the beam is at least that wide."""
-        return self._search_for(n, scored)(weights, inputs, limit, on_batch, texts)
+        with memory.explained("decoding", self.sharded.placement.micro_batch_tokens):
+            return self._search_for(n, scored)(weights, inputs, limit, on_batch, texts)
 
     def _search_for(self, n: int, scored: bool) -> Search:
         if (beam := max(self._beam, n)) > WIDEST:

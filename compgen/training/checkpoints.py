@@ -100,7 +100,7 @@ class Checkpoints:
         _WRITER.submit(lambda: None).result()
         path = self._path(step)
         items = {name: stacking.unstack(arrays) for name, arrays in items.items() if arrays}
-        inspected = {name: _inspect(arrays) for name, arrays in items.items()}
+        inspected = {name: inspect(arrays) for name, arrays in items.items()}
         if not all(is_finite for _, is_finite in inspected.values()):
             raise NotFinite
         sums = {name: own for name, (own, _) in inspected.items()}
@@ -244,22 +244,26 @@ def _checkpointer(item: str) -> Any:
     return ocp.AsyncCheckpointer(handler, multiprocessing_options=hosts_agree)
 
 
-def _inspect(arrays: Weights) -> tuple[dict[str, int], bool]:
+def inspect(arrays: Weights) -> tuple[dict[str, int], bool]:
     """Returns their checksums, and whether all are finite."""
-    names = sorted(arrays)
-    sums, is_finite = jax.device_get(_reducer()([arrays[name] for name in names]))
-    return dict(zip(names, sums.tolist(), strict=True)), bool(is_finite)
+    found: Any = [arrays[name] for name in sorted(arrays)]
+    # NumPy reads a lone CPU's arrays where they lie, sooner than a program would compile.
+    if jax.default_backend() == "cpu" and jax.device_count() == 1:
+        sums, is_finite = _checksums(np, list(map(np.asarray, found)))
+    else:
+        sums, is_finite = jax.device_get(_checksums_program()(found))
+    return dict(zip(sorted(arrays), sums.tolist(), strict=True)), bool(is_finite)
+
+
+def _checksums(library: Any, arrays: list[Any]) -> tuple[Any, Any]:
+    """Uncompressed, Orbax would read a changed value without a word. A sum needs no gathering."""
+    sums = [x.view(np.uint32).sum(dtype=np.uint32) for x in arrays]
+    return library.stack(sums), library.stack([library.isfinite(x).all() for x in arrays]).all()
 
 
 @functools.cache
-def _reducer() -> Callable[[list[jax.Array]], tuple[jax.Array, jax.Array]]:
-    """Uncompressed, Orbax would read a changed value without a word. A sum needs no gathering."""
-
-    def checksums(arrays: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
-        sums = [jax.lax.bitcast_convert_type(x, np.uint32).sum(dtype=np.uint32) for x in arrays]
-        return jnp.stack(sums), jnp.stack([jnp.isfinite(x).all() for x in arrays]).all()
-
-    return compiler.jit(checksums)
+def _checksums_program() -> Callable[..., Any]:
+    return compiler.jit(functools.partial(_checksums, jnp))
 
 
 def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> Weights:
@@ -270,7 +274,7 @@ def _restore(path: epath.Path, wanted: Mapping[str, jax.ShapeDtypeStruct]) -> We
     try:
         arrays = _checkpointer(path.name).restore(path, ocp.args.PyTreeRestore(item, arguments))
         if (listed := path.parent / "checksums.json").exists():
-            saved, (sums, _) = files.read_json(listed)[path.name], _inspect(arrays)
+            saved, (sums, _) = files.read_json(listed)[path.name], inspect(arrays)
             if changed := [name for name in arrays if sums[name] != saved[name]]:
                 raise ValueError(f"{changed[0]} is not as it was saved")
         return arrays

@@ -4,7 +4,7 @@ import concurrent.futures
 import functools
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -73,8 +73,12 @@ class Trainer:
         """Returns one run's state, laid out as it would be alone."""
         return self.seats.take(state, seat)
 
-    def start(self, states: Iterable[tuple[int, State]]) -> tuple[State | None, float]:
-        """Seats the states, and compiles the step meanwhile. Also returns how long that took."""
+    def start(
+        self,
+        states: Iterable[tuple[int, State]],
+        meanwhile: Callable[[State], None] = lambda _: None,
+    ) -> tuple[State | None, float]:
+        """Seats the states while the step compiles. Also returns how long compiling took."""
 
         def compile_step() -> float:
             started = time.monotonic()
@@ -83,7 +87,9 @@ class Trainer:
 
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
             compiling = thread.submit(compile_step)
-            return self.seats.join(states), compiling.result()
+            if state := self.seats.join(states):
+                meanwhile(state)
+            return state, compiling.result()
 
     def initial_state(self, seat: int, frozen: Weights) -> State:
         """`frozen` are the frozen weights, as `ShardedModel.for_training` gives them."""

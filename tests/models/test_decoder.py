@@ -108,7 +108,8 @@ def test_counted_flops_are_near_the_compilers():
     row = jax.ShapeDtypeStruct((1, 64), np.int32)
     batch = {"text": dict.fromkeys(("tokens", "segments", "positions"), row)}
     shapes = {name: p.get_value() for name, p in model.parameters().items()}
-    lowered = jax.jit(lambda w, b: model.bind(w).logits(b, None)).lower(shapes, batch)
+    with jax.default_device(jax.devices("cpu")[0]):  # A GPU's compiler counts only after compiling.
+        lowered = jax.jit(lambda w, b: model.bind(w).logits(b, None)).lower(shapes, batch)
     assert model.forward_flops({"text": 64, "targets": 64}) == pytest.approx(
         lowered.cost_analysis()["flops"], rel=0.03
     )

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 VALIDATION_ROWS, TEST_ROWS = 150, 400
 _FEWEST_SEEDS, _MOST_SEEDS, _FEWEST_STEPS = 2, 5, 50
 _SPLITS_SHARE = 0.65  # Of the minutes, for the fewest seeds. The rest is for levers.
-_OVERHEAD = 20.0  # Seconds of a run besides its steps, its decoding and its compilation.
+# Seconds of a run besides its steps, its decoding and its compilation.
+_OVERHEAD, _ACCELERATOR_OVERHEAD = 20.0, 1.5
+# On an accelerator, a lever's runs spend so many seconds each on the host.
+_LEVER_OVERHEAD = 3.0
 
 
 class Lever(NamedTuple):
@@ -33,10 +36,18 @@ _PLAIN = Lever("", {}, 1, 1)
 class Speed(NamedTuple):
     examples_per_second: float
     compile_seconds: float
+    # There, the runs of a phase train together, and so compile once for all.
+    on_accelerator: bool = False
 
     def seconds(self, examples: float, decoded: float) -> float:
-        """Decoding a row is taken to cost as much as training on one."""
-        return _OVERHEAD + self.compile_seconds + (examples + decoded) / self.examples_per_second
+        """Returns a run's own. Decoding a row is taken to cost as much as training on one."""
+        fixed = _ACCELERATOR_OVERHEAD if self.on_accelerator else _OVERHEAD + self.compile_seconds
+        return fixed + (examples + decoded) / self.examples_per_second
+
+    @property
+    def shared_seconds(self) -> float:
+        """Of the splits' runs or of a lever's, however many they are."""
+        return self.compile_seconds * self.on_accelerator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,32 +67,38 @@ class Costs:
 
     def steps_within(self, minutes: float, seeds: int | None, usual: int) -> int:
         """Returns the usual steps of a run, or fewer if those would leave no time for levers."""
-        each = _SPLITS_SHARE * 60 * minutes / (self.splits * (seeds or _FEWEST_SEEDS))
+        seconds = _SPLITS_SHARE * 60 * minutes - self.speed.shared_seconds
+        each = seconds / (self.splits * (seeds or _FEWEST_SEEDS))
         examples = (each - self.speed.seconds(0, self.decoded)) * self.speed.examples_per_second
         return min(usual, max(int(examples / self.batch_size), _FEWEST_STEPS))
 
     def minutes_for(self, steps: int, seeds: int | None) -> int:
         """Returns the fewest minutes within which a run takes so many steps."""
         each = self.speed.seconds(steps * self.batch_size, self.decoded)
-        return int(each * self.splits * (seeds or _FEWEST_SEEDS) / (_SPLITS_SHARE * 60)) + 1
+        seconds = each * self.splits * (seeds or _FEWEST_SEEDS) + self.speed.shared_seconds
+        return int(seconds / (_SPLITS_SHARE * 60)) + 1
 
     def plan(self, minutes: float, seeds: int | None, steps: int, levers: Sequence[str]) -> Plan:
         """The first seeds of the splits are run whatever they cost, and the rest if it fits."""
 
-        def cost(name: str | None) -> float:
-            lever = LEVERS[name] if name else _PLAIN
+        def cost(name: str | None, count: int) -> float:
+            """The minutes of so many seeds."""
+            lever, speed = LEVERS[name] if name else _PLAIN, self.speed
             work = lever.training * steps * self.batch_size, lever.decoding * self.decoded
-            return self.speed.seconds(*work) * (1 if name else self.splits) / 60
+            each = speed.seconds(*work) + _LEVER_OVERHEAD * bool(name and speed.on_accelerator)
+            return (
+                count and count * each * (1 if name else self.splits) + speed.shared_seconds
+            ) / 60
 
         first = seeds or _FEWEST_SEEDS
         counts: dict[str | None, int] = {None: first}
-        spent = first * cost(None)
+        spent = cost(None, first)
         for name, count in _additions(first, seeds or _MOST_SEEDS, levers):
-            if (more := (count - counts.get(name, 0)) * cost(name)) + spent > minutes:
+            if (more := cost(name, count) - cost(name, counts.get(name, 0))) + spent > minutes:
                 break
             counts[name], spent = count, spent + more
         left_out = [
-            f"The lever {LEVERS[name].flags} would take {math.ceil(first * cost(name))} min more."
+            f"The lever {LEVERS[name].flags} would take {math.ceil(cost(name, first))} min more."
             for name in levers
             if name not in counts
         ]

@@ -219,8 +219,7 @@ class Study:
         return Job(f"{kind}/{name}/seed{seed}", SavedRun(path), gin_files, given, search_paths)
 
     def _speed(self) -> Speed:
-        brief = {"Evaluation.splits": ["validation"], "Evaluation.limit": 1}
-        brief |= {"Evaluation.max_output_tokens": 4, "Train.steps": _WARM_UP + _TIMED_STEPS}
+        brief: dict[str, Any] = {"Evaluation.splits": [], "Train.steps": _WARM_UP + _TIMED_STEPS}
         brief |= {"Saving.log_every": _WARM_UP}
         job = self._job("random", "_timing", 0, brief)
         logger.info("Timing a few steps.")
@@ -232,11 +231,12 @@ class Study:
             logging.disable(quiet)
         if failures:
             raise UserError(failures[job.name].message)
-        train: Any = job.folder.read_results()["train"]
+        results: Any = job.folder.read_results()
         # The first steps are slower, since they touch their memory for the first time.
         warm = (row for row in job.folder.read_metrics() if row["step"] > _WARM_UP)
         rates = [row["examples_per_second"] for row in warm if "loss" in row]
-        return Speed(statistics.harmonic_mean(rates), train["compile_seconds"])
+        is_fast = results["provenance"]["devices"]["kind"] != "cpu"
+        return Speed(statistics.harmonic_mean(rates), results["train"]["compile_seconds"], is_fast)
 
     def _finish(
         self, title: str, jobs: Mapping[str, Sequence[Job]], *, keep_weights: bool

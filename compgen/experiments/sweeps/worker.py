@@ -15,7 +15,7 @@ from typing import Any
 
 import jax
 
-from compgen.errors import Diverged, Interrupted, RunFailed, UserError
+from compgen.errors import Diverged, Interrupted, OutOfMemory, RunFailed, UserError
 from compgen.experiments import sources
 from compgen.experiments.config.settings import ModelChoice
 from compgen.experiments.display import Bar
@@ -89,7 +89,7 @@ def _keeping_weights(source: Source) -> Source:
     def load_once(wanted: Layout) -> Weights:
         if lacking := {name: x for name, x in wanted.items() if (name, x) not in kept}:
             kept.update({(name, lacking[name]): x for name, x in load(lacking).items()})
-        return weights.copy({name: kept[name, array] for name, array in wanted.items()}, wanted)
+        return weights.snapshot({name: kept[name, array] for name, array in wanted.items()})
 
     return dataclasses.replace(source, load=load_once)
 
@@ -97,6 +97,8 @@ def _keeping_weights(source: Source) -> Source:
 def _failure(error: Exception) -> Failure:
     if isinstance(error, UserError):
         return Failure("refused", str(error))
+    if isinstance(error, OutOfMemory):  # Its cells are then tried in smaller groups.
+        return Failure("crashed", str(error))
     if isinstance(error, RunFailed | OSError):
         return Failure("diverged" if isinstance(error, Diverged) else "failed", str(error))
     traceback.print_exception(error)
