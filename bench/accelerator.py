@@ -34,7 +34,7 @@ Rows = Iterator[tuple[str, dict[str, Any]]]
 
 
 def _cgen(args: argparse.Namespace, name: str, *words: object, cache: str = "") -> dict[str, Any]:
-    """Times a command that writes the folder `name`. Its compile cache starts empty if it is new."""
+    """Times a command that writes the folder `name`. A compile cache of a new name is empty."""
     bindings = [ACCELERATOR]
     if args.rehearse:
         bindings += [*SMALL, "Model.pretrained=False", "Train.steps=2", "Evaluation.limit=4"]
