@@ -1,6 +1,7 @@
 """Which word of an input calls for which token of its target."""
 
 import collections
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,19 +15,20 @@ _LEAST_STRENGTH = 0.02
 
 def translation_table(rows: Sequence[Row]) -> dict[tuple[str, str], float]:
     """Returns p(second | first) by IBM Model 1, in which "" stands for no first at all."""
-    numbers: dict[tuple[str, str], int] = {}
-    cells, groups = list[int](), list[int]()
+    numbers = collections.defaultdict[tuple[str, str], int](itertools.count().__next__)
+    cells, sizes = list[int](), list[int]()
     for firsts, seconds in rows:
-        for second in seconds:
-            cells += (numbers.setdefault((first, second), len(numbers)) for first in ("", *firsts))
-            groups += [groups[-1] + 1 if groups else 0] * (len(firsts) + 1)
-    given = np.unique([first for first, _ in numbers], return_inverse=True)[1]
-    cell, group, table = np.array(cells), np.array(groups), np.ones(len(numbers))
+        cells += map(numbers.__getitem__, itertools.product(seconds, ("", *firsts)))
+        sizes += [len(firsts) + 1] * len(seconds)
+    names = collections.defaultdict[str, int](itertools.count().__next__)
+    given = np.array([names[first] for _, first in numbers])
+    cell, table = np.array(cells), np.ones(len(numbers))
+    group = np.repeat(np.arange(len(sizes)), sizes)
     for _ in range(_ITERATIONS):
         weights = table[cell]
         counts = np.bincount(cell, weights / np.bincount(group, weights)[group])
         table = counts / np.bincount(given, counts)[given]
-    return dict(zip(numbers, table.tolist(), strict=True))
+    return {(a, b): p for (b, a), p in zip(numbers, table.tolist(), strict=True)}
 
 
 def align(rows: Sequence[Row]) -> list[dict[int, int]]:
@@ -64,13 +66,12 @@ def _link(
     links = _quoted(words, tokens)
     taken = set(links.values())
     pairs = sorted(
-        (-(2.0 if word == token else strength.get((word, token), 0.0)), w, t)
+        (-own, w, t)
         for w, word in enumerate(words)
         for t, token in enumerate(tokens)
+        if (own := 2.0 if word == token else strength.get((word, token), 0.0)) >= _LEAST_STRENGTH
     )
-    for weakness, w, t in pairs:
-        if -weakness < _LEAST_STRENGTH:
-            break
+    for _, w, t in pairs:
         if w not in links and t not in taken:
             links[w] = t
             taken.add(t)

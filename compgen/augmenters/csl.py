@@ -7,18 +7,22 @@ from pathlib import Path
 
 from compgen.augmenters.augmenter import Augmented, Sampling
 from compgen.benchmarks.benchmark import Benchmark
+from compgen.csl import seeds
 from compgen.csl.learner import Learner
 from compgen.csl.settings import Csl
+from compgen.csl.spelling import Spelling
 from compgen.data import examples
 from compgen.data.examples import Example
 from compgen.data.text import read_text
 from compgen.errors import GaveUp, UserError
-from compgen.forms.grammars import notation
+from compgen.forms.grammars import inference, notation
 from compgen.records import grammar_files
 
 logger = logging.getLogger(__name__)
 
 RULES = "rules.qcfg"
+
+_FEWEST_JUDGED = 300  # In fewer pairs any phrase may be rare, and induction is quick anyway.
 
 # The last induction, which a run's samples, its parser and its other seeds share.
 _last: dict[object, Learner | GaveUp] = {}
@@ -38,16 +42,39 @@ def learn(task: Benchmark, train: Sequence[Example], settings: Csl) -> Learner:
     key = (examples.fingerprint(train), task.formalism, recipe, *fingerprint(settings))
     if key not in _last:
         _last.clear()
+        if why := _unpromising(task, train, settings):
+            logger.warning("%s Inducing it anyway may take minutes.", why)
         logger.info("Inducing a grammar of %s's %d training rows.", task.name, len(train))
         grammar = grammar_files.read(settings.grammar, task) if settings.grammar else None
-        seeds = (_read(settings.seeds), settings.seeds) if settings.seeds else ("", "")
+        rules = (_read(settings.seeds), settings.seeds) if settings.seeds else ("", "")
         try:
-            _last[key] = Learner(train, task.formalism, recipe, grammar=grammar, seed_rules=seeds)
+            _last[key] = Learner(train, task.formalism, recipe, grammar=grammar, seed_rules=rules)
         except GaveUp as error:
             _last[key] = error
     if isinstance(found := _last[key], GaveUp):
         raise found
     return found
+
+
+def check_promise(task: Benchmark, train: Sequence[Example], settings: Csl) -> None:
+    """Gives up before any induction, for a lever that can do without CSL."""
+    if why := _unpromising(task, train, settings):
+        raise GaveUp(why)
+
+
+def _unpromising(task: Benchmark, train: Sequence[Example], settings: Csl) -> str | None:
+    """CSL keeps each copied phrase as a rule of its own, and has none for a phrase that is new."""
+    distinct = list({(e.input, e.target): e for e in train}.values())
+    if len(distinct) < _FEWEST_JUDGED:
+        return None
+    spelling = Spelling.of([], inference.signs_of(task.formalism))
+    share = seeds.new_phrase_rate([spelling.pair(e) for e in distinct], spelling.vocabulary)
+    if share <= settings.max_new_phrases:
+        return None
+    return (
+        f"CSL's grammar would only memorize: {share:.0%} of the training pairs copy a phrase that "
+        f"no other pair does (Csl.max_new_phrases is {settings.max_new_phrases:g})."
+    )
 
 
 def fingerprint(settings: Csl) -> list[str | None]:

@@ -27,6 +27,7 @@ _MOST_ROWS, _LONGEST = 10_000, 400  # Aligning a row costs its words times its t
 _DEEPER = 0.4  # The chance that a subtree which is put in has one of its own swapped too.
 _GROWTH = 2  # A sample may be this many times as long as the longest training target.
 _TRIES = 10  # For each sample that is asked for.
+_AS = frozenset({"AS", "As", "aS", "as"})
 
 
 class Site(NamedTuple):
@@ -44,8 +45,13 @@ class Row(NamedTuple):
     sites: Sequence[Site]
 
 
-def augment(task: Benchmark, train: Sequence[Example], sampling: Sampling) -> Augmented:
-    """Returns up to so many distinct new pairs. A structure that is common already is held back."""
+def augment(
+    task: Benchmark, train: Sequence[Example], sampling: Sampling, count: int | None = None
+) -> Augmented:
+    """Returns up to so many distinct new pairs. A structure that is common already is held back.
+
+    With a `count`, it stops after the first so many of them.
+    """
     formalism = task.formalism
     if not isinstance(formalism, subtrees.SWAPPABLE):
         raise GaveUp(f"Targets in the formalism {formalism.name} have no subtrees to swap.")
@@ -56,11 +62,13 @@ def augment(task: Benchmark, train: Sequence[Example], sampling: Sampling) -> Au
     trained = {structure(row.tokens) for row in rows}
     counts, found = collections.Counter(trained), dict[tuple[str, str], Hashable]()
     for source, target in itertools.islice(swapper.pairs(), _TRIES * sampling.samples):
-        pair, key = (pieces.join(source), pieces.join(target)), structure(target)
-        if pair not in known and pair not in found and generator.random() * counts[key] < 1:
+        pair = pieces.join(source), pieces.join(target)
+        if pair in known or pair in found:
+            continue
+        if generator.random() * counts[key := structure(target)] < 1:
             found[pair] = key
             counts[key] += 1
-            if len(found) == sampling.samples:
+            if len(found) == (count or sampling.samples):
                 break
     if not found:
         raise GaveUp("No subtree can be swapped for another with its own stretch of the input.")
@@ -81,7 +89,7 @@ def _structure(
     if isinstance(formalism, Top):  # Its labels are cut from their brackets here.
         return lambda tokens: formalism.template(pieces.join(tokens))
     is_symbol = functools.cache(fitted.is_symbol)
-    return lambda tokens: tuple(piece.text for piece in tokens if is_symbol(piece.text))
+    return lambda tokens: tuple([text for _, text, _ in tokens if is_symbol(text)])
 
 
 def _aligned(train: Sequence[Example], formalism: Formalism) -> list[Row]:
@@ -149,14 +157,34 @@ def _sites(
             yield Site(tree, span, sorted([tree.tokens, *unsaid], key=lambda each: each.start))
 
 
+class _Part(NamedTuple):
+    """A whole row or one of its sites, which a swap may change and put into another."""
+
+    row: Row
+    site: Site | None
+    inner: Sequence[Site]  # The sites that have a place, and lie wholly inside it.
+
+    @classmethod
+    def of(cls, row: Row, outer: Site | None) -> "_Part":
+        inner = [
+            site
+            for site in row.sites
+            if site.subtree.place is not None
+            and (not outer or (site != outer and _contains(outer, site)))
+        ]
+        return cls(row, outer, inner)
+
+
 class _Swapper:
     def __init__(self, rows: Sequence[Row], generator: random.Random) -> None:
         self._random, self._origins = generator, itertools.count(1)
-        self._donors = collections.defaultdict[Hashable, list[tuple[Row, Site]]](list)
+        self._donors = collections.defaultdict[Hashable, list[_Part]](list)
+        is_leaf: dict[Hashable, bool] = {}
         fillers = collections.defaultdict[Hashable, set[Hashable]](set)
         for row in rows:
             for site in row.sites:
-                self._donors[site.subtree.kind].append((row, site))
+                self._donors[site.subtree.kind].append(_Part.of(row, site))
+                is_leaf.setdefault(site.subtree.kind, site.subtree.is_leaf)
                 if site.subtree.place is not None:
                     fillers[site.subtree.place].add(site.subtree.kind)
         # Leaves are many, and would crowd out the rest. So together they get one chance.
@@ -164,55 +192,52 @@ class _Swapper:
         for place, kinds in lent(fillers).items():
             shapes = collections.defaultdict[Hashable, list[Hashable]](list)
             for kind in sorted(kinds, key=repr):
-                shapes[None if self._donors[kind][0][1].subtree.is_leaf else kind].append(kind)
+                shapes[None if is_leaf[kind] else kind].append(kind)
             self._kinds[place] = list(shapes.values())
-        self._hosts = [row for row in rows if self._within(row, None)]
+        self._hosts = [host for row in rows if (host := _Part.of(row, None)).inner]
         self._longest = _GROWTH * max((len(row.tokens) for row in rows), default=0)
-        defined = (piece.text for row in rows for piece in _definitions(row.words, row.tokens))
+        defined = (text for row in rows for _, text, _ in _definitions(row.words, row.tokens))
         self._firsts = pieces.first_numbers(defined)
 
     def pairs(self) -> Iterator[tuple[list[Piece], list[Piece]]]:
         while self._hosts:
-            said, tokens = self._varied(self._random.choice(self._hosts), None)
-            names = pieces.numbering(_definitions(said, tokens), self._firsts)
+            said, tokens = self._varied(self._random.choice(self._hosts))
             if len(tokens) <= self._longest:
+                defined = _definitions(said, tokens) if self._firsts else ()
+                names = pieces.numbering(defined, self._firsts)
                 yield pieces.renamed(said, names), pieces.renamed(tokens, names)
 
-    def _within(self, row: Row, outer: Site | None) -> list[Site]:
-        """Returns the sites that have a place, and lie wholly inside `outer`."""
-        return [
-            site
-            for site in row.sites
-            if site.subtree.place is not None
-            and (not outer or (site != outer and _contains(outer, site)))
-        ]
-
-    def _varied(self, row: Row, outer: Site | None) -> tuple[list[Piece], list[Piece]]:
+    def _varied(self, part: _Part) -> tuple[list[Piece], list[Piece]]:
         """Returns a row with one subtree swapped, or a site of it that may have one swapped."""
-        origin, choose = next(self._origins), self._random.choice
-        said, tokens = ([p._replace(origin=origin) for p in side] for side in row[:2])
-        # Counted from the end, a site's stop is the same after the swap.
-        ends = (
-            (outer.words, outer.subtree.tokens) if outer else (range(len(said)), range(len(tokens)))
-        )
-        tails = len(said) - ends[0].stop, len(tokens) - ends[1].stop
-        if (not outer or self._random.random() < _DEEPER) and (sites := self._within(row, outer)):
-            site = choose(sites)
+        (row, outer, inner), origin, choose = part, next(self._origins), self._random.choice
+        said = [(gap, text, origin) for gap, text, _ in row.words]
+        tokens = [(gap, text, origin) for gap, text, _ in row.tokens]
+        if (not outer or self._random.random() < _DEEPER) and inner:
+            site = choose(inner)
             donor = choose(self._donors[choose(choose(self._kinds[site.subtree.place]))])
-            new_words, new_tokens = self._varied(*donor)
-            said = pieces.splice(said, site.words, new_words)
+            new_words, new_tokens = self._varied(donor)
+            pieces.splice(said, site.words, new_words)
             for place in reversed(site.tokens):  # Each copy needs aliases of its own.
-                tokens = pieces.splice(tokens, place, self._apart(new_tokens, new_words))
-        said = said[ends[0].start : len(said) - tails[0]]
-        tokens = tokens[ends[1].start : len(tokens) - tails[1]]
-        before, after = (outer.subtree.before, outer.subtree.after) if outer else ((), ())
-        return said, [*(Piece(" ", t) for t in before), *tokens, *(Piece(" ", t) for t in after)]
+                pieces.splice(tokens, place, self._apart(new_tokens, new_words))
+        if not outer:
+            return said, tokens
+        # Counted from the end, a site's stop is the same after the swap.
+        own, tree = outer.words, outer.subtree
+        said = said[own.start : own.stop + len(said) - len(row.words)]
+        tokens = tokens[tree.tokens.start : tree.tokens.stop + len(tokens) - len(row.tokens)]
+        before, after = [(" ", t, 0) for t in tree.before], [(" ", t, 0) for t in tree.after]
+        return said, before + tokens + after
 
-    def _apart(self, tokens: Sequence[Piece], said: Sequence[Piece]) -> list[Piece]:
+    def _apart(self, tokens: list[Piece], said: Sequence[Piece]) -> list[Piece]:
         """Gives new origins to the tokens that the input lacks."""
-        shared = {piece[1:] for piece in said}
+        if not self._firsts:  # Nothing is numbered.
+            return tokens
+        shared = {(text, origin) for _, text, origin in said}
         fresh = collections.defaultdict[int, int](self._origins.__next__)
-        return [p if p[1:] in shared else p._replace(origin=fresh[p.origin]) for p in tokens]
+        return [
+            (gap, text, origin if (text, origin) in shared else fresh[origin])
+            for gap, text, origin in tokens
+        ]
 
 
 def _contains(outer: Site, inner: Site) -> bool:
@@ -220,8 +245,10 @@ def _contains(outer: Site, inner: Site) -> bool:
     return all(a.start <= b.start and b.stop <= a.stop for a, b in pairs)
 
 
-def _definitions(said: Sequence[Piece], tokens: Sequence[Piece]) -> Iterator[Piece]:
+def _definitions(said: Sequence[Piece], tokens: Sequence[Piece]) -> list[Piece]:
     """An entity such as `m0` is introduced by the input, and an alias by AS."""
-    used = {piece.text for piece in tokens}
-    yield from (p for p in said if p.text in used and copies.is_placeholder(p.text))
-    yield from (b for a, b in itertools.pairwise(tokens) if a.text.upper() == "AS")
+    used = {text for _, text, _ in tokens}
+    entities = [piece for piece in said if piece[1] in used and copies.is_placeholder(piece[1])]
+    if used.isdisjoint(_AS):
+        return entities
+    return entities + [alias for (_, text, _), alias in itertools.pairwise(tokens) if text in _AS]

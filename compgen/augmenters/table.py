@@ -19,18 +19,26 @@ def auto(task: Benchmark, train: Sequence[Example], sampling: Sampling) -> Augme
     They complement each other: CSL's samples are fluent, and swapped ones are more varied.
     """
     found, reasons = list[Augmented](), []
-    for augmenter in (csl.augment, swap.augment):
-        try:
-            found.append(augmenter(task, train, sampling))
-        except GaveUp as error:
-            reasons.append(str(error).partition("\n")[0])
+    try:
+        csl.check_promise(task, train, sampling.csl)
+        found.append(csl.augment(task, train, sampling._replace(samples=-(-sampling.samples // 2))))
+    except GaveUp as error:
+        reasons.append(str(error).partition("\n")[0])
+    has_csl, left = bool(found), sampling.samples - sum(len(each.samples) for each in found)
+    try:
+        found.append(swap.augment(task, train, sampling, max(left, 1)))
+        left -= len(found[-1].samples)
+    except GaveUp as error:
+        reasons.append(str(error).partition("\n")[0])
+    if has_csl and left > 0:  # Swapping had few to give, and leaves the rest of its share.
+        more = sampling._replace(samples=len(found[0].samples) + left)
+        found[0] = csl.augment(task, train, more)
     by = "+".join(each.report["by"] for each in found) or None
     why = " ".join(reasons) or "The data suits both."
     if by:
         logger.info("Augmenting by %s. %s", by, why)
     else:
         logger.warning("Nothing augments this task. %s", why)
-    # Taken in turns, so that one which has few to give leaves its share to the other.
     turns = itertools.zip_longest(*(each.samples for each in found))
     samples = [sample for turn in turns for sample in turn if sample][: sampling.samples]
     report = {key: value for each in found for key, value in each.report.items()}

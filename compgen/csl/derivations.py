@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from compgen.csl.rules import Rule, fill, is_slot, matches
+from compgen.csl.rules import ByEnds, Rule, fill, is_slot, matches
 
 # A rule, and the pair that fills each of its slots.
 Step = tuple[Rule, tuple[tuple[str, str], ...]]
@@ -17,7 +17,7 @@ def chart(pair: Rule, rules: Sequence[Rule], wraps: int = 1) -> Chart:
     A rule whose source is a lone slot applies up to `wraps` times in a row.
     """
     wrappers = [rule for rule in rules if is_slot(rule.source) and not is_slot(rule.target)]
-    others = [rule for rule in rules if not is_slot(rule.source)]
+    others = ByEnds([rule for rule in rules if not is_slot(rule.source)])
     found: Chart = {}
 
     def targets(source: str) -> dict[str, list[Step]]:
@@ -25,13 +25,15 @@ def chart(pair: Rule, rules: Sequence[Rule], wraps: int = 1) -> Chart:
             return found[source]
         steps: dict[str, list[Step]] = {source: []} if is_slot(source) else {}
         found[source] = steps
-        for rule in others:
+        for rule in others[source[0] + source[-1]]:
             for covered in matches(rule.source, source, targets):
                 for fillers in itertools.product(*map(found.__getitem__, covered)):
                     if (target := fill(rule.target, fillers)) in pair.target:
                         children = tuple(zip(covered, fillers, strict=True))
                         steps.setdefault(target, []).append((rule, children))
-        inner = list(steps) if wrappers else []
+        if not wrappers:
+            return steps
+        inner = list(steps)
         for _ in range(wraps):
             before = len(steps)
             for rule, filler in itertools.product(wrappers, inner):

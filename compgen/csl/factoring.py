@@ -1,5 +1,6 @@
 """The rules that, by one substitution with a known rule, give another."""
 
+import functools
 from collections.abc import Iterator
 
 from compgen.csl.rules import SLOTS, Rule, is_slot, renumbered, slots
@@ -20,8 +21,13 @@ def factors(whole: Rule, known: Rule, recipe: Recipe) -> list[Rule]:
     ]
 
 
+@functools.lru_cache(1 << 16)
+def _unnumbered(side: str) -> str:
+    return side.translate(_UNNUMBERED)
+
+
 def _starts(part: str, side: str) -> list[int]:
-    part, side = part.translate(_UNNUMBERED), side.translate(_UNNUMBERED)
+    part, side = _unnumbered(part), _unnumbered(side)
     starts = [side.find(part)]
     while starts[-1] >= 0:
         starts.append(side.find(part, starts[-1] + 1))
@@ -52,7 +58,7 @@ def _within(whole: Rule, known: Rule) -> Iterator[Rule]:
         at = known.source.index(slot)
         source = whole.source[at : at + growth + 1]
         outside = whole.source[:at] + _NEW + whole.source[at + growth + 1 :]
-        if outside.translate(_UNNUMBERED) != known.source.translate(_UNNUMBERED):
+        if outside.translate(_UNNUMBERED) != _unnumbered(known.source):
             continue
         more, rest = divmod(len(whole.target) - len(known.target), known.target.count(slot))
         target = whole.target[known.target.index(slot) :][: more + 1]

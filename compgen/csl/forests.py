@@ -1,4 +1,4 @@
-"""The derivations of batches of pairs, as arrays of one shape that JAX can sum over.
+"""The derivations of a batch of pairs, as arrays that can be summed over level by level.
 
 An item is a (source, target) that some derivation passes through, and a use is an item in a
 context. A use's inside score sums a term for each step that derives its item: the log-probability
@@ -20,50 +20,33 @@ Use = tuple[int, Item]
 
 
 class Level(NamedTuple):
-    """Its arrays have a row for each term. Uses are numbered over all levels, from 1."""
+    """Terms and uses are each numbered over all levels, and uses from 1."""
 
-    choice: np.ndarray  # Into `Forests.choices`.
-    children: np.ndarray  # [terms, slots]: uses, or 0, whose score is 0.
-    use: np.ndarray  # Within this level. Padding has the level's width.
+    terms: slice
+    uses: slice
+    starts: np.ndarray  # Of each use's terms, among those of this level.
+    children: np.ndarray  # [slots, terms]: uses, or 0, whose score is 0.
 
 
-class Forests(NamedTuple):
-    """Every array has a first axis of batches."""
-
-    choices: np.ndarray  # [choices, 2]: a context and a rule
+class Forest(NamedTuple):
+    choices: np.ndarray  # [2, choices]: a context and a rule
+    choice: np.ndarray  # Of each term.
+    use: np.ndarray  # Of each term.
     levels: list[Level]
-    roots: np.ndarray  # The use of each pair, or 0.
+    roots: np.ndarray  # The use of each pair.
 
 
-def build(batches: Sequence[Sequence[Rule]], grammar: RuleSet) -> tuple[Forests, list[int]]:
-    """Also each level's width: the uses that it has room for."""
-    packed = [_Packed(batch, grammar) for batch in batches]
-    heights = range(max(len(one.uses) for one in packed))
-    widths = [max(len(one.uses.get(height, ())) for one in packed) for height in heights]
-    slots = max(1, *(rule.arity for rule in grammar.rules))
-    choices, roots, terms = zip(*(one.arrays(widths, slots) for one in packed), strict=True)
-    levels = []
-    for height, width in enumerate(widths):
-        rows = _stack([own[height] for own in terms], [0] * (1 + slots) + [width])
-        levels.append(Level(rows[..., 0], rows[..., 1:-1], rows[..., -1]))
-    return Forests(_stack(choices, [0, 0]), levels, _stack(roots, [0])[..., 0]), widths
-
-
-def _stack(tables: Sequence[np.ndarray], padding: list[int]) -> np.ndarray:
-    stacked = np.tile(np.array(padding, np.int32), (len(tables), max(map(len, tables)), 1))
-    for rows, table in zip(stacked, tables, strict=True):
-        rows[: len(table)] = table.reshape(-1, len(padding))
-    return stacked
+def build(grammar: RuleSet, pairs: Sequence[Rule]) -> Forest:
+    """Each pair must have a derivation. Pairs share the items that they have in common."""
+    return _Packed(pairs, grammar).arrays()
 
 
 class _Packed:
-    """One batch. Its pairs share the items that they have in common."""
-
     def __init__(self, pairs: Sequence[Rule], grammar: RuleSet) -> None:
         self._numbers, self._first = grammar.numbers, first_contexts(grammar)
         self._steps: dict[Item, list[Step]] = {}
         self._heights: dict[Item, int] = {}
-        self.uses: dict[int, dict[Use, None]] = {}  # By height.
+        self._uses: dict[int, dict[Use, None]] = {}  # By height.
         self._roots = [(ROOT, (pair.source, pair.target)) for pair in pairs]
         for pair, root in zip(pairs, self._roots, strict=True):
             self._chart = {} if pair in self._steps else chart(pair, grammar.inside(*pair))
@@ -78,20 +61,28 @@ class _Packed:
             self._steps[item] = steps = self._chart[item[0]][item[1]]
             below = [self._visit(child) for step in steps for child in self._children(step)]
             self._heights[item] = 1 + max(below, default=-1)
-        self.uses.setdefault(self._heights[item], {})[use] = None
+        self._uses.setdefault(self._heights[item], {})[use] = None
         return self._heights[item]
 
-    def arrays(self, widths: list[int], slots: int) -> tuple[np.ndarray, np.ndarray, list]:
+    def arrays(self) -> Forest:
         numbers: dict[Use, int] = {}
         choices: dict[tuple[int, int], int] = {}
-        levels = []
-        for height in range(len(widths)):
-            terms = []
-            for place, use in enumerate(self.uses.get(height, ())):
-                numbers[use] = 1 + sum(widths[:height]) + place
+        choice, owner, levels = list[int](), list[int](), []
+        for _, uses in sorted(self._uses.items()):
+            first_term, first_use = len(choice), 1 + len(numbers)
+            starts, children = [], list[list[int]]()
+            for number, use in enumerate(uses, first_use):
+                numbers[use] = number
+                starts.append(len(children))
                 for step in self._steps[use[1]]:
-                    choice = choices.setdefault((use[0], self._numbers[step[0]]), len(choices))
-                    children = [numbers[child] for child in self._children(step)]
-                    terms.append([choice, *children, *[0] * (slots - len(children)), place])
-            levels.append(np.array(terms, np.int32))
-        return np.array(list(choices)), np.array([numbers[root] for root in self._roots]), levels
+                    chosen = use[0], self._numbers[step[0]]
+                    choice.append(choices.setdefault(chosen, len(choices)))
+                    owner.append(number)
+                    children.append([numbers[child] for child in self._children(step)])
+            slots = max(map(len, children))
+            padded = np.array([row + [0] * (slots - len(row)) for row in children], np.intp)
+            spans = slice(first_term, len(choice)), slice(first_use, 1 + len(numbers))
+            levels.append(Level(*spans, np.array(starts), padded.T.copy()))
+        roots = np.array([numbers[root] for root in self._roots])
+        table = np.array(list(choices)).T.copy()
+        return Forest(table, np.array(choice), np.array(owner), levels, roots)

@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from compgen.csl import cores
 from compgen.csl.derivations import derives
 from compgen.csl.factoring import factors
 from compgen.csl.objective import Objective
@@ -37,9 +38,9 @@ def induce(
     random.Random(0).shuffle(distinct)  # Or a part would hold inputs that all start alike.
     distinct.sort(key=lambda pair: len(pair.source))
     size = _AT_ONCE if len(distinct) <= _AT_ONCE else _PART
-    grammar, waiting, taken = RuleSet(seeds), enumerate(distinct, 1), 0.0
+    grammar, done, taken = RuleSet(seeds), 0, 0.0
     for number in itertools.count(1):
-        part = list(itertools.islice(_underived(waiting, grammar, search.check_time), size))
+        part = list(itertools.islice(_underived(distinct, done, grammar, search.check_time), size))
         if not part:
             break
         before = len(grammar.rules)
@@ -56,17 +57,23 @@ def induce(
                 f"after {done:,} pairs, each 100 more still add {100 * growth:.0f} rules"
             )
     # Two removals of one step may each have relied on the other's rule.
-    lost = _underived(enumerate(distinct), grammar, search.check_time)
+    lost = _underived(distinct, 0, grammar, search.check_time)
     return RuleSet([*grammar.rules, *(pair for _, pair in lost)])
 
 
 def _underived(
-    pairs: Iterator[tuple[int, Rule]], grammar: RuleSet, check_time: Callable[[], None]
+    pairs: Sequence[Rule], skipped: int, grammar: RuleSet, check_time: Callable[[], None]
 ) -> Iterator[tuple[int, Rule]]:
-    for number, pair in pairs:
+    """Yields each with its number, counted from 1."""
+    answers = cores.spread(functools.partial(_is_derived, grammar), pairs[skipped:])
+    for number, is_derived in enumerate(answers, skipped + 1):
         check_time()
-        if not derives(pair, grammar.inside(*pair)):
-            yield number, pair
+        if not is_derived:
+            yield number, pairs[number - 1]
+
+
+def _is_derived(grammar: RuleSet, pair: Rule) -> bool:
+    return derives(pair, grammar.inside(*pair))
 
 
 def _useless(why: str) -> GaveUp:

@@ -8,11 +8,12 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.special
 
-from compgen.csl.rules import Rule, RuleSet, fill, is_slot, matches
+from compgen.csl.rules import ByEnds, Rule, RuleSet, fill, is_slot, matches
 
 ROOT = 0
 
@@ -27,6 +28,10 @@ class Model:
     grammar: RuleSet
     state_logits: np.ndarray  # [contexts, states]
     rule_logits: np.ndarray  # [states, rules]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its caches stay behind when it is sent to a worker."""
+        return Model, (self.grammar, self.state_logits, self.rule_logits)
 
     def table(self, temperature: float = 1.0, bias: float = 0.0) -> Callable[[int], np.ndarray]:
         """A context -> each rule's probability. `bias` favours rules with two slots or more."""
@@ -46,7 +51,7 @@ class Model:
 
     def predict(self, source: str) -> str | None:
         """The target of the likeliest derivation, if there is one."""
-        rules = sorted(self.grammar.inside(source), key=lambda rule: is_slot(rule.source))
+        rules = ByEnds(sorted(self.grammar.inside(source), key=lambda rule: is_slot(rule.source)))
         # A stretch -> (the best score under it, a rule's number, the target), for each top rule
         found: dict[str, list[tuple[float, int, str]]] = {}
 
@@ -64,7 +69,7 @@ class Model:
             if stretch not in found:
                 found[stretch] = []
                 wrapped: list[tuple[float, int, str]] = []
-                for rule in rules:
+                for rule in rules[stretch[0] + stretch[-1]]:
                     ways = [top(rule, covered) for covered in matches(rule.source, stretch, parses)]
                     if ways:
                         (wrapped if is_slot(rule.source) else found[stretch]).append(max(ways))

@@ -1,11 +1,12 @@
 """CSL's rules and their model as a parser, which a run can store."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from compgen.csl import cores
 from compgen.csl.model import Model
 from compgen.csl.rules import Rule, RuleSet
 from compgen.csl.spelling import Spelling, words
@@ -22,13 +23,15 @@ class CslParser:
     model: Model
     grammar: Grammar  # Of well-formed targets.
 
-    def parse(self, text: str) -> str | None:
-        """Returns the target of the likeliest derivation, if there is one and it is well formed."""
-        source = self.spelling.vocabulary.encode(words(text))
-        if not 0 < len(source) <= LONGEST_INPUT or not (best := self.model.predict(source)):
-            return None
-        target = self.spelling.texts(Rule(source, best))[1]
-        return target if self.grammar.accepts(target) else None
+    def parse(self, texts: Sequence[str]) -> list[str | None]:
+        """Returns the target of each one's likeliest derivation, if that is well formed."""
+        sources = [self.spelling.vocabulary.encode(words(text)) for text in texts]
+        short = [source for source in dict.fromkeys(sources) if 0 < len(source) <= LONGEST_INPUT]
+        found = {}
+        for source, best in zip(short, cores.spread(self.model.predict, short), strict=True):
+            if best and self.grammar.accepts(target := self.spelling.texts(Rule(source, best))[1]):
+                found[source] = target
+        return [found.get(source) for source in sources]
 
     def to_record(self) -> dict[str, Any]:
         return {

@@ -86,10 +86,13 @@ def matches(pattern: str, text: str, fits: Callable[[str], object]) -> Iterator[
     parts = pieces(pattern)
     if len(parts) == 1:
         return iter([()] if pattern == text else [])
-    fitting = len(text) >= len(pattern) and text.startswith(parts[0]) and text.endswith(parts[-1])
-    if not fitting:
-        return iter([])
-    return _covers(parts[1:-1], text[len(parts[0]) : len(text) - len(parts[-1])], fits)
+    if len(text) < len(pattern) or not (text.startswith(parts[0]) and text.endswith(parts[-1])):
+        return iter(())
+    between, inner = parts[1:-1], text[len(parts[0]) : len(text) - len(parts[-1])]
+    for part in between:
+        if part not in inner:
+            return iter(())
+    return _covers(between, inner, fits)
 
 
 def _covers(
@@ -103,13 +106,34 @@ def _covers(
         if text and fits(text):
             yield (text,)
         return
-    part, last = between[0], len(text) - 1
+    part, others = between[0], between[1:]
+    last = len(text) - 1 - len(others) - sum(map(len, others))  # The rest needs so much room.
     at = text.find(part, 1, last)
     while at >= 0:
         if fits(covered := text[:at]):
-            for rest in _covers(between[1:], text[at + len(part) :], fits):
+            for rest in _covers(others, text[at + len(part) :], fits):
                 yield (covered, *rest)
         at = text.find(part, at + 1, last)
+
+
+class ByEnds(dict[str, list[Rule]]):
+    """The first and last token of a stretch -> those of some rules that may derive it, in order.
+
+    Most stretches get none, since no rule starts or ends with their token.
+    """
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._ends = [(rule.source[0], rule.source[-1], rule) for rule in rules]
+        self._firsts = SLOTS + "".join([rule.source[0] for rule in rules])
+        self._lasts = SLOTS + "".join([rule.source[-1] for rule in rules])
+
+    def __missing__(self, ends: str) -> list[Rule]:
+        first, last = ends
+        if first not in self._firsts or last not in self._lasts:
+            return []
+        firsts, lasts = SLOTS + first, SLOTS + last
+        self[ends] = found = [rule for a, b, rule in self._ends if a in firsts and b in lasts]
+        return found
 
 
 class RuleSet:

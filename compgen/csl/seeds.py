@@ -19,6 +19,24 @@ def find(pairs: Sequence[Rule], vocabulary: Vocabulary) -> set[Rule]:
     return found
 
 
+def new_phrase_rate(pairs: Sequence[Rule], vocabulary: Vocabulary) -> float:
+    """Returns the share of the distinct `pairs` that copy a phrase which no other pair copies.
+
+    A phrase has two words or more. This is the leave-one-out estimate of how often a new input
+    needs one that no seed has.
+    """
+    phrases = [
+        {
+            rule
+            for rule in (*_copies(pair, vocabulary), *_quoted(pair, vocabulary))
+            if rule.source[1:]
+        }
+        for pair in pairs
+    ]
+    counts = collections.Counter(rule for own in phrases for rule in own)
+    return sum(any(counts[rule] == 1 for rule in own) for own in phrases) / len(pairs)
+
+
 def _copies(pair: Rule, vocabulary: Vocabulary) -> Iterator[Rule]:
     """The longest first, with no two overlapping."""
     source, target = pair
@@ -37,9 +55,9 @@ def _copies(pair: Rule, vocabulary: Vocabulary) -> Iterator[Rule]:
 
 
 def _quoted(pair: Rule, vocabulary: Vocabulary) -> Iterator[Rule]:
-    said = [word.casefold() for word in vocabulary.decode(pair.source)]
     for code, token in zip(pair.target, vocabulary.decode(pair.target), strict=True):
         if token[0] in "'\"" and (inside := words(token[1:-1].casefold())):
+            said = [word.casefold() for word in vocabulary.decode(pair.source)]
             for start in range(len(said)):
                 if said[start : start + len(inside)] == inside:
                     yield Rule(pair.source[start : start + len(inside)], code)

@@ -16,6 +16,7 @@ class Csl:
     grammar: str | None = None
     seeds: str | None = None
     minutes: float = 20.0
+    max_new_phrases: float = 0.5
     terminal_cost: float | None = None
     source_penalty: float | None = None
     target_penalty: float | None = None
@@ -31,7 +32,7 @@ class Csl:
 
     def __post_init__(self) -> None:
         at_least(0, self, "samples", "seed", "minutes", "source_penalty", "target_penalty")
-        at_least(0, self, "learning_rate", "steps")
+        at_least(0, self, "learning_rate", "steps", "max_new_phrases")
         at_least(1, self, "terminal_cost", "max_arity", "states", "max_depth")
         at_least(0.01, self, "temperature")
         for name, most in (("max_arity", 8), ("max_depth", 100)):

@@ -19,7 +19,7 @@ class CslParsing(FineTuning):
         self._settings = settings
 
     def parser(self, task: Request) -> CslParser:
-        if isinstance(found := parser_of(task, self._settings), GaveUp):
+        if isinstance(found := parser_of(task, self._settings, required=True), GaveUp):
             raise found
         return found
 

@@ -13,11 +13,16 @@ from compgen.predictors.model import ModelPredictor
 from compgen.predictors.predictor import Candidate, Request, distinct
 
 
-def parser_of(task: Request, settings: Csl) -> CslParser | GaveUp:
-    """Returns the run's parser, or why the task has none."""
+def parser_of(task: Request, settings: Csl, *, required: bool = False) -> CslParser | GaveUp:
+    """Returns the run's parser, or why the task has none.
+
+    Unless it is `required`, none is induced from data that promises a useless one.
+    """
 
     def learn() -> dict[str, Any]:
         try:
+            if not required:
+                csl.check_promise(task.benchmark, task.train, settings)
             return csl.learn(task.benchmark, task.train, settings).parser.to_record()
         except GaveUp as error:
             return {"gave_up": str(error)}
@@ -34,7 +39,7 @@ class CslPredictor:
     model: ModelPredictor
 
     def __call__(self, queries: Sequence[Example], n: int = 1) -> list[list[Candidate]]:
-        parses = [self.parser.parse(query.input) for query in queries]
+        parses = self.parser.parse([query.input for query in queries])
         parsed = [
             dataclasses.replace(q, target=p) for q, p in zip(queries, parses, strict=True) if p
         ]

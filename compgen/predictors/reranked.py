@@ -57,7 +57,8 @@ class Reranked:
         if not queries:
             return {}
         beams = self.model(queries, max(n, self.beam))
-        parses = [self.parser.parse(query.input) if self.parser else None for query in queries]
+        inputs = [query.input for query in queries]
+        parses = self.parser.parse(inputs) if self.parser else [None] * len(inputs)
         self._add_parses(queries, beams, parses)
         return {
             query.input: [

@@ -108,6 +108,14 @@ def test_auto_draws_on_both_augmenters_where_both_suit():
     assert "rules.qcfg" in found.files
 
 
+@pytest.mark.parametrize("count", [1, 41, 2000])
+def test_auto_takes_each_augmenters_own_samples_in_turns(count):
+    """These pairs have far fewer than 1,000 swaps, so CSL makes up the largest count."""
+    alone = [augmented(list(family(1)), by=by, samples=count).samples for by in ("csl", "swap")]
+    turns = [sample for turn in itertools.zip_longest(*alone) for sample in turn if sample]
+    assert augmented(list(family(1)), by="auto", samples=count).samples == turns[:count]
+
+
 def test_the_command_writes_a_task(cgen, tmp_path):
     compgen.Task(train=list(family(1)), test=list(family(2))[-5:]).save(tmp_path / "task")
     outcome = cgen(

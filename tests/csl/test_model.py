@@ -4,7 +4,9 @@ import collections
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from compgen.csl import fitting, forests, sampling
@@ -52,12 +54,33 @@ def test_likelihoods_sum_over_derivations():
     for pair, probability in SHORT:
         expected[pair] += probability
     assert len(expected) < len(SHORT)
-    batches = [list(expected)[:3], list(expected)[3:]]
-    arrays, widths = forests.build(batches, GRAMMAR)
-    for number, pairs in enumerate(batches):
-        batch = jax.tree.map(lambda array, number=number: array[number], arrays)
-        found = np.exp(fitting.log_likelihoods(LOGITS, batch, widths))
-        assert found[: len(pairs)] == pytest.approx([expected[pair] for pair in pairs], rel=1e-4)
+    batch = fitting.Batch(forests.build(GRAMMAR, list(expected)), FIRST[-1], len(GRAMMAR.rules))
+    found = np.exp(batch.log_likelihoods(np.concatenate([LOGITS[0], LOGITS[1].T])))
+    assert found == pytest.approx(list(expected.values()), rel=1e-4)
+
+
+def test_training_takes_the_steps_of_optaxs_adam_on_jaxs_gradient():
+    pairs = sorted({pair for pair, _ in SHORT})[::3] * 2
+    # A derivation's probability is a product of the table's cells, so powers of 2 count each cell.
+    cells = np.eye(FIRST[-1] * 5).reshape(-1, FIRST[-1], 5)
+    powers = [[p for _, p in derivations((1 + cell).__getitem__, ROOT, 2)] for cell in cells]
+    derived = [pair for pair, _ in derivations(MODEL.table(), ROOT, 2)]
+    sums = np.array([[pair == other for other in derived] for pair in pairs], float)
+
+    def loss(logits):
+        table = jax.nn.softmax(logits[0]) @ jax.nn.softmax(logits[1])
+        return -jnp.log(sums @ jnp.exp(jnp.log(table).ravel() @ np.log2(powers))).mean()
+
+    generator, adam = np.random.default_rng(0), optax.adam(0.05)
+    generator.permutation(len(pairs))
+    logits = tuple(generator.normal(0, 0.05, table.shape) for table in LOGITS)
+    state, gradient = adam.init(logits), jax.jit(jax.grad(loss))
+    for _ in range(20):
+        updates, state = adam.update(gradient(logits), state)
+        logits = optax.apply_updates(logits, updates)
+    model = fitting.fit(GRAMMAR, pairs, Recipe(states=3, steps=20))
+    assert model.state_logits == pytest.approx(np.asarray(logits[0]), abs=1e-3)
+    assert model.rule_logits == pytest.approx(np.asarray(logits[1]), abs=1e-3)
 
 
 def test_a_prediction_is_the_likeliest_derivations():
