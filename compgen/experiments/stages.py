@@ -1,6 +1,7 @@
 """A run's training as a list of stages, each with its own tasks and steps. Usually there is one."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -35,7 +36,9 @@ class Stages:
     def __init__(self, config: Config, own: TaskData, *, trains: bool) -> None:
         """`own` is the data of the run's own task."""
         self._train = train = config.train
-        self._own, self._task = own, config.run.task
+        self._own, self._task, self._members = own, config.run.task, config.run.ensemble
+        optimizer = config.optimizer
+        self._may_grow = optimizer.schedule != "linear" or optimizer.decay_steps is not None
         self.sampling = Sampling.of(config.augment, config.csl)
         table.find(self.sampling.by)  # For its error.
         listed = (train.stages or (Stage(),)) if trains else ()
@@ -87,20 +90,37 @@ class Stages:
     def corpora(self, encoder: Encoder, form: TargetForm, folder: SavedRun) -> list[Corpus]:
         def encoded(examples: Sequence[Example], where: str) -> Corpus:
             inputs = encoder.inputs([example.input for example in examples], where)
-            targets = encoder.targets([example.target for example in examples], where)
+            targets = encoder.targets([form.write(example.target) for example in examples], where)
             return Corpus(inputs, targets, [len(examples)], [1.0])
 
         def corpus(share: Share) -> tuple[Corpus, float]:
             data, sampling = share.data, share.sampling
             sets = [(data.training(p), f"{p.benchmark.name}'s train", p.rate) for p in data.parts]
             if sampling.samples:  # They are drawn as often as the task's own examples.
+                sampling = sampling._replace(samples=self._samples_seen(share))
                 sampled = augmentation.of_run(sampling, data, folder, share.kept_in)
                 sets += [(sampled, "the samples", sets[0][2])] if sampled else []
-            parts = [(encoded(in_form(form, rows), where), rate) for rows, where, rate in sets]
+            parts = [(encoded(rows, where), rate) for rows, where, rate in sets]
             pools = range(len(data.parts), len(parts))
             return dataclasses.replace(Corpus.mixed(parts), pools=pools), share.rate
 
         return [Corpus.mixed([corpus(share) for share in stage]) for stage in self.shares]
+
+    def _samples_seen(self, share: Share) -> int:
+        """Returns how many of the samples that were asked for the run has steps for.
+
+        Samples are drawn once, so a run that could be extended later gets them all.
+        """
+        if self._may_grow:
+            return share.sampling.samples
+        steps = sum(
+            len(span) * each.rate / sum(other.rate for other in shares)
+            for span, shares in zip(self.spans, self.shares, strict=True)
+            for each in shares
+            if each.kept_in == share.kept_in
+        )
+        seen = math.ceil(steps * self._train.batch_size / 2) * self._members
+        return min(share.sampling.samples, seen)
 
     def _last_steps(self, first: int) -> int:
         train, last = self._train, self.shares[-1]

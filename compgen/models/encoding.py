@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Encoder:
     truncated: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def inputs(self, texts: Sequence[str], where: str) -> list[np.ndarray]:
-        encoded, limit = self.tokenizer.encode_inputs(texts), self.lengths.inputs
+        encoded, limit = _each_once(self.tokenizer.encode_inputs, texts), self.lengths.inputs
         if not self.lengths.truncate_inputs:
             _check(encoded, "inputs", limit, where, ", or set Lengths.truncate_inputs=True")
             return encoded
@@ -47,7 +47,7 @@ class Encoder:
         return [self.tokenizer.truncate(ids, limit) for ids in encoded]
 
     def targets(self, texts: Sequence[str], where: str) -> list[np.ndarray]:
-        encoded = self.tokenizer.encode_targets(texts)
+        encoded = _each_once(self.tokenizer.encode_targets, texts)
         _check(encoded, "targets", self.lengths.targets, where, ": a target is never cut")
         if self.tokenizer.added:  # SentencePiece drops the space before one.
             pairs = zip(texts[:1000], map(self.tokenizer.decode, encoded), strict=False)
@@ -66,6 +66,15 @@ class Encoder:
                 "%d of %s's %d targets have a token that Train.restrict_outputs leaves out.",
                 *(count, where, len(gold)),
             )
+
+
+def _each_once(
+    encode: Callable[[Sequence[str]], list[np.ndarray]], texts: Sequence[str]
+) -> list[np.ndarray]:
+    """Equal texts share one array. CSL's samples repeat a lot, and so do many tasks' targets."""
+    distinct = list(dict.fromkeys(texts))
+    encoded = dict(zip(distinct, encode(distinct), strict=True))
+    return [encoded[text] for text in texts]
 
 
 def _check(encoded: Sequence[np.ndarray], feature: str, limit: int, where: str, more: str) -> None:

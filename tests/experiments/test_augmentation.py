@@ -75,6 +75,21 @@ def test_a_run_draws_its_samples_once(run_tiny, task, tmp_path, monkeypatch):
         run_tiny(tmp_path / "run", task=task, steps=4, gin=gin | {"Csl.samples": 0})
 
 
+@pytest.mark.parametrize(
+    ("gin", "drawn"),
+    [
+        ({}, 16),
+        ({"Run.ensemble": 2}, 32),
+        ({"Csl.samples": 5}, 5),
+        ({"Optimizer.decay_steps": 9}, 99),
+    ],
+)
+def test_a_run_draws_what_it_will_see_unless_it_can_grow(run_tiny, task, tmp_path, gin, drawn):
+    gin = {"Csl.samples": 99, "Csl.steps": 100, "Csl.states": 1, **gin}
+    run_tiny(tmp_path / "run", task=task, steps=4, gin=gin)
+    assert len((tmp_path / "run/csl/samples.jsonl").read_text().splitlines()) == drawn
+
+
 @pytest.mark.parametrize(("words", "message"), [(8, "no useful grammar"), (200, "up to 80 words")])
 def test_data_with_no_grammar_gets_a_message(cgen, tmp_path, words, message):
     generator = random.Random(0)
