@@ -14,7 +14,7 @@ run: .venv/.package
 test: lint
 	$(PYTEST) -m 'not slow and not t5x'
 
-# Whole runs in several processes, and real checkpoints.
+# Whole runs in several processes, real checkpoints, and an install with no constraints.
 test-slow: .venv/.tools
 	$(PYTEST) -m 'slow and not t5x'
 

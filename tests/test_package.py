@@ -1,5 +1,7 @@
 """What is installed, and what importing it does."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import compgen
+from compgen.records.saved_run import SavedRun
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -20,26 +23,65 @@ def python(code, **options):
     return done
 
 
-def test_the_wheel_holds_every_file_and_works_elsewhere(tmp_path):
-    source = tmp_path / "source"
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """The sources that it was built from lie beside it."""
+    source = tmp_path_factory.mktemp("wheel") / "source"
     for name in ("compgen", "tasks", "launch", "gin"):
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=ignore)
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
-    command = [
-        sys.executable,
-        "-m",
-        "build",
-        "--wheel",
-        "--no-isolation",
-        "--outdir",
-        tmp_path,
-        source,
-    ]
-    subprocess.run(command, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir"]
+    subprocess.run([*command, source.parent, source], check=True, capture_output=True)
+    return next(source.parent.glob("*.whl"))
+
+
+def newest_python():
+    """Each is asked for its version, since a shim on the PATH may lead to no interpreter."""
+    folders = [*map(Path, os.get_exec_path())]
+    folders += Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/*/bin")
+    found = {sys.executable: sys.version_info.minor}
+    for path in (path for folder in folders for path in folder.glob("python3.*")):
+        named = re.fullmatch(r"python3\.(\d+)", path.name)
+        if named and int(named[1]) > max(found.values()) and shutil.which(path):
+            code = "import ensurepip, sys; print(sys.version_info.minor)"
+            done = subprocess.run([path, "-c", code], capture_output=True, text=True)
+            if done.returncode == 0:
+                found[path] = int(done.stdout)
+    return max(found, key=found.get)
+
+
+@pytest.mark.slow
+def test_the_newest_versions_that_our_ranges_allow_run_the_demo(wheel, tmp_path, hub_model):
+    hub_model("google-t5/t5-small")
+    ours = ("PYTHONPATH", "PIP_CONSTRAINT", "XLA_FLAGS", "JAX_COMPILATION_CACHE_DIR")
+    environment = {name: value for name, value in os.environ.items() if name not in ours}
+
+    def run(*command):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr[-5000:]
+        return done.stdout
+
+    programs = tmp_path / "venv" / "bin"
+    try:
+        run(newest_python(), "-m", "venv", programs.parent)
+        run(programs / "pip", "install", "--quiet", "--no-compile", wheel)
+        code = "import compgen.tasks, seqio; print(*seqio.TaskRegistry.names())"
+        assert "geoquery_standard" in run(programs / "python", "-c", code).split()
+        run(programs / "cgen", "run", "demo", "--out", "demo")
+    finally:
+        shutil.rmtree(programs.parent, ignore_errors=True)  # It takes gigabytes.
+    scores = SavedRun(tmp_path / "demo").read_results()["splits"]
+    assert max(split["exact_match"] for split in scores.values()) > 50
+
+
+def test_the_wheel_holds_every_file_and_works_elsewhere(wheel, tmp_path):
+    source = wheel.parent / "source"
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
     expected = {
         Path("compgen") / path.relative_to(source / ("compgen" if top == "compgen" else ""))
         for top in ("compgen", "tasks", "launch", "gin")
