@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from compgen.decoding.logits import top
+from compgen.decoding.logits import FAILED, top
 from compgen.decoding.loop import PoolShape, State
 from compgen.decoding.outputs import Found, Output
 from compgen.models import cache
@@ -35,6 +35,14 @@ class Beams(NamedTuple):
     finished_scores: Any
     finished_lengths: Any
     settled: Any  # Whether more steps would change nothing.
+    live: Any
+
+
+class Moves(NamedTuple):
+    """The last step of each beam, which is all that a grammar's guide needs to see."""
+
+    tokens: Any  # [shards, seats, width]. FAILED for a missing hypothesis.
+    parents: Any
     live: Any
 
 
@@ -71,6 +79,11 @@ class Beam:
 
     def read(self, memory: tuple[()], inputs: jax.Array, lengths: jax.Array) -> tuple[()]:
         return memory
+
+    def shown(self, outputs: Beams) -> Moves:
+        last = jnp.take_along_axis(outputs.tokens, outputs.length[..., None, None] - 1, axis=-1)
+        is_live = outputs.scores > -jnp.inf
+        return Moves(jnp.where(is_live, last[..., 0], FAILED), outputs.parents, outputs.live)
 
     def guidance(self, outputs: Beams, words: int) -> BeamGuidance:
         masks = jax.ShapeDtypeStruct((*outputs.scores.shape, words), np.int32)

@@ -57,6 +57,9 @@ class Greedy:
         memory = jax.vmap(drafts.forget_if_full)(memory)
         return jax.vmap(drafts.learn)(memory, inputs, places, places < lengths[..., None])
 
+    def shown(self, outputs: Outputs) -> Outputs:
+        return outputs
+
     def guidance(self, outputs: Outputs, words: int) -> Guidance:
         masks = jax.ShapeDtypeStruct((*outputs.live.shape, words), np.int32)
         return Guidance(outputs.lengths, outputs.live, outputs.live, masks)

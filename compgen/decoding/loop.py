@@ -44,6 +44,9 @@ class Strategy(Protocol):
 
     def read(self, memory: Any, inputs: jax.Array, lengths: jax.Array) -> Any: ...
 
+    def shown(self, outputs: Any) -> Any:
+        """What a grammar's guide sees after each step: the outputs, or less of them with `live`."""
+
     def guidance(self, outputs: Any, words: int) -> Any:
         """Arrays of the shapes that a grammar's guide gives, if a mask has so many `words`."""
 
@@ -80,6 +83,17 @@ class LoopArgs(NamedTuple):
     waiting: Any  # How many groups, in the queue or still with the host.
 
 
+class Report(NamedTuple):
+    """Of a dispatch. The host fetches the last two only if it needs them, since they are large."""
+
+    admitted: Any  # How many groups of the queue.
+    numbers: Any  # Of the inputs in the seats.
+    evicted_numbers: Any  # For each place of the queue, of the input that it replaced.
+    shown: Any  # The seats' outputs, or what a guide sees of them.
+    evicted: Any
+    outputs: Any  # None if they are what is shown.
+
+
 class _Progress(NamedTuple):
     state: State
     steps: jax.Array
@@ -111,8 +125,7 @@ def run(
     queue: Queue,
     args: LoopArgs,
     guidance: Any,
-) -> tuple[State, Any]:
-    """Also reports how many groups were admitted, what they evicted, and what the seats hold."""
+) -> tuple[State, Report]:
     queued = jnp.minimum(args.waiting, shape.groups)
 
     def free_seats(at: _Progress) -> jax.Array:
@@ -150,7 +163,9 @@ def run(
     zero = jnp.zeros((), jnp.int32)
     first = _Progress(state, zero, zero, (jnp.full_like(queue.numbers, -1), nobody))
     state, _, admitted, evicted = jax.lax.while_loop(goes_on, step, first)
-    return state, (admitted, evicted, (state.numbers, state.outputs))
+    shown = state.outputs if guidance is None else strategy.shown(state.outputs)
+    whole = None if shown is state.outputs else state.outputs
+    return state, Report(admitted, state.numbers, evicted[0], shown, evicted[1], whole)
 
 
 @functools.partial(jax.jit, static_argnums=1)  # So that `state_like` and `run` share one trace.

@@ -24,8 +24,8 @@ STEPS = 32  # To a dispatch, unless a grammar needs the host after each.
 class Guide(Protocol):
     """The host's part in constrained decoding."""
 
-    def __call__(self, numbers: np.ndarray, outputs: Any, /) -> tuple[Any, Any]:
-        """After a step: the outputs as they stand within the grammar, and guidance for the next."""
+    def __call__(self, numbers: np.ndarray, shown: Any, /) -> tuple[Any, Any]:
+        """After a step: what is shown, held to the grammar, and guidance for the next step."""
 
 
 class Program(NamedTuple):
@@ -35,6 +35,7 @@ class Program(NamedTuple):
     dispatch: Any
     weights: Any  # The layout of these two arguments.
     state: State
+    shown: Any  # And of what a guide sees.
 
 
 class Zeros:
@@ -59,6 +60,7 @@ class Pool:
     def __init__(self, model: LanguageModel, mesh: Mesh, strategy: Strategy) -> None:
         self._model, self._mesh, self._strategy = model, mesh, strategy
         self._shards = batch_shards(mesh)
+        self._rows = rows_sharding(mesh, 0), rows_sharding(mesh, 1)
         self._programs: dict[Any, Program] = {}
         self._compiling = threading.Lock()
 
@@ -89,7 +91,7 @@ class Pool:
             return loop.run(bound, strategy, shape, state, queue, LoopArgs(*args), guidance)
 
         layout = _layout(dict(weights), own)
-        queue = _layout(_first(self._queued({}, shape), shape.groups), lambda _: self._rows(1))
+        queue = _layout(_first(self._queued({}, shape), shape.groups), lambda _: self._rows[1])
         state = _layout(
             jax.eval_shape(state_like, layout, queue),
             lambda x: NamedSharding(mesh, partition(loop.axes_of(x), x.shape, mesh)),
@@ -98,9 +100,9 @@ class Pool:
         guidance = strategy.guidance(state.outputs, words) if words else None
         results = jax.tree.map(lambda x: x.sharding, state), replicated(mesh)
         lowered = jax.jit(decode, donate_argnums=1, out_shardings=results).lower(
-            layout, state, queue, args, _layout(guidance, lambda _: self._rows(0))
+            layout, state, queue, args, _layout(guidance, lambda _: self._rows[0])
         )
-        return Program(shape, lowered.compile(), layout, state)
+        return Program(shape, lowered.compile(), layout, state, lowered.out_info[1].shown)
 
     def __call__(
         self,
@@ -120,24 +122,29 @@ class Pool:
         weights = jax.tree.map(_as_laid_out, dict(weights), program.weights)
         numbers = np.full(state.numbers.shape, -1, np.int32)
         state = state._replace(numbers=from_host(numbers, program.state.numbers.sharding))
-        outputs = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.state.outputs)
-        guidance = guide and guide(numbers, outputs)[1]
+        nothing = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.shown)
+        guidance = guide and guide(numbers, nothing)[1]
         while len(ended) < len(inputs):
-            with jax.set_mesh(self._mesh), jax.transfer_guard("disallow"):
-                queue = queue or self._place(_first(waiting, shape.groups), axis=1)
-                args = LoopArgs(1 if guide else STEPS, limit, len(waiting.numbers))
-                whole = from_host(np.array(args, np.int32), replicated(self._mesh))
-                state, report = program.dispatch(
-                    weights, state, queue, whole, self._place(guidance)
-                )
-                admitted, evicted, (numbers, outputs) = jax.device_get(report)
+            with jax.transfer_guard("disallow"):
+                if queue is None:
+                    queue = self._place(_first(waiting, shape.groups), axis=1)
+                    values = LoopArgs(1 if guide else STEPS, limit, len(waiting.numbers))
+                    args = from_host(np.array(values, np.int32), replicated(self._mesh))
+                state, report = program.dispatch(weights, state, queue, args, self._place(guidance))
+                admitted, numbers, evicted, shown = jax.device_get(report[:4])
             if admitted:
                 waiting, queue = Queue(*(array[admitted:] for array in waiting)), None
             if guide:
-                outputs, guidance = guide(numbers, outputs)
-            found = self._ended(evicted[0], evicted[1], ended) | self._ended(
-                numbers, outputs, ended
-            )
+                shown, guidance = guide(numbers, shown)
+            found = {}
+            if admitted and not ended.issuperset(evicted[evicted >= 0].tolist()):
+                found = self._ended(evicted, jax.device_get(report.evicted), ended)
+            if report.outputs is None:
+                found |= self._ended(numbers, shown, ended)
+            else:  # Whole beams are large, so they are fetched several at a time.
+                ready = set(numbers[~shown.live].tolist()) - ended - {-1}
+                if len(ready) >= shape.group or not shown.live.any():
+                    found |= self._ended(numbers, jax.device_get(report.outputs), ended)
             ended.update(found)
             yield found, state.memory
 
@@ -170,11 +177,8 @@ class Pool:
                 queue.openings[place] = self._model.opening(ids)
         return queue
 
-    def _rows(self, axis: int) -> NamedSharding:
-        return rows_sharding(self._mesh, axis)
-
     def _place(self, arrays: Any, axis: int = 0) -> Any:
-        return jax.tree.map(functools.partial(from_host, sharding=self._rows(axis)), arrays)
+        return jax.tree.map(functools.partial(from_host, sharding=self._rows[axis]), arrays)
 
 
 def _layout(arrays: Any, sharding_of: Any) -> Any:

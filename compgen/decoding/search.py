@@ -125,7 +125,8 @@ class Search:
             if roomy:
                 classes, length = iter([({row: inputs[row] for row in waiting}, roomy)]), longest
             for alike, shape in classes:
-                guide = self._guide(self._constraint, known) if self._constraint else None
+                queued = {row: known.get(row) for row in alike}
+                guide = self._guide(self._constraint, queued) if self._constraint else None
                 under_way, overflowed = len(alike), False
                 program = self._pool.program(weights, shape, self._words)
                 state = self._zeros(program.state)

@@ -9,19 +9,13 @@ import pytest
 from compgen.decoding.constraint import Constraint
 from compgen.decoding.search import Search
 from compgen.forms.catalog import FORMALISMS
+from compgen.forms.grammars import grounding
+from compgen.forms.grammars.grammar import ROOT, Grammar, Production
 from compgen.forms.grammars.inference import infer
-from compgen.models.huggingface import reading
 from compgen.models.network import Numerics
+from compgen.models.platforms import PLATFORMS
 from tests import tiny, tiny_decoder
 from tests.programs import PROGRAMS, generate
-
-
-@pytest.fixture(scope="module", params=["tiny", "bytes", "t5-small", "smollm2"])
-def tokenizer(request, hub_model):
-    hub = {"t5-small": "google-t5/t5-small", "smollm2": "HuggingFaceTB/SmolLM2-135M"}
-    if request.param in hub:
-        return reading.open_tokenizer(str(hub_model(hub[request.param])))
-    return tiny.tokenizer() if request.param == "tiny" else tiny_decoder.tokenizer()
 
 
 def allowed(constraint, matcher):
@@ -68,7 +62,7 @@ def test_any_walk_through_the_masks_ends_well_formed(tokenizer, name):
             tokens.append(int(generator.choice(np.flatnonzero(mask) if free else choices)))
             barred = int(generator.choice(np.flatnonzero(mask == 0)))
             assert not Constraint.takes(matcher, barred)
-            matcher = Constraint.after(matcher, tokens[-1])
+            assert Constraint.takes(matcher, tokens[-1])
         if tokens[-1] in stops:
             ended += 1
             text = tokenizer.decode(tokens).partition("\n")[0]
@@ -111,5 +105,63 @@ def test_greedy_search_takes_the_best_allowed_token_at_every_step():
         for scores, token in zip(logits[len(given) - 1 :], output.tokens.tolist(), strict=False):
             mask = allowed(constraint, matcher)[: len(scores)]
             assert token == np.where(mask, scores, -np.inf).argmax()
-            matcher = Constraint.after(matcher, token)
+            assert Constraint.takes(matcher, token)
         assert output.finished or len(output.tokens) == 24
+
+
+def plain_beam(log_probabilities, constraint, text, stop, width, limit):
+    """With no cache, no pool and no shared state: each hypothesis is read from its start."""
+    live, ended = [(0.0, [])], []
+    for _ in range(limit):
+        candidates = []
+        for score, tokens in live:
+            matcher = constraint.start(text)
+            assert all(Constraint.takes(matcher, token) for token in tokens)
+            scores = log_probabilities(tokens)
+            ids = np.flatnonzero(allowed(constraint, matcher)[: len(scores)]).tolist()
+            candidates += [(score + float(scores[token]), [*tokens, token]) for token in ids]
+        candidates.sort(reverse=True)
+        ended += [each for each in candidates[:width] if each[1][-1] == stop]
+        live = [each for each in candidates if each[1][-1] != stop][:width]
+    return sorted(ended, reverse=True)[:width] or live
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_beam_finds_what_a_plain_search_does(platform):
+    model, tokenizer = tiny.SHAPE.build(Numerics()), tiny.tokenizer()
+    weights, (stop,) = tiny.random_weights(model), tokenizer.stop_ids
+    rules = [(ROOT, "##A"), (ROOT, "f ( ##A )"), ("##A", "m0"), ("##A", "m1"), ("##A", "<string>")]
+    whole = Grammar(tuple(Production(left, tuple(right.split())) for left, right in rules))
+    copied = {"spellings": [("same", "")], "longest": 2, "constants": []}
+    grammar = grounding.ground(
+        whole, {"entities": ["m0", "m1", "f"], "literals": {"<string>": copied}}
+    )
+    constraint = Constraint(grammar, tokenizer, (stop,), model.vocab_size)
+    texts = [
+        f"{word} {entity}" for word in ("a", "b", "of", "f", "x y") for entity in ("m0", "m1", "")
+    ]
+    inputs = tokenizer.encode_inputs(texts)
+    options = {"usual_length": 6, "max_tokens": 1100, "beam": 4, "best": 4}
+    search = Search(
+        model,
+        tiny.one_device(),
+        stop_ids=(stop,),
+        platform=PLATFORMS[platform],
+        constraint=constraint,
+        **options,
+    )
+    found = search(weights, inputs, 16, texts=texts)
+    logits = jax.jit(lambda batch: jax.nn.log_softmax(model.bind(weights).logits(batch, None)))
+    for given, text, outputs in zip(inputs, texts, found, strict=True):
+
+        def log_probabilities(tokens, given=given):
+            lanes = model.lanes(given, np.int32([*tokens, 0]))
+            batch = tiny.pack([[lanes]], {"inputs": 16, "targets": 16})
+            return np.asarray(logits(batch))[0, len(tokens)]
+
+        scores, tokens = zip(
+            *plain_beam(log_probabilities, constraint, text, stop, 4, 16), strict=True
+        )
+        assert [output.tokens.tolist() for output in outputs] == list(tokens)
+        assert [output.log_probability for output in outputs] == pytest.approx(scores, abs=1e-3)
+    assert sum(outputs[0].finished for outputs in found) > 5

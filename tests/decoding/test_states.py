@@ -1,0 +1,89 @@
+"""Prefixes that are taken to be in one state, against a matcher that has read each of them."""
+
+import random
+
+import numpy as np
+import pytest
+
+from compgen.decoding import constraint as constraints
+from compgen.decoding.constraint import Constraint
+from compgen.forms.catalog import FORMALISMS
+from compgen.forms.grammars.grammar import Grammar, Production
+from compgen.forms.grammars.inference import infer
+from tests import tiny
+from tests.programs import PROGRAMS, generate
+
+# Left and right recursion, a cycle, and terminals that begin one another or are also in a class.
+_RULES = """
+ROOT LIST; ROOT ( ROOT ); LIST ITEM; LIST ITEM LIST; LIST LIST , ab; ITEM LIST; ITEM a; ITEM abc -;
+ITEM <number> . a; ITEM <string> ]; ITEM <quoted> [; ITEM { <word> }; ITEM { a a; ITEM 1 <integer>
+"""
+TRICKY = Grammar(
+    tuple(
+        Production(left, tuple(right))
+        for rule in _RULES.split(";")
+        for left, *right in [[f"##{s}" if s.isupper() else s for s in rule.split()]]
+    ),
+    signs="()[]{},\"'.-",
+)
+
+
+def grammar_of(name):
+    return TRICKY if name == "tricky" else infer(PROGRAMS[name], FORMALISMS[name])
+
+
+def state_after(constraint, tokens):
+    state = constraint.first_state().result()
+    for token in tokens:
+        if not (state := state.after(token)).mask:
+            constraint.fill([state])
+    return state
+
+
+@pytest.mark.parametrize("name", [*FORMALISMS, "tricky"])
+def test_a_shared_state_has_the_mask_of_every_prefix_that_reaches_it(tokenizer, name, monkeypatch):
+    monkeypatch.setattr(constraints, "_MOST_TOKENS", 20_000)  # So that some are forgotten midway.
+    grammar, generator = grammar_of(name), random.Random(0)
+    constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
+    programs = [*PROGRAMS.get(name, ()), *(generate(grammar, generator) for _ in range(25))]
+    for program in tokenizer.encode_targets(filter(None, programs)):
+        # Each walk follows a program for a while, and then takes any tokens that are allowed.
+        planned = program[: generator.randrange(len(program))][:60].tolist()
+        matcher, state = constraint.start(), constraint.first_state().result()
+        for step in range(len(planned) + 15):
+            mask = constraint.mask({0: matcher}, 1)
+            assert state.mask == mask.tobytes(), tokenizer.decode(planned[:step])
+            choices = np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little"))
+            choices = np.setdiff1d(choices[choices < tokenizer.size], tokenizer.stop_ids)
+            if not len(choices):
+                break
+            if step == len(planned) or planned[step] not in choices:
+                planned[step:] = [int(generator.choice(choices[: generator.choice([40, None])]))]
+            assert Constraint.takes(matcher, planned[step])
+            if not (state := state.after(planned[step])).mask:
+                constraint.fill([state])
+
+
+@pytest.mark.parametrize(
+    ("name", "programs", "same", "other"),
+    [
+        (
+            "calls",
+            ["f ( g ( a ) , b )", "h ( b , a )"],
+            ["f ( a , g (", "h ( g ( b ) , g ("],
+            "f ( g (",
+        ),
+        ("top", PROGRAMS["top"], ["{0} a bc de", "{0} a b c xyz"], "{0} {0} xyz"),
+    ],
+)
+def test_prefixes_with_one_future_share_a_state(name, programs, same, other):
+    tokenizer, opening = tiny.tokenizer(), programs[0].split()[0]
+    if name == "top":
+        slot = next(word for program in programs for word in program.split() if "SL:" in word)
+        other = other.replace(" {0}", f" {slot}")
+    constraint = Constraint(infer(programs, FORMALISMS[name]), tokenizer, (1,), tokenizer.size)
+    first, second, third = (
+        state_after(constraint, tokens[:-1].tolist())
+        for tokens in tokenizer.encode_targets(text.format(opening) for text in (*same, other))
+    )
+    assert first is second and first is not third
