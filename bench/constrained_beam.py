@@ -165,10 +165,10 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, Any]]:
         with timed_waits() as waits:
             found = search(weights, golds, limit, texts=texts)
         seconds = time.perf_counter() + compiling_seconds() - started - sum(waits)
-        outputs = [[(o.tokens.tolist(), o.log_probability) for o in best] for best in found]
+        outputs = [[output.tokens.tolist() for output in best] for best in found]
         return {
             "host_seconds": round(seconds, 3),
-            "right": sum(best[0][0] == g.tolist() for best, g in zip(outputs, golds, strict=True)),
+            "right": sum(best[0] == g.tolist() for best, g in zip(outputs, golds, strict=True)),
             "outputs": hashlib.sha256(repr(outputs).encode()).hexdigest()[:16],
         }
 

@@ -121,7 +121,8 @@ class _FirstStates:
     def take(self, number: int) -> State:
         self._start(1)
         while number not in self._ready:  # Several shards take more inputs at once.
-            self._start(1)
+            later, text = next(self._waiting)
+            self._ready[later] = self._constraint.first_state(text)
         return self._ready.pop(number).result()
 
     def _start(self, count: int) -> None:
