@@ -57,6 +57,9 @@ class Greedy:
         memory = jax.vmap(drafts.forget_if_full)(memory)
         return jax.vmap(drafts.learn)(memory, inputs, places, places < lengths[..., None])
 
+    def shown(self, outputs: Outputs) -> Outputs:
+        return outputs
+
     def guidance(self, outputs: Outputs, words: int) -> Guidance:
         masks = jax.ShapeDtypeStruct((*outputs.live.shape, words), np.int32)
         return Guidance(outputs.lengths, outputs.live, outputs.live, masks)
@@ -96,7 +99,9 @@ class Greedy:
             jnp.arange(shape.window) < counts[..., None]
         )
         places = lengths[..., None] + jnp.arange(shape.window)
-        write = jax.vmap(jax.vmap(lambda row, at, new: row.at[at].set(new, mode="drop")))
+        write = jax.vmap(
+            jax.vmap(lambda row, at, new: row.at[at].set(new, mode="drop", unique_indices=True))
+        )
         tokens = write(tokens, jnp.where(kept, places, tokens.shape[-1]), best)
         lengths += kept.sum(axis=-1)
         live &= ~(ends & kept).any(axis=-1) & (lengths <= limit)
