@@ -102,7 +102,7 @@ class Greedy:
         write = jax.vmap(
             jax.vmap(lambda row, at, new: row.at[at].set(new, mode="drop", unique_indices=True))
         )
-        tokens = write(tokens, jnp.where(kept, places, tokens.shape[-1]), best)
+        tokens = write(tokens, places + ~kept * tokens.shape[-1], best)
         lengths += kept.sum(axis=-1)
         live &= ~(ends & kept).any(axis=-1) & (lengths <= limit)
         memory = jax.vmap(drafts.learn)(state.memory, tokens, places, kept)
