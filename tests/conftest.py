@@ -41,6 +41,7 @@ SLOW_FILES = {
     "test_real_gcloud.py", "test_compiled.py", "test_hot_path.py", "test_diagnosis.py",
     "test_extending.py", "test_notebook.py", "test_decoder_runs.py", "test_runs.py",
     "test_driver.py", "test_routes.py", "test_levers.py", "test_reading.py",
+    "test_accelerator_runs.py",
 }  # fmt: skip
 
 

@@ -31,7 +31,7 @@ from compgen.records import files
 from compgen.training import hosts
 from compgen.training.step import State
 
-FORMAT = 2
+FORMAT = 3
 # A file of format 1 lacks these, and their defaults are right for it.
 _SINCE_FORMAT_2 = ("validation_due", "flops", "busy_seconds", "waited_seconds")
 _OPTIONAL = ("group_size",)

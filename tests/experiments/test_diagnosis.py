@@ -159,6 +159,14 @@ def test_more_minutes_only_add_to_a_plan():
         assert all(seeds <= more.levers[name] for name, seeds in less.levers.items())
 
 
+def test_an_accelerators_plan_pays_for_compiling_once_for_a_group():
+    """At an H100's speed, five minutes hold GeoQuery's usual steps and every lever."""
+    costs = Costs(Speed(2500, 10, on_accelerator=True), splits=4, decoded=230, batch_size=16)
+    assert costs.steps_within(5, None, usual=600) == 600
+    plan = costs.plan(5, None, 600, list(LEVERS))
+    assert plan.levers.keys() == LEVERS.keys() and 2 < plan.minutes <= 5
+
+
 def test_every_lever_is_explained_on_the_page():
     assert names.LEVERS.keys() == LEVERS.keys()
 

@@ -15,6 +15,7 @@ import compgen
 from compgen.experiments import fitting
 from compgen.records.saved_run import SavedRun
 from compgen.training import peak
+from compgen.training.checkpoints import Checkpoints
 from compgen.training.feed import Feed
 from compgen.training.step import Step
 from tests import tiny
@@ -28,9 +29,9 @@ def dispatches(monkeypatch):
     """The state and the number of steps of each."""
     seen, step = [], Step.__call__
 
-    def noting(self, state, batches, count, seed):
-        seen.append((state, count))
-        return step(self, state, batches, count, seed)
+    def noting(self, state, batches, schedules, plain):
+        seen.append((state, len(plain)))
+        return step(self, state, batches, schedules, plain)
 
     monkeypatch.setattr(Step, "__call__", noting)
     return seen
@@ -87,8 +88,8 @@ def test_a_slow_feed_shows_as_the_devices_wait(run_tiny, tmp_path, monkeypatch):
     train = run_tiny(tmp_path, steps=20, gin=SHORT | {"Mesh.peak_flops": 1e6})["train"]
     for row in (train, *SavedRun(tmp_path).read_metrics()):
         assert row["device_wait"] == pytest.approx(0.25)
-        flops = row["utilisation"] * peak.matrix_flops("float32")
-        assert row["mfu"] == pytest.approx(flops / 1e6)
+    flops = Checkpoints(SavedRun(tmp_path).checkpoints).last().flops
+    assert train["mfu"] == pytest.approx(flops / train["seconds"] / 1e6)
 
 
 def test_mfu_needs_a_published_peak(tiny_run):

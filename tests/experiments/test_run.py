@@ -11,7 +11,8 @@ from compgen.experiments import fitting
 from compgen.models.network import Numerics
 from compgen.records import lock
 from compgen.records.saved_run import SavedRun
-from compgen.training import checkpoints, peak
+from compgen.training import checkpoints
+from compgen.training.checkpoints import Checkpoints
 from tests import tiny
 
 
@@ -67,8 +68,8 @@ def test_speed_is_logged_with_real_tokens_and_useful_operations(tiny_run):
         assert row["tokens_per_second"] == pytest.approx(
             speed * (inputs + targets).mean(), rel=0.05
         )
-        useful = row["utilisation"] * peak.matrix_flops("float32")
-        assert useful == pytest.approx(speed * flops, rel=0.05)
+    counted = Checkpoints(folder.checkpoints).last().flops
+    assert counted == pytest.approx(train["examples"] * flops, rel=0.05)
 
 
 def test_tensorboard_reads_the_log(tiny_run):

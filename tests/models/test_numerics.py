@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from compgen.methods.lora import Lora, LoraTuning
-from compgen.models import cache, layers, stacking, weights
+from compgen.models import cache, compiler, layers, stacking, weights
 from compgen.models.compression import Compression
 from compgen.models.dropout import Noise
 from compgen.models.network import Numerics
+from compgen.models.slots import Slots
 from tests import tiny, tiny_decoder
 
 T5 = dataclasses.replace(tiny.SHAPE, encoder_layers=3, decoder_layers=2)
@@ -69,16 +70,21 @@ def test_the_scanned_program_does_not_grow_with_depth_and_remat_keeps_less():
 def test_fused_attention_is_plain_attention(shape, monkeypatch):
     """cuDNN's kernel, on a GPU, takes only bfloat16. Elsewhere JAX's own stands in for it."""
     kernel, dtype = ("cudnn", "bfloat16") if jax.default_backend() == "gpu" else ("xla", "float32")
-    plain, fused = (shape.build(Numerics(dtype, attention_kernel=each)) for each in (None, kernel))
+    plain = shape.build(Numerics(dtype))
+    fused = plain.with_kernel(kernel)
     values, batch, calls = tiny.random_weights(plain), batch_for(plain), []
     attend = layers.attend_fused
     monkeypatch.setattr(layers, "attend_fused", lambda *given: calls.append(1) or attend(*given))
-    expected = flat(loss_and_gradients(plain, values, batch)[1])
+    expected = loss_and_gradients(plain, values, batch)[1]
     assert not calls
-    found = flat(loss_and_gradients(fused, values, batch)[1])
+    with compiler.deterministic_attention(jax.devices()[0]):
+        found = loss_and_gradients(fused, values, batch)[1]
     assert calls
-    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-    assert error < (1e-5 if dtype == "float32" else 0.05)
+    biases = [name for name in expected if "position_bias" in name]  # Too small to show in all.
+    for names in filter(None, (expected, biases)):
+        ours, theirs = (flat({name: each[name] for name in names}) for each in (found, expected))
+        error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+        assert error < (1e-5 if dtype == "float32" else 0.05)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +100,28 @@ def test_fused_attention_is_plain_attention(shape, monkeypatch):
 def test_cudnn_gets_only_what_it_can_express(dtype, length, width, fuses):
     query = jnp.zeros((1, 2, length, width), dtype)
     assert layers.can_fuse("cudnn", query, query.mT) == fuses
+
+
+def test_a_tables_gradient_by_a_product_is_that_of_a_gather():
+    rng = np.random.default_rng(0)
+    table, ids = np.float32(rng.normal(size=(7, 4))), np.array([[0, 3, 3, 3], [6, 9, -2, 3]])
+    signs = jnp.array(rng.normal(size=(2, 4, 4)), "bfloat16")
+    found = jax.vjp(lambda x: layers.look_up(x, ids, "bfloat16"), table)
+    expected = jax.vjp(lambda x: x[np.clip(ids, 0, 6)].astype("bfloat16"), jnp.array(table))
+    assert (found[0] == expected[0]).all()
+    np.testing.assert_allclose(found[1](signs)[0], expected[1](signs)[0], rtol=1e-6)
+
+
+def test_slots_change_no_gradient_and_take_no_scatter():
+    model = T5.build(Numerics())
+    lanes = [model.lanes(np.int32(x), np.int32(y)) for x, y in PAIRS]
+    values, lengths = tiny.random_weights(model), {"inputs": 12, "targets": 16}
+    batches = [tiny.pack([lanes[:2], lanes[2:], []], lengths, slots) for slots in (None, (3, 4))]
+    expected, found = (flat(loss_and_gradients(model, values, batch)[1]) for batch in batches)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    slots = Slots.of(batches[1]["inputs"])
+    moved = jax.grad(lambda x: slots.pack(slots.unpack(x) ** 2).sum())
+    assert "scatter" not in jax.jit(moved).lower(np.ones((3, 12, 2), np.float32)).as_text()
 
 
 def test_logits_that_bfloat16_would_tie_stay_apart():

@@ -3,17 +3,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compgen.models.network import Numerics
+from compgen.models.platforms import PLATFORMS
 from compgen.models.t5 import T5
 from compgen.training import buckets, packing
+from compgen.training.order import Order
 
 SIZES = st.lists(st.tuples(st.integers(1, 10), st.integers(1, 20)), min_size=1, max_size=30)
 MODEL = T5().build(Numerics())
 
 
+def tiled(tile):
+    return PLATFORMS["accelerator" if tile == 64 else "cpu"]._replace(tile=tile)
+
+
 def choose(sizes, tile):
     lengths = {"inputs": sizes[:, 0], "targets": sizes[:, 1]}
     steps = np.argsort(sizes[:, 1]).reshape(16, 1, -1).T  # Dealt out evenly, as a run's are.
-    return buckets.choose_buckets(lengths, steps, shards=1, max_tokens=4096, tile=tile, model=MODEL)
+    return buckets.choose_buckets(
+        lengths, steps, shards=1, max_tokens=4096, platform=tiled(tile), model=MODEL
+    )
 
 
 def usual_sizes(seed):
@@ -24,7 +32,7 @@ def usual_sizes(seed):
 def test_a_chosen_shape_respects_the_shards_the_tile_and_the_budget(sizes, shards, budget, tile):
     longest = {"inputs": 10, "targets": 20}
     shape = buckets.choose_shape(
-        [[np.array(sizes)]], longest, shards, budget, tile=tile, model=MODEL
+        [[np.array(sizes)]], longest, shards, budget, platform=tiled(tile), model=MODEL
     )
     assert shape.rows % shards == 0
     assert all(shape.lengths[lane] >= length for lane, length in longest.items())
@@ -36,7 +44,7 @@ def test_a_chosen_shape_respects_the_shards_the_tile_and_the_budget(sizes, shard
 def test_even_steps_fill_one_micro_batch():
     lengths = np.array([[6 + n // 2, 10 + 2 * n] for n in range(16)])
     longest = {"inputs": 13, "targets": 40}
-    shape = buckets.choose_shape([[lengths]], longest, 1, 2048, tile=8, model=MODEL)
+    shape = buckets.choose_shape([[lengths]], longest, 1, 2048, platform=tiled(8), model=MODEL)
     assert packing.assign(lengths, shape)[1] == 1
     assert lengths.sum() > 0.9 * shape.rows * sum(shape.lengths.values())
 
@@ -55,3 +63,18 @@ def test_outliers_get_shapes_of_their_own_and_widen_no_other_row():
     assert all(
         (size <= shapes[n].row_lengths).all() for size, n in zip(sizes, numbers, strict=True)
     )
+
+
+def test_an_accelerator_gets_short_rows_with_room_for_steps_that_were_not_sampled():
+    sizes = np.random.default_rng(0).integers((10, 40), (30, 200), (4096, 2))
+    orders = [Order([len(sizes)], [1], sizes @ (1, 3), 64, seed) for seed in (0, 1)]
+    (shape,), _ = buckets.choose_buckets(
+        {"inputs": sizes[:, 0], "targets": sizes[:, 1]},
+        np.array([[orders[0](step)] for step in range(64)]),
+        shards=1,
+        max_tokens=32768,
+        platform=PLATFORMS["accelerator"],
+        model=MODEL,
+    )
+    assert shape.lengths["targets"] <= 384
+    assert {packing.assign(sizes[orders[1](step)], shape)[1] for step in range(500)} == {1}

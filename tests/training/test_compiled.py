@@ -17,6 +17,7 @@ from compgen.models.source import Source
 from compgen.models.words import WordTokenizer
 from compgen.training import mesh
 from compgen.training.corpus import Corpus
+from compgen.training.feed import Work
 from compgen.training.optimizers import Optimizer
 from compgen.training.sharded import shard
 from compgen.training.step import Hyperparameters
@@ -35,15 +36,14 @@ def corpus_of(lengths, seed=0):
     return Corpus(inputs, targets, [len(inputs)], [1.0])
 
 
-def trainer(corpus, *, devices=1, batch_size=8, seeds=(0,), own=USUAL, **settings):
+def trainer(corpus, *, devices=1, batch_size=8, seeds=(0,), own=USUAL, dtype="float32", **settings):
     source = Source(SHAPE, WordTokenizer.of([]), None, "random")
     sharded = shard(
         source,
         FineTuning(),
         mesh.Mesh(**settings),
-        "float32",
-        optimizer_slots=2,
-        longest=corpus.longest,
+        dtype,
+        load=lambda model: mesh.Load(optimizer_slots=2, longest=corpus.longest),
         devices=jax.devices()[:devices],
         memory=2**30,
     )
@@ -124,7 +124,7 @@ def test_the_state_is_donated_and_the_program_asks_nothing_of_the_host():
     with jax.transfer_guard("disallow"):
         each.advance(state, work)
     assert all(array.is_deleted() for array in before)
-    assert not re.search("callback|infeed|outfeed", each.step.lowered(work.batches).as_text())
+    assert not re.search("callback|infeed|outfeed", each.step.lowered(each.feed.layout()).as_text())
 
 
 def test_other_rates_lengths_seeds_and_like_data_share_one_program():
@@ -136,6 +136,27 @@ def test_other_rates_lengths_seeds_and_like_data_share_one_program():
         each = trainer(corpus_of(lengths, seed), batch_size=16, **options)
         programs.add((each.step, each.step.lowered(each.feed.layout()).as_text()))
     assert len(programs) == 1
+
+
+def test_an_accelerators_step_sums_and_scatters_nothing_and_a_fuller_one_loses_no_example():
+    corpus, settings = corpus_of([(8, 8)] * 64), {"tuned_for": "accelerator", "scan": False}
+    still = Hyperparameters(range(3), Optimizer(learning_rate=0.0))
+    each = trainer(corpus, own=still, dtype="bfloat16", **settings)
+    text = each.step.lowered(each.feed.layout(), plain=True).as_text()
+    assert each.feed.is_plain and text.count("stablehlo.while") == 1  # The loop over steps.
+    assert not re.search(r'"stablehlo.scatter"[^\n]*unique_indices = false', text)
+
+    state = start(each := trainer(corpus, own=still, **settings))
+    steps = [np.arange(8), np.arange(64), np.arange(8)]
+    work = Work({0: range(3)}, each.feed.pack({0: steps}), {})
+    assert (np.diff(work.batches.ends[0, :4]) > 1).tolist() == [False, True, False]
+    (report,) = each.advance(state, work)
+    model = SHAPE.build(Numerics())
+    for loss, examples in zip(report.loss, steps, strict=False):
+        rows = [[model.lanes(corpus.inputs[n], corpus.targets[n])] for n in examples]
+        batch = tiny.pack(rows, {"inputs": 8, "targets": 8})
+        total, count = jax.jit(lambda w, b: model.bind(w).loss(b, None))(state.trainable, batch)
+        assert loss == pytest.approx(float(total / count), rel=1e-5)
 
 
 def test_an_outlier_is_trained_on_in_a_shape_of_its_own():

@@ -25,7 +25,7 @@ def loss(weights, batch, key=None):
     return (jnp.square(x @ weights["w"] + weights["b"]).mean(axis=1) * real).sum(), real.sum()
 
 
-def train(optimizer, pieces=1, steps=4):
+def train(optimizer, pieces=1, steps=4, plain=()):
     mesh = tiny.one_device()
 
     def layout(tree):
@@ -40,14 +40,17 @@ def train(optimizer, pieces=1, steps=4):
     slots = weights.zeros(optimizer_layout(optimizer, layout(trainable)))
     state = State(*jax.device_put((trainable, frozen), replicated(mesh)), slots)
     schedule = Hyperparameters(range(steps), optimizer).schedule(0, steps)
-    (report,) = step(state, jax.device_put(batches, replicated(mesh)), steps, [schedule])
+    placed = jax.device_put(batches, replicated(mesh))
+    (report,) = step(state, placed, [schedule], [n in plain for n in range(steps)])
     return state, report.loss.tolist()
 
 
-@pytest.mark.parametrize("pieces", [1, 4])
-def test_adamw_equals_pytorchs_however_the_step_is_divided(pieces):
+@pytest.mark.parametrize(("pieces", "plain"), [(1, ()), (4, ()), (1, (0, 1, 3))])
+def test_adamw_equals_pytorchs_however_the_step_is_divided(pieces, plain):
     torch = pytest.importorskip("torch")
-    state, losses = train(Optimizer("adamw", 0.01, "constant", weight_decay=0.1), pieces)
+    state, losses = train(
+        Optimizer("adamw", 0.01, "constant", weight_decay=0.1), pieces, plain=plain
+    )
     w, expected = torch.tensor(START["w"], requires_grad=True), []
     optimizer = torch.optim.AdamW([w], 0.01, weight_decay=0.1)
     for _ in losses:
@@ -70,6 +73,40 @@ def test_adafactor_equals_optaxs_own():
         update, slots = optimizer.update(gradient, slots, w)
         w = w + update
     np.testing.assert_allclose(state.trainable["w"], w, atol=1e-5)
+
+
+@pytest.mark.parametrize("scaling", [True, False])
+def test_adafactor_clips_and_keeps_its_state_as_optax_does_for_every_shape(scaling):
+    """The rows of an embedding that a step does not read have no gradient at all."""
+    shapes = {"wide": (128, 200), "tall": (200, 128), "square": (128, 128), "thin": (300, 4)}
+    shapes |= {"cube": (3, 130, 128), "vector": (200,), "unused": (128, 128)}
+    ours = Optimizer("adafactor", parameter_scaling=scaling)
+    theirs = optax.chain(
+        optax.clip_by_global_norm(1.0), optax.adafactor(0.1, multiply_by_parameter_scale=scaling)
+    )
+
+    def arrays(size):
+        return {name: np.float32(size * RNG.normal(size=s)) for name, s in shapes.items()}
+
+    @jax.jit
+    def both(found, expected, state, slots, gradients, done):
+        scale = ours.clipping(ours.norm(gradients))
+        found, state = ours.update(found, gradients, state, done, 0.1, scale)
+        update, slots = theirs.update(gradients, slots, expected)
+        return found, optax.apply_updates(expected, update), state, slots
+
+    start = arrays(1.0)
+    held = start, start, ours.initial_state(start), theirs.init(start)
+    for done, size in enumerate([1e-4, 3.0, 1e-3]):
+        gradients = arrays(size)
+        gradients["tall"][::2] = gradients["unused"][:] = 0
+        held = both(*held, gradients, done)
+    found, expected, state, slots = held
+    for name in shapes:
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-5, atol=1e-6)
+        for slot in ("v_row", "v_col", "v"):
+            kept = optax.tree.get(slots, slot)[name]
+            np.testing.assert_allclose(state[f"{slot}/{name}"], kept, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["adamw", "adafactor"])

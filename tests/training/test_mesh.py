@@ -1,0 +1,64 @@
+"""What a run chooses on devices that are not here. The steps' operations are an H100's cases."""
+
+import dataclasses
+
+import pytest
+
+from compgen.experiments.config import configure
+from compgen.models.network import Numerics
+from compgen.training import mesh
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    platform: str = "gpu"
+    compute_capability: str = "9.0"
+
+
+def choices(name, load, device=None, earlier=None, **wanted):
+    model = configure.resolve(bindings=[f"Run.model={name}"]).architecture.build(
+        Numerics("bfloat16")
+    )
+    return mesh.place(
+        mesh.Mesh(**wanted),
+        model,
+        trainable=model.parameters(),
+        load=load,
+        devices=[device or Device()],
+        memory=63 * 10**9,
+        earlier=earlier,
+    ).choices
+
+
+GEOQUERY, CFQ = mesh.Load(2, 90, 0, 1.2e11), mesh.Load(2, 390, 0, 1.4e13)
+
+
+@pytest.mark.parametrize(
+    ("name", "load", "steps", "scan", "fused"),
+    [
+        ("t5-small", GEOQUERY, 600, True, False),
+        ("t5-small", GEOQUERY, 20_000, False, False),
+        ("t5-base", CFQ, 200, True, False),
+        ("t5-base", CFQ, 2500, False, True),
+    ],
+)
+def test_only_a_long_run_unrolls_and_only_its_large_steps_take_cudnn(
+    name, load, steps, scan, fused
+):
+    assert choices(name, load._replace(steps=steps))[:2] == (scan, fused)
+
+
+def test_cudnn_is_no_default_where_it_has_not_run():
+    assert not choices("t5-base", CFQ._replace(steps=2500), Device("gpu", "8.0")).fused_attention
+
+
+def test_a_3b_models_batch_of_cogs_is_one_micro_batch():
+    found = choices("t5-3b", mesh.Load(0, 90, 1000, 3.3e13))
+    assert not found.remat and 4500 <= found.micro_batch_tokens < 10_000
+
+
+def test_earlier_choices_hold_unless_the_user_makes_another():
+    earlier = mesh.Choices(True, False, "dots", 777)
+    assert choices("t5-base", CFQ._replace(steps=10**6), earlier=earlier) == earlier
+    found = choices("t5-base", CFQ, earlier=earlier, micro_batch_tokens=64)
+    assert found == earlier._replace(micro_batch_tokens=64)
