@@ -128,7 +128,7 @@ class ByEnds(dict[str, list[Rule]]):
         self._lasts = SLOTS + "".join([rule.source[-1] for rule in rules])
 
     def __missing__(self, ends: str) -> list[Rule]:
-        first, last = ends
+        first, last = ends[0], ends[1]
         if first not in self._firsts or last not in self._lasts:
             return []
         firsts, lasts = SLOTS + first, SLOTS + last
