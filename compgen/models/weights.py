@@ -106,7 +106,7 @@ def _zeros(wanted: _Frozen) -> Weights:
 
 def _draw(wanted: _Frozen, words: jax.Array, normals: jax.Array) -> Weights:
     """Arrays of one layout are drawn in a loop, so that the generator is compiled once for all."""
-    alike, drawn = collections.defaultdict(list), {}
+    alike, drawn = collections.defaultdict(list), dict[str, jax.Array]()
     for number, (_, array) in enumerate(wanted):
         alike[array].append(number)
     for like, numbers in alike.items():

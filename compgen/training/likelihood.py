@@ -84,7 +84,7 @@ class Likelihood:
 
     def _classes(self, table: Table) -> Iterator[tuple[np.ndarray, packing.Shape]]:
         """Yields examples with the shape that they share."""
-        fits = np.zeros(len(table.lengths), bool)
+        fits: Any = np.zeros(len(table.lengths), bool)
         if self._shared and (fits := (table.lengths <= self._shared.row_lengths).all(1)).any():
             yield np.flatnonzero(fits), self._shared
         sizes = np.frexp(np.maximum(table.lengths.sum(axis=1), 64))[1]
