@@ -53,7 +53,7 @@ class Zeros:
         return jax.tree.map(known.__getitem__, layout)
 
     def __call__(self, layout: Any) -> Any:
-        return jax.device_put(self.keep(layout), may_alias=False)
+        return jax.tree.map(_copy, self.keep(layout))
 
 
 class Pool:
@@ -192,6 +192,12 @@ def _zeros(layout: jax.ShapeDtypeStruct) -> jax.Array:
     part = np.zeros(layout.sharding.shard_shape(layout.shape), layout.dtype)
     with jax.transfer_guard_host_to_device("allow"):
         return jax.make_array_from_callback(layout.shape, layout.sharding, lambda _: part)
+
+
+def _copy(x: jax.Array) -> jax.Array:
+    """Each host copies its own devices' parts."""
+    parts = [jax.device_put(shard.data, may_alias=False) for shard in x.addressable_shards]
+    return jax.make_array_from_single_device_arrays(x.shape, x.sharding, parts)
 
 
 def _as_laid_out(x: Any, layout: jax.ShapeDtypeStruct) -> jax.Array:
