@@ -1,5 +1,6 @@
 """Which tokens keep an output within a grammar. The engine is llguidance."""
 
+import collections
 import functools
 import os
 import re
@@ -19,9 +20,8 @@ _NEVER = b"\xff<unused>"  # How llguidance spells a token that no text has.
 _RESERVED = re.compile(b"[\x01-\x03\xff]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _NO_TOKEN = "NoExtensionBias"  # Its error for an empty mask.
-# A state's matcher takes memory for each token that it has read, and this many more for its lexer.
-# All states are forgotten once they hold the most tokens, which is about 500 MB on GeoQuery.
-_LEXER_TOKENS, _MOST_TOKENS = 32, 2**20
+_MOST_STATES = 2**15  # Past so many, all are forgotten.
+_MOST_MATCHERS = 2**11  # Only the newest states keep theirs, which take 30 kB each or more.
 _FEWEST_IN_PARALLEL = 8  # Fewer masks take less time than waking the threads.
 _THREADS = min(os.cpu_count() or 1, 16)
 
@@ -40,7 +40,8 @@ class Constraint:
         self._compilers = ThreadPoolExecutor(_THREADS, "compile-grammar")
         self._grammar, self._compiled = grammar, functools.lru_cache(64)(self._start_compiling)
         self._masks: dict[bytes, bytes] = {}  # Many states have the same mask, and share it.
-        self._grown, self._tokens = set[States](), 0  # Since states were last forgotten.
+        self._grown, self._count = set[States](), 0  # Since states were last forgotten.
+        self._newest = collections.deque[State]()
         self._whole = self._start_compiling(grammar)
         self._whole.result()
 
@@ -75,16 +76,19 @@ class Constraint:
 
     def fill(self, states: Collection[State]) -> None:
         """Gives each of these distinct states its mask."""
-        if self._tokens > _MOST_TOKENS:
+        if self._count > _MOST_STATES:
             for each in self._grown:
                 each.forget()
-            self._masks, self._grown, self._tokens = {}, set(), 0
+            self._masks, self._grown, self._count = {}, set(), 0
         masks = self.mask(dict(enumerate(state.matcher for state in states)), len(states))
         for state, mask in zip(states, masks, strict=True):
             bits = mask.tobytes()
             state.mask = self._masks.setdefault(bits, bits)
             self._grown.add(state.states)
-            self._tokens += _LEXER_TOKENS + state.length
+        self._count += len(states)
+        self._newest.extend(states)
+        while len(self._newest) > _MOST_MATCHERS:
+            self._newest.popleft().matcher = None
 
     def mask(self, matchers: Mapping[int, Matcher], rows: int) -> np.ndarray:
         """[rows, words], with a bit for each token. A row with no matcher allows none.

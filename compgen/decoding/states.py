@@ -22,13 +22,13 @@ class _Place(NamedTuple):
 
 
 class State:
-    __slots__ = ("following", "length", "mask", "matcher", "place", "states")
+    __slots__ = ("following", "mask", "matcher", "origin", "place", "states")
 
-    def __init__(
-        self, states: "States", matcher: Matcher, length: int, place: _Place | None
-    ) -> None:
-        """The matcher has read `length` tokens. With no `place`, the state equals no other."""
-        self.states, self.matcher, self.length, self.place = states, matcher, length, place
+    def __init__(self, states: "States", matcher: Matcher, place: _Place | None) -> None:
+        """With no `place`, the state is taken to equal no other."""
+        self.states, self.place = states, place
+        self.matcher = matcher  # It is large, so it may be set to None if there is an origin.
+        self.origin: tuple[State, int] | None = None  # The state and token that first led here.
         self.mask = b""  # Until `Constraint.fill` has been called.
         self.following: dict[int, State] = {}
 
@@ -49,7 +49,7 @@ class States:
     ) -> None:
         """`texts` are the tokens' marked texts, or None for one that holds part of a character."""
         self._parser, self._lexicon, self._texts = Parser(grammar), lexicon, texts
-        self.first = State(self, matcher, 0, _Place(self._parser.first, MARK, None))
+        self.first = State(self, matcher, _Place(self._parser.first, MARK, None))
         self._known: dict[object, State] = {}
 
     def reach(self, before: State, token: int) -> State:
@@ -61,9 +61,8 @@ class States:
             is_free = terminals and self._lexicon.forgets(text, terminals)
             key = (row, None, terminals) if is_free else place
         if (state := self._known.get(key)) is None:
-            matcher = before.matcher.deep_copy()
-            matcher.consume_token(token)  # If this fails, so does the mask, with the reason.
-            state = self._known[key] = State(self, matcher, before.length + 1, place)
+            state = self._known[key] = State(self, _matcher_after(before, token), place)
+            state.origin = before, token
         return state
 
     def forget(self) -> None:
@@ -90,3 +89,14 @@ class States:
             if not terminals:
                 return None
         return _Place(row, text, terminals)
+
+
+def _matcher_after(state: State, token: int) -> Matcher:
+    """Returns a new one, from the last state on the way here that still has its own."""
+    tokens = [token]
+    while state.matcher is None and state.origin:
+        state, token = state.origin
+        tokens.append(token)
+    matcher = state.matcher.deep_copy()
+    matcher.consume_tokens(tokens[::-1])  # If this fails, so does the mask, with the reason.
+    return matcher

@@ -42,7 +42,8 @@ def state_after(constraint, tokens):
 
 @pytest.mark.parametrize("name", [*FORMALISMS, "tricky"])
 def test_a_shared_state_has_the_mask_of_every_prefix_that_reaches_it(tokenizer, name, monkeypatch):
-    monkeypatch.setattr(constraints, "_MOST_TOKENS", 20_000)  # So that some are forgotten midway.
+    monkeypatch.setattr(constraints, "_MOST_STATES", 500)  # So that some are forgotten midway.
+    monkeypatch.setattr(constraints, "_MOST_MATCHERS", 20)
     grammar, generator = grammar_of(name), random.Random(0)
     constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
     programs = [*PROGRAMS.get(name, ()), *(generate(grammar, generator) for _ in range(25))]
