@@ -16,7 +16,14 @@ from compgen.decoding import loop
 from compgen.decoding.loop import LoopArgs, PoolShape, Queue, State, Strategy
 from compgen.decoding.outputs import Found
 from compgen.models import compiler
-from compgen.models.axes import batch_shards, from_host, partition, replicated, rows_sharding
+from compgen.models.axes import (
+    batch_shards,
+    copied,
+    from_host,
+    partition,
+    replicated,
+    rows_sharding,
+)
 from compgen.models.network import LanguageModel, Weights
 
 STEPS = 32  # To a dispatch, unless a grammar needs the host after each.
@@ -54,7 +61,7 @@ class Zeros:
         return jax.tree.map(known.__getitem__, layout)
 
     def __call__(self, layout: Any) -> Any:
-        return jax.tree.map(_copy, self.keep(layout))
+        return jax.tree.map(copied, self.keep(layout))
 
 
 class Pool:
@@ -193,12 +200,6 @@ def _zeros(layout: jax.ShapeDtypeStruct) -> jax.Array:
     part = np.zeros(layout.sharding.shard_shape(layout.shape), layout.dtype)
     with jax.transfer_guard_host_to_device("allow"):
         return jax.make_array_from_callback(layout.shape, layout.sharding, lambda _: part)
-
-
-def _copy(x: jax.Array) -> jax.Array:
-    """Each host copies its own devices' parts."""
-    parts = [jax.device_put(shard.data, may_alias=False) for shard in x.addressable_shards]
-    return jax.make_array_from_single_device_arrays(x.shape, x.sharding, parts)
 
 
 def _as_laid_out(x: Any, layout: jax.ShapeDtypeStruct) -> jax.Array:

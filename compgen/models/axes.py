@@ -83,6 +83,12 @@ def layout_of(arrays: Any) -> Any:
     )
 
 
+def copied(x: jax.Array) -> jax.Array:
+    """Each host copies its own devices' parts, which compiles nothing."""
+    parts = [jax.device_put(shard.data, may_alias=False) for shard in x.addressable_shards]
+    return jax.make_array_from_single_device_arrays(x.shape, x.sharding, parts)
+
+
 def from_host(value: np.ndarray, sharding: NamedSharding) -> jax.Array:
     """Every host has the whole `value`, and places its own devices' parts."""
     with jax.transfer_guard_host_to_device("allow"):  # JAX takes this one for implicit.

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
 from compgen.models import compiler, stacking
-from compgen.models.axes import partition
+from compgen.models.axes import copied, partition
 from compgen.models.network import Network, Weights
 
 # The shape, type and sharding of each array that is wanted.
@@ -57,8 +57,7 @@ def cast(weights: Weights, wanted: Layout) -> Weights:
 
 def snapshot(weights: Weights) -> Weights:
     """Returns the weights layer by layer, in new arrays, which outlive a donation of the old."""
-    apart = stacking.unstack(weights)
-    return apart | jax.device_put({n: x for n, x in apart.items() if n in weights}, may_alias=False)
+    return {n: copied(x) if n in weights else x for n, x in stacking.unstack(weights).items()}
 
 
 def read_shards(read: Reader, wanted: Layout) -> Weights:
