@@ -8,6 +8,7 @@ inside `main`. One that sets `GIN_FLAGS = True` gets its `--gin.NAME=VALUE` flag
 import argparse
 import atexit
 import contextlib
+import gc
 import importlib
 import io
 import logging
@@ -108,6 +109,10 @@ def _exit_at_once(status: int) -> NoReturn:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `cgen` and returns its exit status."""
+    if argv is None:  # The process is ours.
+        # Importing and tracing make millions of small objects, and few of them are garbage.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Data and predictions, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

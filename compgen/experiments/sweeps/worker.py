@@ -1,5 +1,6 @@
 """The process that runs a sweep's cells. It keeps its models and programs from one to the next."""
 
+import atexit
 import contextlib
 import dataclasses
 import gc
@@ -123,9 +124,8 @@ def serve(connection: Connection) -> int:
     logger = logging.getLogger("compgen")
     logger.handlers, logger.propagate = [worker], False
     logger.setLevel(logging.INFO)
-    gc.set_threshold(
-        50_000
-    )  # Tracing makes millions of small objects, and few of them are garbage.
+    gc.set_threshold(50_000)  # As in `cgen` itself.
+    atexit.register(gc.freeze)
     threading.Thread(target=_listen, args=(connection, requests), daemon=True).start()
     try:
         while request := requests.get():
