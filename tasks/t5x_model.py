@@ -15,6 +15,7 @@ from flax.core import freeze, unfreeze
 from t5x import adafactor, models, optimizers, partitioning
 from t5x.examples.t5 import network
 
+from compgen.models import compiler
 from compgen.models.t5 import T5
 from compgen.models.t5x import our_name
 from compgen.tasks.t5x_prompt import PromptedTransformer
@@ -71,6 +72,19 @@ class Partitioner(partitioning.PjitPartitioner):
     @functools.cached_property
     def mesh(self) -> jax.sharding.Mesh:
         return jax.sharding.Mesh(self._grid, ("data", "model"))
+
+    def partition(
+        self, fn: Callable[..., Any], in_axis_resources: Any, out_axis_resources: Any, **others: Any
+    ) -> partitioning.PjittedFnWithContext:
+        """As T5X's own, but with our options for the compiler."""
+        program = partitioning.pjit(
+            fn,
+            in_shardings=in_axis_resources,
+            out_shardings=out_axis_resources,
+            compiler_options=compiler.options(self._grid.flat[0].platform) or None,
+            **others,
+        )
+        return partitioning.PjittedFnWithContext(program, self.mesh, self.logical_axis_rules)
 
 
 class Rule(optimizers.OptimizerDef):
