@@ -113,6 +113,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Importing and tracing make millions of small objects, and few of them are garbage.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        # XLA logs pages about an error that it then raises, such as a lack of memory.
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     _log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Data and predictions, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
