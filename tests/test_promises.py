@@ -1,8 +1,9 @@
-"""What a release promises: its public names stay, and what it stored opens. See CONTRIBUTING.md."""
+"""What a release promises: the names in its docs stay, and what it stored opens. See CONTRIBUTING.md."""
 
 import dataclasses
 import importlib
 import inspect
+import re
 import shutil
 from pathlib import Path
 
@@ -17,7 +18,12 @@ from compgen.experiments.config.settings import Stage, Sweep
 from compgen.records.saved_run import SavedRun
 from tests.report.made_runs import read_csv
 
-STORED = Path(__file__).parent / "stored"
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored"
+MODULES = (
+    "compgen", "compgen.forms", "compgen.icl", "compgen.methods", "compgen.predictors",
+    "compgen.tasks",
+)  # fmt: skip
 
 
 def flags(parser, command):
@@ -29,37 +35,53 @@ def flags(parser, command):
                 yield from flags(inner, f"{command} {name}")
 
 
-def public_names():
-    for module in (
-        "compgen",
-        "compgen.forms",
-        "compgen.icl",
-        "compgen.methods",
-        "compgen.predictors",
-        "compgen.tasks",
-    ):
+def functions():
+    for module in MODULES:
         for name in (imported := importlib.import_module(module)).__all__:
-            yield f"{module}.{name}"
+            yield f"{module}.{name}", [(module, name)]
             if inspect.isfunction(function := getattr(imported, name)):
-                parameters = enumerate(inspect.signature(function).parameters.values())
-                for place, p in parameters:
-                    where = "" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else f"{place}: "
-                    yield f"{module}.{name}({where}{p.replace(annotation=p.empty)})"
-    yield from (name for name in flags(parsers()[0], "cgen") if not name.endswith("--help"))
-    # A default is what an old run, which does not record the setting, is taken to have had.
-    yield from (f"gin {name} = {value!r}" for name, value in identity.defaults().items())
-    for cls in (Sweep, Stage):
-        yield from (f"gin {cls.__name__}.{field.name}" for field in dataclasses.fields(cls))
-    yield from (f"gin {name}" for name in configure.MACROS)
-    files = gin_edge.PACKAGED.glob("*/**/*.gin")
-    yield from (f"file {path.relative_to(gin_edge.PACKAGED)}" for path in files)
-    yield from (f"task {name}" for name in registry._built_in())
+                for place, p in enumerate(inspect.signature(function).parameters.values()):
+                    if p.kind is not p.VAR_KEYWORD:
+                        where = "" if p.kind is p.KEYWORD_ONLY else f"{place}: "
+                        yield f"{module}.{name}({where}{p.name})", [(f"{module}.{name}", p.name)]
 
 
-def test_no_public_name_goes_and_none_comes_unnoticed():
-    pinned, found = set((STORED / "public_names.txt").read_text().splitlines()), set(public_names())
-    assert sorted(pinned - found) == [], "Programs may use these. Put them back."
-    assert sorted(found - pinned) == [], "Add these to public_names.txt, if they are for good."
+def settings():
+    fields = (f"{c.__name__}.{f.name}" for c in (Sweep, Stage) for f in dataclasses.fields(c))
+    for name in (*identity.defaults(), *fields, *configure.MACROS):
+        section, _, field = name.partition(".")
+        # A page may name the section once, and then list its fields.
+        listed = [(title, f"`{field}`") for title in (f"{section}.", f"`{section}`")]
+        yield f"gin {name}", [(name,), *listed]
+
+
+def offered():
+    """Maps each name to the ways of showing it. A way is the words that one page must have."""
+    names = dict(functions()) | dict(settings())
+    for name in (name for name in flags(parsers()[0], "cgen") if not name.endswith("--help")):
+        command, _, flag = name.partition(" --")
+        names[name] = [(f"--{flag}" if flag else command,)]
+    for path in gin_edge.PACKAGED.glob("*/**/*.gin"):
+        short = (path.stem, re.sub(r"-\w+$", "-SIZE", path.stem))
+        by_stem = [(name,) for name in short if path.parent.name in ("models", "methods")]
+        names[f"file {path.relative_to(gin_edge.PACKAGED)}"] = [(path.name,), *by_stem]
+    # The docs list tasks by family, as `scan_*`, and send the reader to `cgen tasks` for the rest.
+    return names | {f"task {name}": [("cgen tasks",)] for name in registry._built_in()}
+
+
+def is_shown(ways, pages):
+    def has(page, word):
+        return word in page and re.search(rf"(?<![\w-]){re.escape(word)}(?!(?<=\w)[\w-])", page)
+
+    return any(all(has(page, word) for word in way) for way in ways for page in pages)
+
+
+def test_the_names_that_the_docs_show_are_pinned_and_exist():
+    pinned, names = set((STORED / "public_names.txt").read_text().splitlines()), offered()
+    pages = [path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))]
+    shown = {name for name, ways in names.items() if is_shown(ways, pages)}
+    assert sorted(pinned - names.keys()) == [], "Put these back, or give the upgrade step."
+    assert sorted(shown - pinned) == [], "The docs show these. Add them to public_names.txt."
 
 
 @pytest.fixture(params=sorted(path.name for path in STORED.glob("run_format_*")))
