@@ -1,4 +1,4 @@
-"""What a release promises: the names in its docs stay, and what it stored opens. See CONTRIBUTING.md."""
+"""What a release promises: its documented names stay, and what it stored opens."""
 
 import dataclasses
 import importlib
