@@ -64,7 +64,7 @@ def _auto(read: ReadTask, learned: Learned) -> TargetForm:
 
 def _learn(task: Benchmark, train: Sequence[Example]) -> dict[str, Any]:
     formalism = task.formalism
-    is_ours = type(FORMALISMS.get(formalism.name)) is type(formalism)
+    is_ours = isinstance(FORMALISMS.get(formalism.name), type(formalism))
     table = flat.learn(formalism, [(example.input, example.target) for example in train])
     return {"formalism": formalism.name if is_ours else None, **table}
 

@@ -1,10 +1,10 @@
 """Nested function calls, `f(a, g(b))`, of which GeoQuery's FunQL is a case."""
 
-from compgen.forms.formalism import PUNCTUATION, Formalism
+from compgen.forms.formalism import PUNCTUATION, TokenFormalism
 from compgen.forms.tree import Tree, between
 
 
-class Calls(Formalism):
+class Calls(TokenFormalism):
     """Words that follow each other form one symbol, as in `stateid(new york)`.
 
     `f()` is the leaf `f()`, and a list `[a, b]` is a node labelled `[]`.

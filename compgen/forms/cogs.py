@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable
 from functools import lru_cache
 
-from compgen.forms.formalism import MASK, Formalism
+from compgen.forms.formalism import MASK, TokenFormalism
 from compgen.forms.renaming import node_key
 from compgen.forms.tree import Tree
 
@@ -61,7 +61,7 @@ def _is_well_formed(template: str) -> bool:
     return _parse(template) is not None
 
 
-class Cogs(Formalism):
+class Cogs(TokenFormalism):
     """`give ( agent = Mia , theme = * pen )`: a word's children are roles, and a role's a word."""
 
     name = "cogs"

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from compgen.forms.cogs import COGS, SIGNS, tokenize
-from compgen.forms.formalism import MASK, Formalism
+from compgen.forms.formalism import MASK, TokenFormalism
 from compgen.forms.renaming import Term, UpToRenaming
 from compgen.forms.tree import Tree, between
 
@@ -77,7 +77,7 @@ def _cut_relative_clauses(
             del parents[noun]
 
 
-class CogsOriginal(Formalism):
+class CogsOriginal(TokenFormalism):
     """`* pen ( x _ 1 ) ; roll . theme ( x _ 2 , x _ 1 )`, and ReCOGS's spelling of it.
 
     The tree is a `;` over the fronted terms and, last, an `AND` over the rest. Each `LAMBDA`

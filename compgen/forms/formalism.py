@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Self
 
+from compgen.errors import UserError
 from compgen.forms.tree import Tree, call
 
 MASK = "<lit>"
 PUNCTUATION = frozenset("()[]{},")
+CURE = "Name one with --formalism or in task.json: your own as file.py:Class, or `tokens`."
 
 _TOKEN = re.compile(
     r"""
@@ -34,6 +36,8 @@ class Formalism:
     name = "custom"
     # Whether a bare word can be a literal that is copied from the input. See copies.py.
     finds_copies = True
+    # False if the targets have a structure that no formalism reads. See plain.py.
+    is_known = True
     _copied: frozenset[str] = frozenset()
 
     def parse(self, text: str) -> Tree | None:
@@ -63,15 +67,17 @@ class Formalism:
         return fitted
 
     def symbols(self, text: str) -> set[str]:
-        """The tokens that a model can know only from training."""
-        return set(filter(self.is_symbol, set(self.tokens(text))))
+        """The parts of a program that a model can know only from training."""
+        return set(self.atoms(text)) - {MASK}
 
     def is_symbol(self, token: str) -> bool:
         return self._symbol(token) != MASK
 
     def atoms(self, text: str) -> frozenset[str]:
-        """The program's symbols. All literals count as one, since models copy them."""
-        return frozenset(map(self._symbol, set(self.tokens(text)) - PUNCTUATION))
+        """The tree's labels. All literals count as one, since models copy them."""
+        if (tree := self.parse(text)) is None:
+            return self._token_atoms(text)
+        return frozenset(n.label if n.children else self._symbol(n.label) for n in tree.walk())
 
     def compounds(self, text: str) -> Counter[str]:
         """One for each edge of the tree, spelt `exclude( __ , m0 )`. Empty if it is malformed."""
@@ -86,8 +92,18 @@ class Formalism:
         return found
 
     def template(self, text: str) -> str:
-        """The program with its literals masked."""
-        return " ".join(self._masked(self.tokens(text)))
+        """The tree with its literals masked."""
+        if (tree := self.parse(text)) is None:
+            return self._token_template(text)
+
+        def masked(node: Tree, children: list[Tree]) -> Tree:
+            kept: list[Tree] = []
+            for is_leaf, group in itertools.groupby(children, lambda child: not child.children):
+                run = list(group)
+                kept += map(Tree, self._masked(leaf.label for leaf in run)) if is_leaf else run
+            return Tree(node.label, tuple(kept))
+
+        return " ".join(Tree("", (tree,)).fold(masked).children[0].spell(call))
 
     def semantic_key(self, text: str) -> Hashable | None:
         """Equal for programs that differ only in what has no meaning, such as conjunct order.
@@ -95,6 +111,17 @@ class Formalism:
         None for a malformed program, and in a formalism that has no such notion.
         """
         return None
+
+    def require_known(self, purpose: str) -> None:
+        """Refuses what needs a tree, if no formalism fits the targets."""
+        if not self.is_known:
+            raise UserError(f"{purpose} needs the targets' trees, and no formalism fits. {CURE}")
+
+    def _token_atoms(self, text: str) -> frozenset[str]:
+        return frozenset(map(self._symbol, set(self.tokens(text)) - PUNCTUATION))
+
+    def _token_template(self, text: str) -> str:
+        return " ".join(self._masked(self.tokens(text)))
 
     def _symbol(self, token: str) -> str:
         return MASK if token in self._copied or self.is_literal(token) else token
@@ -108,6 +135,19 @@ class Formalism:
 
     def __repr__(self) -> str:
         return f"<Formalism {self.name}>"
+
+
+class TokenFormalism(Formalism):
+    """A formalism whose labels are its tokens, so that atoms and templates need no parsing."""
+
+    def symbols(self, text: str) -> set[str]:
+        return set(filter(self.is_symbol, set(self.tokens(text))))
+
+    def atoms(self, text: str) -> frozenset[str]:
+        return self._token_atoms(text)
+
+    def template(self, text: str) -> str:
+        return self._token_template(text)
 
 
 def _blanks(count: int, blank: str) -> str:

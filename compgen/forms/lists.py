@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import ClassVar
 
-from compgen.forms.formalism import MASK, PUNCTUATION, Formalism
+from compgen.forms.formalism import MASK, PUNCTUATION, Formalism, TokenFormalism
 from compgen.forms.renaming import node_key
 from compgen.forms.tree import Tree
 
 
-class SExpressions(Formalism):
+class SExpressions(TokenFormalism):
     """`(f a (g b))`. `(f)` is the leaf `f()`, and a list that starts with a list is a `()`."""
 
     name = "sexpr"

@@ -3,11 +3,11 @@
 from collections import Counter
 from itertools import pairwise
 
-from compgen.forms.formalism import Formalism
+from compgen.forms.formalism import TokenFormalism
 from compgen.forms.tree import Tree
 
 
-class Tokens(Formalism):
+class Tokens(TokenFormalism):
     """A flat sequence, whose compounds are its bigrams."""
 
     name = "tokens"
@@ -23,4 +23,16 @@ class Tokens(Formalism):
         return Counter(map(" ".join, pairwise(self._masked(self.tokens(text)))))
 
 
+class Unknown(Tokens):
+    """Programs that no formalism fits.
+
+    They can be trained on and matched exactly. Their tokens are not their atoms, so nothing that
+    rests on atoms, compounds or templates may be reported.
+    """
+
+    name = "unknown"
+    is_known = False
+
+
 TOKENS = Tokens()
+UNKNOWN = Unknown()

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 
 Term = tuple[str, ...]
@@ -34,8 +34,14 @@ class UpToRenaming:
         )
 
     @cached_property
+    def ranks(self) -> dict[str, int]:
+        """A number for each variable, by its place in the graph that the terms form."""
+        return _ranks(self._terms, self._variables)
+
+    @cached_property
     def _canonical(self) -> frozenset[Term]:
-        return _renumber(self._terms, self._variables)
+        ranks = self.ranks
+        return frozenset([_coloured(term, ranks) for term in self._terms])
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, UpToRenaming) or self._shape != other._shape:
@@ -46,21 +52,20 @@ class UpToRenaming:
         return hash(self._shape)
 
 
-def _renumber(distinct: list[Term], variables: Container[str]) -> frozenset[Term]:
-    """The terms, with variables numbered by their place in the graph that the terms form."""
+def _coloured(term: Term, colours: Mapping[str, int]) -> Term:
+    # No token starts with a space, so no constant can pass for a variable.
+    return tuple([f" {colours[word]}" if word in colours else word for word in term])
+
+
+def _ranks(distinct: list[Term], variables: Container[str]) -> dict[str, int]:
     colours = {word: 0 for term in distinct for word in term if word in variables}
-
-    def coloured(term: Term) -> Term:
-        # No token starts with a space, so no constant can pass for a variable.
-        return tuple(f" {colours[word]}" if word in colours else word for word in term)
-
     for _ in range(_ROUNDS):
         before = len(set(colours.values()))
         if before == len(colours):
             break
         uses: dict[str, list[tuple[int, Term]]] = {variable: [] for variable in colours}
         for term in distinct:
-            shape = coloured(term)
+            shape = _coloured(term, colours)
             for place, word in enumerate(term):
                 if word in uses:
                     uses[word].append((place, shape))
@@ -70,5 +75,4 @@ def _renumber(distinct: list[Term], variables: Container[str]) -> frozenset[Term
         if len(ranks) == before:  # What is still tied is symmetric, so any one may go first.
             tied = min(colour for colour, n in Counter(colours.values()).items() if n > 1)
             colours[next(v for v, colour in colours.items() if colour == tied)] = before
-    colours = {v: rank for rank, v in enumerate(sorted(colours, key=colours.__getitem__))}
-    return frozenset(map(coloured, distinct))
+    return {v: rank for rank, v in enumerate(sorted(colours, key=colours.__getitem__))}

@@ -1,10 +1,10 @@
-"""CFQ's SPARQL: a head and a set of conjuncts."""
+"""CFQ's dialect of SPARQL: a head and a set of conjuncts. any_sparql.py reads the rest."""
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
-from compgen.forms.formalism import MASK, Formalism
+from compgen.forms.formalism import MASK, TokenFormalism
 from compgen.forms.renaming import UpToRenaming
 from compgen.forms.tree import Tree
 
@@ -27,7 +27,7 @@ def query(head: str, triples: Iterable[Triple]) -> str:
     return f"{head} {{ {' . '.join(map(spell, triples))} }}"
 
 
-class Sparql(Formalism):
+class Sparql(TokenFormalism):
     """Raw or preprocessed. The tree is the head over its relations, each over its two ends."""
 
     name = "sparql"
@@ -84,10 +84,7 @@ class Sparql(Formalism):
             elif relation != "!=":
                 links.setdefault(subject, set()).add(f"{relation}( * , __ )")
                 links.setdefault(thing, set()).add(f"{relation}( __ , * )")
-        for meeting in map(sorted, links.values()):
-            for i, link in enumerate(meeting, 1):
-                found += [f"{link} {other}" for other in meeting[i : i + _PAIRED]]
-        return Counter(found)
+        return Counter(found + self._meetings(links))
 
     def template(self, text: str) -> str:
         """The query with its entities masked, genders and nationalities among them."""
@@ -107,6 +104,14 @@ class Sparql(Formalism):
         mirrored = [(o, r, s) for s, r, o in triples if r == "!="]
         terms = [tuple(head.split()), *triples, *mirrored]
         return UpToRenaming(terms, {word for term in terms for word in term if word[0] == "?"})
+
+    def _meetings(self, links: Mapping[str, set[str]]) -> list[str]:
+        """Each two links of a node."""
+        found: list[str] = []
+        for meeting in map(sorted, links.values()):
+            for i, link in enumerate(meeting, 1):
+                found += [f"{link} {other}" for other in meeting[i : i + _PAIRED]]
+        return found
 
     def _cut(self, text: str) -> tuple[str, list[str]]:
         """The head and the items between the braces. No items if the frame is malformed."""

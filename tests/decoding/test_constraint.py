@@ -38,7 +38,7 @@ def takes(constraint, tokens):
     return True
 
 
-@pytest.mark.parametrize("name", FORMALISMS)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_it_allows_the_grammars_strings_and_no_others(tokenizer, name):
     grammar, generator = infer(PROGRAMS[name], FORMALISMS[name]), random.Random(0)
     constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size + 3)
@@ -52,7 +52,7 @@ def test_it_allows_the_grammars_strings_and_no_others(tokenizer, name):
                 assert grammar.accepts(damaged), damaged
 
 
-@pytest.mark.parametrize("name", FORMALISMS)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_any_walk_through_the_masks_ends_well_formed(tokenizer, name):
     grammar, generator = infer(PROGRAMS[name], FORMALISMS[name]), np.random.default_rng(0)
     stops = getattr(tokenizer, "line_ends", tokenizer.stop_ids)

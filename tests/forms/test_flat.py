@@ -55,7 +55,7 @@ def test_the_users_spacing_comes_back(targets):
     assert [form.read(form.write(target)) for target in targets] == targets
 
 
-@pytest.mark.parametrize("name", sorted(FORMALISMS.keys() - {"sql", "tokens", "calls"}))
+@pytest.mark.parametrize("name", sorted(PROGRAMS.keys() - {"sql", "tokens", "calls"}))
 def test_every_formalism_round_trips_and_its_grammar_admits_the_targets(name):
     targets = PROGRAMS[name]
     form = flat(targets, FORMALISMS[name])

@@ -1,12 +1,15 @@
 """What holds for every formalism."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from compgen.errors import UserError
-from compgen.forms import Tree
+from compgen.forms import Formalism, Tree
 from compgen.forms.catalog import FORMALISMS, detect, named
+from compgen.forms.sparql_trees import to_tree
 
 PROGRAMS = {
     "funql": "answer ( exclude ( lake , loc_2 ( m0 ) ) )",
@@ -18,6 +21,7 @@ PROGRAMS = {
     "cogs_original": "* pen ( x _ 1 ) ; roll . theme ( x _ 2 , x _ 1 ) AND box ( x _ 5 )",
     "sparql": "SELECT count ( * ) WHERE { ?x0 a person . FILTER ( ?x0 != M1 ) . M0 p.q ?x0 }",
     "sparql_rir": "SELECT count(*) WHERE lb ( ?x0 a film ) . ( ?x0 ( p , q ) ( M0 , M1 ) ) rb",
+    "qdmr": """["SELECT['owls']", "FILTER['#1', 'that sing']", "AGGREGATE['count', '#2']"]""",
     "tokens": "I_JUMP I_WALK I_JUMP",
     "sql": "SELECT t.a , max ( b ) m FROM t JOIN ( SELECT * FROM u ) v WHERE a = 'x' ORDER BY m",
 }
@@ -28,7 +32,8 @@ def use_everything(formalism, text):
     tree = formalism.parse(text)
     formalism.atoms(text), formalism.compounds(text), formalism.template(text)
     assert formalism.semantic_key(text) == formalism.semantic_key(text)
-    if tree is not None and formalism.name != "sql":  # Its tree is only an outline.
+    is_outline = formalism.name == "sql" or (formalism.name == "sparql" and to_tree(text))
+    if tree is not None and not is_outline:
         assert formalism.parse(formalism.show(tree)) == tree
     return tree
 
@@ -130,10 +135,7 @@ def test_depth_needs_no_recursion(name, opening, closing):
         *(("top", t) for t in ("[IN:A b", "b [IN:A ]", "[IN:A ] ]")),
         *(("cogs", t) for t in ("f ( a )", "f ( agent = )", "f ( agent = a ) b", "a b", "f ( )")),
         *(("cogs_original", t) for t in ("f ( x _ 1 ) AND", "f ( a , b , c )", "f ( x _ )")),
-        *(
-            ("sparql", f"SELECT count(*) WHERE {t}")
-            for t in ("{ }", "{ a b }", "{ a b c", "{ a != c }")
-        ),
+        *(("sparql", f"SELECT count(*) WHERE {t}") for t in ("{ a b }", "{ a b c", "{ a != c }")),
         ("sparql_rir", "SELECT count(*) WHERE lb ( a ( p , ) ( b ) ) rb"),
         ("sparql_rir", "SELECT count(*) WHERE lb ( a ( lb ) ( b ) ) rb"),
     ],
@@ -141,6 +143,34 @@ def test_depth_needs_no_recursion(name, opening, closing):
 def test_malformed(name, text):
     assert FORMALISMS[name].parse(text) is None
     assert FORMALISMS[name].semantic_key(text) is None
+
+
+class Json(Formalism):
+    def parse(self, text):
+        call = json.loads(text)
+        arguments = sorted(call["arguments"].items())
+        return Tree(call["name"], tuple(Tree(k, (Tree(json.dumps(v)),)) for k, v in arguments))
+
+
+def test_a_plug_ins_atoms_and_template_follow_its_tree():
+    first = '{"name": "brew", "arguments": {"cups": 2, "leaf": "mint"}}'
+    second = '{"arguments":{"leaf":"sage","cups":5},"name":"brew"}'
+    assert Json().atoms(first) == {"brew", "cups", "leaf", "<lit>"}
+    assert Json().symbols(first) == {"brew", "cups", "leaf"}
+    assert Json().template(first) == "brew ( cups ( <lit> ) , leaf ( <lit> ) )"
+    assert Json().template(second) == Json().template(first)
+    assert Json().template(first.replace("brew", "buy")) != Json().template(first)
+
+
+def test_a_plug_ins_copied_words_are_one_literal_and_its_functions_are_none():
+    class Words(Formalism):
+        def parse(self, text):
+            first, *rest = text.split()
+            return Tree(first, tuple(map(Tree, rest)))
+
+    fitted = Words().copying(["let it", "play"])
+    assert fitted.template("play let it play loud") == "play ( <lit> , loud )"
+    assert fitted.atoms("play let it") == {"play", "<lit>"}
 
 
 def test_a_plug_in_needs_only_a_parser(tmp_path):

@@ -15,7 +15,7 @@ FUNQL = FORMALISMS["funql"]
 
 
 @pytest.mark.parametrize("tight", [False, True])
-@pytest.mark.parametrize("name", FORMALISMS)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_a_grammar_takes_its_targets_and_gives_only_well_formed_programs(name, tight):
     grammar = infer(PROGRAMS[name], FORMALISMS[name], tight=tight)
     assert all(map(grammar.accepts, PROGRAMS[name]))

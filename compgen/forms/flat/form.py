@@ -7,6 +7,7 @@ from typing import Any
 
 from compgen.errors import UserError
 from compgen.forms import copies
+from compgen.forms.any_sparql import AnySparql
 from compgen.forms.calls import CALLS, Calls
 from compgen.forms.flat import tags
 from compgen.forms.flat.tags import END, Tagged
@@ -16,6 +17,7 @@ from compgen.forms.grammars.symbols import scan
 from compgen.forms.lists import Top
 from compgen.forms.plain import Tokens
 from compgen.forms.spacing import Spacing
+from compgen.forms.sparql import SPARQL
 from compgen.forms.sql.formalism import Sql
 from compgen.forms.targets import TargetForm
 from compgen.forms.tree import Tree
@@ -32,6 +34,8 @@ class Flat(TargetForm):
         self.formalism, self.table = formalism, table
         # FunQL's own parser puts quotes round names that had none.
         self._parser = CALLS if isinstance(formalism, Calls) else formalism
+        if isinstance(formalism, AnySparql):  # Only CFQ's layout can be rebuilt from a tree.
+            self._parser = SPARQL
         self._usual: Mapping[str, str] = table["usual"]
         self.open_labels = frozenset(table["open"])
         self._spacing = Spacing(table["spacing"]) if table["spacing"] else None
@@ -88,6 +92,7 @@ class Flat(TargetForm):
 
 def learn(formalism: Formalism, pairs: Sequence[copies.Pair]) -> dict[str, Any]:
     """Returns the table of a task's form, from its training pairs."""
+    formalism.require_known("The flat form")
     if isinstance(formalism, Sql | Tokens):
         why = "SQL's text can't be rebuilt from its tree"
         why = why if isinstance(formalism, Sql) else "plain tokens have no tree"
