@@ -91,7 +91,7 @@ def infer(
         found = roles.productions(list(parsed.values()), exact, tight=tight)
     elif isinstance(formalism, CogsOriginal):
         found = _cogs_original(parsed, general)
-    elif isinstance(formalism, Sparql):
+    elif isinstance(formalism, Sparql) and all(map(formalism.triples, parsed)):
         found = _sparql(parsed, formalism, exact)
     else:
         found = _flat([general(text) for text in texts])
