@@ -48,6 +48,8 @@ def analyse(
     )
     for row, kinds, unseen in zip(rows, analysis.kinds, analysis.unseen, strict=True):
         row.update({key: value for key, value in (("errors", kinds), ("unseen", unseen)) if value})
+    if not formalism.is_known:
+        return {"formalism": formalism.name, "unparsable_gold": None, **analysis.summary}
     for row, attempt, is_seen in zip(rows, attempts, analysis.gold_is_seen, strict=True):
         if training and (is_seen or not attempt.gold_parses):
             row["novelty"] = "program" if attempt.gold_parses else "unparsable"

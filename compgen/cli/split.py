@@ -85,7 +85,7 @@ def main(args: argparse.Namespace) -> None:
 
     report = audit(splits, pool.formalism)
     print(table(report))
-    if malformed := sum(found["malformed"] for found in report.values()):
+    if malformed := sum(found.get("malformed", 0) for found in report.values()):
         first = next(e for e in pool.examples if not pool.formalism.parses(e.target))
         logger.warning(
             "%d target(s) do not parse as %s, and were kept. The first: %.200s",

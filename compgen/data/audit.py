@@ -27,6 +27,10 @@ _LABELS = {
     "compound_divergence": "compound divergence",
 }
 _LISTED = 20
+_NEED_TREES = (
+    "malformed", "templates_in_train", "unseen_atoms", "rows_with_unseen_atoms", "atom_divergence",
+    "compound_divergence",
+)  # fmt: skip
 
 
 def audit(
@@ -80,7 +84,8 @@ def audit(
             "atom_divergence": divergence(train_atoms, own_atoms, ATOM_ALPHA),
             "compound_divergence": divergence(train_compounds, tally(formalism.compounds, targets)),
         }
-    return report
+    hidden = () if formalism.is_known else _NEED_TREES
+    return {name: {k: v for k, v in it.items() if k not in hidden} for name, it in report.items()}
 
 
 def table(report: Mapping[str, Mapping[str, Any]]) -> str:

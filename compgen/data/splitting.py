@@ -63,6 +63,8 @@ def split(
     """Each split in the examples' own order. Validation and test share one distribution."""
     if by not in METHODS:
         raise unknown("kind of split", by, METHODS)
+    if by in ("template", "tmcd"):
+        formalism.require_known(f"A split by {by}")
     rows = permutation(len(examples), seed)[: sum(sizes)]
     if len(rows) < len(examples):
         logger.warning(

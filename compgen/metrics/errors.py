@@ -70,6 +70,7 @@ def analyse_errors(
     applies = {"unbalanced", *["unparsable"] * has_tree}
     applies |= {"train_copy", "commoner_trigram", "unseen_symbol"} if prior else set()
     applies |= {"missing_conjuncts", "extra_conjuncts"} if conjuncts else set()
+    applies -= set() if formalism.is_known else {"unseen_symbol"}
     measured: dict[str, list[float]] = defaultdict(list)
     kinds, unseen, seen = [], [], []
     for attempt in attempts:
@@ -102,8 +103,8 @@ def analyse_errors(
             if has is not None and needs is not None:
                 found["missing_conjuncts"] = bool(needs[1] - has[1])
                 found["extra_conjuncts"] = bool(has[1] - needs[1])
-        kinds.append([kind for kind in KINDS if found.get(kind)])
-        unseen.append(sorted(new))
+        kinds.append([kind for kind in KINDS if found.get(kind) and kind in applies])
+        unseen.append(sorted(new) if formalism.is_known else [])
         seen.append(prior is not None and gold in prior)
 
     errors = sum(not attempt.correct for attempt in attempts)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from compgen.forms.plain import UNKNOWN
 from compgen.report import names
 
 
@@ -29,6 +30,8 @@ def _filter(summary: Mapping[str, Any]) -> str | None:
 def _parsing(summary: Mapping[str, Any]) -> str | None:
     if "formalism" not in summary:
         return None
+    if summary["formalism"] == UNKNOWN.name:
+        return "No formalism fits the targets, so there is no semantic match and no novelty."
     said = f"Targets are read as {summary['formalism']}"
     if "unparsable" not in summary:
         return (
