@@ -33,7 +33,7 @@ def prepare(pool: Pool, out: Path) -> dict[str, Any]:
         "splits": {},
         "not_made": {},
     }
-    if len(rows) < FEWEST_ROWS:
+    if len(rows) < FEWEST_ROWS or not pool.formalism.is_known:
         return found
     if len(rows) > _MOST_ROWS:
         found["notes"].append(f"The splits divide a sample of {_MOST_ROWS:,} of the rows.")

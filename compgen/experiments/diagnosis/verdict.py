@@ -5,6 +5,8 @@ from typing import Any
 
 from compgen.experiments.diagnosis.findings import LEARNED
 from compgen.experiments.diagnosis.splits import FEWEST_ROWS
+from compgen.forms.formalism import CURE
+from compgen.forms.plain import UNKNOWN
 from compgen.report.names import SPLITS
 
 _MANY = 10  # Percent of targets.
@@ -18,6 +20,8 @@ def verdict(diagnosis: Mapping[str, Any]) -> tuple[str, str]:
         why = (
             f"there are {data['distinct']:,} different inputs, and a diagnosis needs {FEWEST_ROWS}"
         )
+    elif data["formalism"] == UNKNOWN.name:
+        why = f"no formalism fits the targets, so nothing was trained. {CURE.removesuffix('.')}"
     elif not random:
         why = "no run on the random split finished"
     elif random["score"] < LEARNED:
