@@ -172,7 +172,7 @@ def test_a_model_folder_runs_no_code(cgen, tiny_t5, tiny_task, tmp_path):
     (model / "pytorch_model.bin").write_bytes(pickle.dumps(Mark()))
     (model / "model.safetensors").unlink()
     outcome = cgen("eval", model, "--task", tiny_task, "--out", tmp_path / "run")
-    assert "Only safetensors" in refusal(outcome)
+    assert "would run" in refusal(outcome)
     assert not (tmp_path / "ran").exists()
 
 

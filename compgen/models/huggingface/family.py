@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compgen.models.huggingface import pickles
 from compgen.models.network import Numerics
 
 
@@ -47,7 +48,7 @@ class Stored(NamedTuple):
 
 
 class Tensors(Mapping[str, tuple[int, ...]]):
-    """The tensors of one or more safetensors files: their shapes, and parts of them on demand."""
+    """The tensors of some safetensors or PyTorch files: their shapes, and parts on demand."""
 
     def __init__(self, files: Collection[Path]) -> None:
         import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
@@ -56,13 +57,20 @@ class Tensors(Mapping[str, tuple[int, ...]]):
         self._open = lambda path: safe_open(path, "np")
         self._files: dict[str, Path] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
+        self._pickled: dict[str, pickles.Tensor] = {}
         for path in files:
+            if path.suffix == ".bin":
+                self._pickled |= (found := pickles.tensors(path))
+                self._shapes |= {name: tensor.shape for name, tensor in found.items()}
+                continue
             with self._open(path) as file:
                 for name in file.keys():  # noqa: SIM118  Not a dict.
                     self._files[name] = path
                     self._shapes[name] = tuple(file.get_slice(name).get_shape())
 
     def read(self, name: str, index: tuple[slice, ...] = ()) -> np.ndarray:
+        if name in self._pickled:
+            return self._pickled[name].read(index)
         # Opened anew each time, so that pages once read are not kept mapped.
         with self._open(self._files[name]) as file:
             return file.get_slice(name)[index] if index else file.get_tensor(name)

@@ -12,7 +12,7 @@ from compgen.records.files import locate, read_json
 
 logger = logging.getLogger(__name__)
 
-# Only data: never a pickle, and never code.
+# Only data, and never code.
 _SMALL = [
     "config.json", "generation_config.json", "adapter_config.json", "*tokenizer*.json",
     "spiece.model", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
@@ -22,6 +22,9 @@ _WEIGHTS = [
     "prompt/adapter_*.safetensors",
 ]  # fmt: skip
 INDEX = "model.safetensors.index.json"
+# In the order in which transformers prefers them.
+_WEIGHT_FILES = ("model.safetensors", INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json")
+_ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 def is_hub_id(name: str) -> bool:
@@ -49,11 +52,23 @@ def fetch(name: str, *, weights: bool = True, also: Sequence[str] = ()) -> Path:
         return Path(name).expanduser()
     if not is_hub_id(name):
         raise UserError(f"{name} is neither a folder nor a Hugging Face id.")
+    patterns = [*_SMALL, *_WEIGHTS * weights, *also]
+    folder = _download(name, patterns, weights)
+    # Many repositories hold each thing in two forms. The older is fetched only if it is alone.
+    older = [] if (folder / "tokenizer.json").exists() else ["vocab.json", "merges.txt"]
+    if weights and not (folder / _WEIGHT_FILES[0]).exists() and not (folder / INDEX).exists():
+        older += ["pytorch_model*.bin", _WEIGHT_FILES[-1]]
+    if weights and (folder / "adapter_config.json").exists():
+        older += [] if (folder / _ADAPTER_FILES[0]).exists() else _ADAPTER_FILES[1:]
+    return _download(at(name, folder.name), patterns + older, weights) if older else folder
+
+
+def _download(name: str, patterns: list[str], weights: bool) -> Path:
     import huggingface_hub
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
     repository, _, revision = name.partition("@")
-    patterns, cached = [*_SMALL, *_WEIGHTS * weights, *also], None
+    cached = None
     for config in ("config.json", "adapter_config.json"):
         found = huggingface_hub.try_to_load_from_cache(
             repository, config, revision=revision or None
@@ -88,10 +103,19 @@ def fetch(name: str, *, weights: bool = True, also: Sequence[str] = ()) -> Path:
 
 def weight_files(folder: Path) -> list[Path]:
     """The files that should hold the weights. As in transformers, a single one beats an index."""
-    single = folder / "model.safetensors"
-    return [single] if single.exists() or not (folder / INDEX).exists() else shards(folder)
+    found = _first(folder, _WEIGHT_FILES)
+    return shards(folder, found.name) if found.suffix == ".json" else [found]
 
 
-def shards(folder: Path) -> list[Path]:
-    names = {*read_json(locate(folder / INDEX))["weight_map"].values()}
+def adapter_file(folder: Path) -> Path:
+    """The file that should hold a PEFT adapter's weights."""
+    return _first(folder, _ADAPTER_FILES)
+
+
+def shards(folder: Path, index: str = INDEX) -> list[Path]:
+    names = {*read_json(locate(folder / index))["weight_map"].values()}
     return [folder / Path(name).name for name in sorted(names)]
+
+
+def _first(folder: Path, names: Sequence[str]) -> Path:
+    return folder / next((name for name in names if (folder / name).exists()), names[0])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from compgen.errors import UserError
+from compgen.models.huggingface import hub
 from compgen.models.huggingface.family import Stored, Tensors
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -27,18 +28,22 @@ _PART = re.compile(r"(.*)\.lora_(A|B|magnitude_vector)(?:\.weight)?")
 
 def check(folder: Path, config: Mapping[str, Any]) -> None:
     """Refuses an adapter that would change the computation in a way that we don't follow."""
-    unknown = {"peft_type": config.get("peft_type")}
-    if config.get("peft_type") in ("PROMPT_TUNING", "P_TUNING"):
-        unknown = {k: config[k] for k in ["num_transformer_submodules"] if (config.get(k) or 1) > 1}
-    elif config.get("peft_type") == "LORA":
+    kind = config.get("peft_type")
+    unknown = {} if kind in ("PROMPT_TUNING", "P_TUNING") else {"peft_type": kind}
+    if unknown and "num_virtual_tokens" in config:  # PEFT can't merge a prompt of any kind.
+        raise UserError(
+            f"The adapter in {folder} has peft_type={kind!r}. Of PEFT's prompts, only those of "
+            "PROMPT_TUNING and P_TUNING are read. `cgen score` takes predictions made with PEFT."
+        )
+    if kind == "LORA":
         unknown = {key: value for key, value in config.items() if value and key not in _KNOWN}
         # The others, such as PiSSA, change the base's own weights too.
         if config.get("init_lora_weights", True) not in (True, False, "gaussian", "eva"):
             unknown["init_lora_weights"] = config["init_lora_weights"]
     for key, value in unknown.items():
         raise _refusal(folder, f"{key}={value!r:.60}")
-    if not (folder / WEIGHTS).exists():
-        raise UserError(f"{folder} has {CONFIG} and no {WEIGHTS}. Only safetensors are read.")
+    if not hub.adapter_file(folder).exists():
+        raise UserError(f"{folder} has {CONFIG} and no {WEIGHTS}.")
 
 
 def _refusal(folder: Path, what: str) -> UserError:
@@ -46,6 +51,24 @@ def _refusal(folder: Path, what: str) -> UserError:
         f"The adapter in {folder} has {what}, which is not supported. Save the model that PEFT's "
         "merge_and_unload() returns, and use that folder."
     )
+
+
+class EncoderPrompt(Tensors):
+    """A model's tensors, with the first half of its soft prompt.
+
+    By default PEFT gives an encoder-decoder a prompt for each stack. Its `generate` uses only the
+    encoder's.
+    """
+
+    def __init__(self, base: Tensors) -> None:
+        super().__init__([])
+        length, *rest = base[PROMPT_TENSOR]
+        self._shapes, self._base = {**base, PROMPT_TENSOR: (length // 2, *rest)}, base
+
+    def read(self, name: str, index: tuple[slice, ...] = ()) -> np.ndarray:
+        if name != PROMPT_TENSOR:
+            return self._base.read(name, index)
+        return self._base.read(name)[: self[name][0]][index]
 
 
 class Adapted(Tensors):
@@ -56,7 +79,7 @@ class Adapted(Tensors):
     ) -> None:
         super().__init__([])
         self._shapes, self._base, self._config = dict(base), base, config
-        self._own = Tensors([folder / WEIGHTS])
+        self._own = Tensors([hub.adapter_file(folder)])
         # An embedding is shared, and PEFT adapts only one of its uses.
         tables = {stored.name for ours, stored in names.items() if ours.endswith("embedding")}
         self._stored = {s.name: s for s in names.values() if s.name not in tables}

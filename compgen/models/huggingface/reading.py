@@ -84,7 +84,7 @@ def open_model(name: str, tokenizer: Tokenizer | None = None, recorded: str = ""
     folders = _Folders.of(name, weights=True)
     (config, family), ids = _read_config(folders.base), tokens.special_ids(folders.base)
     files, fingerprint = _choose_files(name, folders, recorded)
-    adapter_file = folders.own / peft.WEIGHTS
+    adapter_file = hub.adapter_file(folders.own)
     adapter = tokens.document(folders.own, peft.CONFIG) if adapter_file in files else {}
     is_lora = adapter.get("peft_type") == "LORA"
     tensors = open_tensors([path for path in files if path != adapter_file or not is_lora])
@@ -93,6 +93,8 @@ def open_model(name: str, tokenizer: Tokenizer | None = None, recorded: str = ""
     if is_lora:
         tensors = peft.Adapted(tensors, folders.own, adapter, names)
     if peft.PROMPT_TENSOR in tensors:
+        if adapter.get("num_transformer_submodules") == 2:
+            tensors = peft.EncoderPrompt(tensors)
         prompt_length = tensors[peft.PROMPT_TENSOR][0]
         names[PROMPT] = Stored(peft.PROMPT_TENSOR, scale=family.prompt_scale(architecture))
     network = architecture.build(Numerics(), prompt_length)
@@ -116,7 +118,7 @@ def _choose_files(name: str, folders: _Folders, recorded: str) -> tuple[list[Pat
     base, own = folders.base, folders.own
     prompt = [base / PROMPT_FILE] * (base / PROMPT_FILE).exists()
     files = [*weight_files(name, base), *prompt]
-    adapter = [own / peft.WEIGHTS] * (own / peft.CONFIG).exists()
+    adapter = [hub.adapter_file(own)] * (own / peft.CONFIG).exists()
     if recorded and (adapter or (base / hub.INDEX).exists()):
         # Format 1 knew no adapters, and preferred an index to a single file.
         old = [*hub.shards(base), *prompt] if (base / hub.INDEX).exists() else files
@@ -139,10 +141,8 @@ def _choose_files(name: str, folders: _Folders, recorded: str) -> tuple[list[Pat
 def weight_files(name: str, folder: Path) -> list[Path]:
     files = hub.weight_files(folder)
     if missing := [path.name for path in files if not path.exists()]:
-        raise UserError(
-            f"{name} has no {missing[0]}. Only safetensors are read, since loading a pickle can "
-            "run code; transformers' save_pretrained converts one."
-        )
+        other = " and no pytorch_model.bin" * (missing == ["model.safetensors"])
+        raise UserError(f"{name} has no {missing[0]}{other}.")
     return files
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import tokenizers
 
 from compgen.errors import UserError
+from compgen.models.huggingface import byte_pairs
 from compgen.models.tokenizer import CausalTokenizer, Tokenizer
 from compgen.models.vocabulary import byte_alphabet
 from compgen.records.files import locate, read_json
@@ -41,7 +42,8 @@ def output_tokens(ids: Mapping[str, Any], size: int) -> tuple[int, ...]:
 
 
 def has_tokenizer(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("tokenizer.json", "spiece.model")) or (
+    names = ("tokenizer.json", "spiece.model", byte_pairs.MERGES)
+    return any((folder / name).exists() for name in names) or (
         _settings(folder).get("tokenizer_class") == "ByT5Tokenizer"
     )
 
@@ -106,7 +108,10 @@ def with_model_ids(tokenizer: Tokenizer, ids: Mapping[str, Any]) -> Tokenizer:
 
 
 def _settings(folder: Path) -> dict[str, Any]:
-    return document(folder, "special_tokens_map.json") | document(folder, "tokenizer_config.json")
+    own = document(folder, "special_tokens_map.json") | document(folder, "tokenizer_config.json")
+    # Older folders, such as ByT5's, name their tokenizer's class in the model's config.
+    kind = own.get("tokenizer_class") or document(folder, "config.json").get("tokenizer_class")
+    return own | {"tokenizer_class": kind} if kind else own
 
 
 def _definition(folder: Path, settings: Mapping[str, Any], causal: bool) -> str:
@@ -116,9 +121,11 @@ def _definition(folder: Path, settings: Mapping[str, Any], causal: bool) -> str:
         return _bytes()
     if (folder / "spiece.model").exists() and not causal:
         return Tokenizer.from_sentencepiece((folder / "spiece.model").read_bytes()).definition
-    lacks = "no tokenizer.json" if causal else "neither tokenizer.json nor spiece.model"
+    if all((folder / name).exists() for name in (byte_pairs.VOCABULARY, byte_pairs.MERGES)):
+        return byte_pairs.definition(folder, settings, document(folder, "config.json"))
     raise UserError(
-        f"{folder} has {lacks}. Name a folder or hub id that has it in Model.tokenizer."
+        f"{folder} has no tokenizer.json{', no spiece.model' * (not causal)} and no vocab.json "
+        "with merges.txt. Name a folder or hub id that has one in Model.tokenizer."
     )
 
 

@@ -25,6 +25,7 @@ CASES = [
     "stale_index",
     "added_tokens",
     "special_added",
+    "peft_seq2seq_prompt",
 ]
 
 
