@@ -46,7 +46,7 @@ class UpToRenaming:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, UpToRenaming) or self._shape != other._shape:
             return False
-        return self._canonical == other._canonical
+        return len(self._terms) == len(other._terms) and self._canonical == other._canonical
 
     def __hash__(self) -> int:
         return hash(self._shape)

@@ -31,8 +31,7 @@ def parse(text: str) -> tuple[Any, list[str]] | None:
     list. So queries that differ only in their names are parsed once.
     """
     matches = list(itertools.islice(_PIECE.finditer(text[:_LONGEST]), _MOST_PIECES + 1))
-    services = sum(match[0].upper() == "SERVICE" for match in matches)
-    if len(text) > _LONGEST or len(matches) > _MOST_PIECES or services > _MOST_SERVICES:
+    if len(text) > _LONGEST or len(matches) > _MOST_PIECES or not _has_few_services(matches):
         return None
     pieces: list[str] = []
     names: list[str] = []
@@ -54,6 +53,21 @@ def parse(text: str) -> tuple[Any, list[str]] | None:
             pieces.append(f" {piece}" if is_apart or piece[0] == "?" != piece else piece)
     parsed = _parse("".join(_with_aliases(pieces)))
     return None if parsed is None else (parsed, names)
+
+
+def _has_few_services(matches: list[re.Match[str]]) -> bool:
+    """And none inside another, on which the parser calls itself without end."""
+    count, depth = 0, 0  # The depth of braces inside a SERVICE.
+    is_open = False
+    for word in (match[0].upper() for match in matches):
+        if word == "SERVICE":
+            if is_open:
+                return False
+            count, is_open = count + 1, True
+        elif is_open and word in ("{", "}"):
+            depth += 1 if word == "{" else -1
+            is_open = depth > 0
+    return count <= _MOST_SERVICES
 
 
 def _with_aliases(pieces: list[str]) -> list[str]:

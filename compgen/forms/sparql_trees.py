@@ -43,7 +43,7 @@ def is_variable(label: str) -> bool:
     return label.startswith(("?", "_:"))
 
 
-@functools.lru_cache(1 << 12)
+@functools.lru_cache(1 << 14)
 def to_tree(text: str, *, masked: bool = False) -> Tree | None:
     """None if the query is malformed. With `masked`, each entity and each value is `MASK`."""
     if (found := sparql_text.parse(text)) is None:

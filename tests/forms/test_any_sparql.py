@@ -72,6 +72,11 @@ def test_an_aggregate_needs_no_brackets_as_in_virtuoso(head):
     assert key and key == ANY_SPARQL.semantic_key(f"SELECT DISTINCT {head} {{ ?x dbo:p dbr:A }}")
 
 
+def test_wikidatas_label_service():
+    query = 'SELECT ?a { ?a wdt:P2 [] SERVICE wikibase:label { bd:it wikibase:language "en" } }'
+    assert "SERVICE" in ANY_SPARQL.atoms(query) and ANY_SPARQL.parses(query)
+
+
 def test_entities_and_values_are_literals_and_relations_and_classes_are_atoms():
     query = "ASK { wd:Q1 wdt:P2 ?a . wd:Q3 wdt:P2 ?a . ?a wdt:P31 wd:Q5 ; wdt:P4 'x', M0 }"
     assert ANY_SPARQL.atoms(query) == {"ASK", "wdt:P2", "wdt:P31", "wd:Q5", "wdt:P4", "<lit>"}
@@ -92,6 +97,7 @@ def test_entities_and_values_are_literals_and_relations_and_classes_are_atoms():
         pytest.param("ASK { FILTER " + "(" * 900 + "1" + ")" * 900 + " }", id="deep"),
         pytest.param("ASK { FILTER (" + "1 + " * 10**5 + "1) }", id="long"),
         pytest.param("ASK {" + " SERVICE <s> { ?a ?b ?c }" * 200 + "}", id="services"),
+        pytest.param("ASK { SERVICE <s> { SERVICE <t> { ?a ?b ?c } } }", id="nested services"),
         pytest.param("ASK { ?a ?b " + '"\\' * 10**5, id="open strings"),
     ],
 )
