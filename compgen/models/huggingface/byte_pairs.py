@@ -75,8 +75,6 @@ def definition(folder: Path, settings: Mapping[str, Any], config: Mapping[str, A
 
 
 def _token(written: str | Mapping[str, Any]) -> tokenizers.AddedToken:
-    fields = {"content": written} if isinstance(written, str) else written
-    options = ("content", "special", "lstrip", "rstrip", "single_word")
-    return tokenizers.AddedToken(
-        **{"special": True} | {k: fields[k] for k in options if k in fields}
-    )
+    fields: Mapping[str, Any] = {"content": written} if isinstance(written, str) else written
+    options = {k: fields[k] for k in ("lstrip", "rstrip", "single_word") if k in fields}
+    return tokenizers.AddedToken(fields["content"], special=fields.get("special", True), **options)
