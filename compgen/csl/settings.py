@@ -41,7 +41,8 @@ class Csl:
     def recipe(self, formalism: Formalism) -> "Recipe":
         names = {field.name for field in dataclasses.fields(Recipe)}
         given = {k: value for k, value in vars(self).items() if k in names and value is not None}
-        return Recipe(**_BY_FORMALISM.get(formalism.name, {}) | given)
+        name = formalism.name if formalism.is_known else "tokens"
+        return Recipe(**_BY_FORMALISM.get(name, {}) | given)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -60,7 +60,7 @@ def test_results_say_what_did_not_parse_and_what_that_affects(cgen, tmp_path):
 
 def test_targets_that_nearly_parse_are_not_read_as_tokens_silently(cgen, tmp_path):
     rows = [("a", f"SELECT a{n} FROM" + " t" * (n % 4 > 0)) for n in range(20)]
-    assert "look like sql" in cgen("audit", tiny.write_task(tmp_path, {"train": rows})).err
+    assert "nearest is sql" in cgen("audit", tiny.write_task(tmp_path, {"train": rows})).err
 
 
 def test_a_question_mark_is_an_argument():

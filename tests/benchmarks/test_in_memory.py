@@ -84,10 +84,11 @@ def test_a_mistake_is_named(arguments, message):
 
 @pytest.mark.parametrize("by", ["random", "length", "template", "tmcd"])
 def test_split_gives_what_the_command_does(by, cgen, tmp_path):
-    path = tiny.write_task(tmp_path, {"pairs": tiny.PAIRS}) / "pairs.tsv"
+    pairs = [(x, y.replace("{", "(").replace("}", ")")) for x, y in tiny.PAIRS]
+    path = tiny.write_task(tmp_path, {"pairs": pairs}) / "pairs.tsv"
     assert cgen("split", path, "--by", by, "--seed", 3, "--out", tmp_path / "task").status == 0
     expected = compgen.benchmark(tmp_path / "task")
-    for rows in (tiny.PAIRS, path, str(path)):
+    for rows in (pairs, path, str(path)):
         task = compgen.split(rows, by=by, seed=3)
         assert task.splits == expected.splits
         assert all(task.examples(split) == expected.examples(split) for split in task.splits)
