@@ -28,8 +28,9 @@ def _in_a_copy(tmp_path, monkeypatch):
 
 
 def as_stored(rows):
-    """Without the key that rows have gained since."""
-    return [{key: value for key, value in row.items() if key != "novelty"} for row in rows]
+    """Without the analysis, which may improve from one release to the next."""
+    analysis = ("novelty", "errors", "unseen")
+    return [{key: value for key, value in row.items() if key not in analysis} for row in rows]
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -65,7 +66,7 @@ def test_an_in_context_run_is_complete_and_scores_again(cgen):
     assert "is complete" in cgen(*command).err
     Path("icl/results.json").unlink()
     assert cgen(*command).status == 0
-    assert as_stored(SavedRun("icl").read_predictions("test")) == before
+    assert as_stored(SavedRun("icl").read_predictions("test")) == as_stored(before)
 
 
 def test_a_sweep_keeps_its_search_and_its_cells_and_does_what_is_left(cgen):
@@ -77,5 +78,5 @@ def test_a_sweep_keeps_its_search_and_its_cells_and_does_what_is_left(cgen):
     assert [line for line in outcome.err.splitlines() if line.startswith("Running")] == [
         "Running task/t5/prompt/seed1"
     ]
-    assert as_stored(cell.read_predictions("test")) == before
+    assert as_stored(cell.read_predictions("test")) == as_stored(before)
     assert Path("sweep/report.html").exists()

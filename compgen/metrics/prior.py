@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from compgen.forms.formalism import Formalism
+from compgen.forms.formalism import Formalism, TokenFormalism
 from compgen.metrics.matching import tokens
 
 # No token holds only whitespace, so these two clash with none.
@@ -55,12 +55,12 @@ class Prior:
     def unseen(self, text: str, program: list[str]) -> set[str]:
         """The symbols of a text, whose tokens are `program`, that no training target has."""
         if not self._has_plain_symbols:
-            return self._formalism.symbols(" ".join(text.split())) - self._symbols
+            return self._formalism.symbols(text) - self._symbols
         return set(filter(self._formalism.is_symbol, set(program) - self._tokens))
 
     @functools.cached_property
     def _has_plain_symbols(self) -> bool:
-        return type(self._formalism).symbols is Formalism.symbols
+        return type(self._formalism).symbols is TokenFormalism.symbols
 
     @functools.cached_property
     def _symbols(self) -> set[str]:

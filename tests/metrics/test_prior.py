@@ -3,11 +3,11 @@ from statistics import fmean
 import pytest
 from nltk.lm import Laplace
 
-from compgen.forms.formalism import Formalism
+from compgen.forms.formalism import TokenFormalism
 from compgen.metrics.prior import Prior
 
 TARGETS = ["river , loc", "river , loc", "river , traverse", "lake"]
-PRIOR = Prior(TARGETS, Formalism())
+PRIOR = Prior(TARGETS, TokenFormalism())
 
 
 @pytest.mark.parametrize("program", ["river , loc", "lake , traverse", "unheard of", ""])
