@@ -2,12 +2,11 @@
 
 import hashlib
 import logging
+import sys
 from pathlib import Path
 
 import pooch
 import requests
-from rich import progress
-from rich.console import Console
 
 from compgen.data.folders import drafting
 
@@ -20,42 +19,14 @@ class DownloadError(Exception):
     """Its message is the cause, in a few words."""
 
 
-class _Bar:
-    """A bar of rich's, behind the part of tqdm's interface that pooch uses."""
-
-    def __init__(self, display: progress.Progress, name: str) -> None:
-        self.total = 0
-        self._display = display
-        self._task = display.add_task(name, total=None)
-
-    def update(self, size: int) -> None:
-        self._display.update(self._task, advance=size, total=self.total or None)
-
-    def reset(self) -> None:
-        self._display.reset(self._task)
-
-    def close(self) -> None:
-        self._display.stop_task(self._task)
-
-
 def download(url: str, path: Path, checksum: str) -> None:
     """Leaves at `path` either the whole file, with that checksum, or nothing."""
     logger.info("Downloading %s", url)
-    console = Console(stderr=True)
-    display = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
     fetch = pooch.HTTPDownloader(
-        progressbar=_Bar(display, path.name), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS
+        progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS
     )
     # pooch.retrieve would do the rest, but it cannot check a git blob's id.
-    with drafting(path) as draft, display:
+    with drafting(path) as draft:
         try:
             fetch(url, str(draft), None)
         except requests.HTTPError as error:
