@@ -175,20 +175,29 @@ def benchmark(task: "PathLike | Task") -> "Benchmark":
 def score(
     task: "PathLike | Task",
     split: str,
-    predictions: Sequence[str],
+    predictions: Any,
     *,
     metrics: Sequence["str | Callable[[Any, str], float | None]"] = (),
     group_by: Sequence[str] = (),
+    column: str | int | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
-    """`cgen score --json`, for one prediction for each example of the split, in order."""
+    """`cgen score --json`, for texts in the split's order, {id: text}, a table or a file."""
     from compgen import lookup
     from compgen.benchmarks import scoring
+    from compgen.benchmarks.predictions import given_predictions, read_predictions
 
     found, name = lookup.find_split(task, split)
     name = found.split_name(str(name))
-    if not isinstance(predictions, Iterable) or isinstance(predictions, str):
-        raise UserError("Predictions must be a list of strings.")
-    examples, texts = found.examples(name), list(predictions)
+    examples = found.examples(name)
+    if isinstance(predictions, str | os.PathLike):
+        path = os.fspath(predictions)
+        texts = read_predictions(
+            path, path, examples, column=column, sheet=sheet, encoding=encoding
+        )
+    else:
+        texts = given_predictions(predictions, examples, column)
     metrics, columns = _listed(metrics), _listed(group_by)
     return scoring.score(
         found, examples, texts, metrics=metrics, split=name, group_by=columns

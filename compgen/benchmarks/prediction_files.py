@@ -1,167 +1,139 @@
 """The rows of a file of predictions: plain lines, or any table or JSON that data can be."""
 
 import csv
-import json
+import io
 import re
-import shutil
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from compgen.data import formats
+from compgen.benchmarks import prediction_layouts
+from compgen.benchmarks.prediction_columns import Row, gist, names_predictions
+from compgen.benchmarks.prediction_tables import from_mapping, from_values, header_names
+from compgen.data import delimited, formats
+from compgen.data.columns import share
 from compgen.data.examples import Example
-from compgen.data.layout import Layout, find_role
+from compgen.data.json_rows import json_rows, loads
+from compgen.data.layout import Layout, is_called
 from compgen.data.text import Origin, open_bytes, read_lines
-from compgen.errors import UserError
-from compgen.forms.words import composed
 
 # T5X ends its names with the shard: task-predict.jsonl-00000-of-00001.
 _SHARD = re.compile(r"-\d+-of-\d+(?=(\.gz)?$)")
-_JSON = (".json", ".jsonl", ".ndjson")
+_TABLES = (".csv", ".tsv", ".tab")
 
 
-class Row(NamedTuple):
-    prediction: str
-    id: str | None = None
-    input: str | None = None
+class _Named(io.BytesIO):
+    """A stream's bytes, under the name that messages give it."""
+
+    name = ""
 
 
-def gist(text: str) -> str:
-    """What survives another system's casing and spacing."""
-    return re.sub(r"\W+", "", composed(text).casefold())
+def read_file(
+    origin: Origin, name: str, examples: Sequence[Example], column: str | int | None, layout: Layout
+) -> list[Row]:
+    with open_bytes(origin) as stream:
+        content = _Named(stream.read())
+    content.name, suffix = name, formats.suffix_of(Path(_SHARD.sub("", name)))
+    if suffix == ".parquet":
+        return from_values(list(formats.parquet_rows(content)), examples, column, name, "row")
+    if suffix == ".xlsx":
+        rows = formats.sheet_rows(content, layout.sheet, lambda rows: 2 * len(rows) > len(examples))
+        return from_values(rows, examples, column, name, "row")
+    lines = list(read_lines(content, layout.encoding))
+    if _is_json(lines, suffix, examples, column):
+        return _from_json(name, lines, examples, column)
+    if column is None and (found := prediction_layouts.from_lines(lines, examples)):
+        return found
+    if delimiter := _delimiter(lines, suffix, examples, column):
+        table = delimited.table_rows(name, lines, Layout(delimiter=delimiter))
+        return from_values(table, examples, column, name, "line")
+    texts = _unquoted(lines, examples) if suffix in _TABLES else lines
+    return _from_lines(name, texts, examples, column)
 
 
-def read_file(origin: Origin, name: str, examples: Sequence[Example]) -> list[Row]:
-    """A stream is first saved, since a table is read more than once."""
-    with tempfile.TemporaryDirectory() as folder:
-        suffix = formats.suffix_of(Path(_SHARD.sub("", name)))
-        path = Path(folder, f"predictions{suffix if suffix in formats.SUFFIXES else ''}")
-        with open_bytes(origin) as stream, path.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
-        try:
-            return _read(path, examples)
-        except UserError as error:
-            raise UserError(str(error).replace(str(path), name)) from None
+def _is_json(
+    lines: list[str], suffix: str, examples: Sequence[Example], column: str | int | None
+) -> bool:
+    """Lines of JSON may also be the programs themselves."""
+    start = next((line.strip() for line in lines if line.strip()), "")
+    first, gold = loads(start), loads(examples[0].target) if examples else None
+    if isinstance(first, dict):
+        if column in first or any(map(names_predictions, first)):
+            return True
+        if isinstance(gold, dict) and first.keys() & gold.keys():
+            return False
+    if isinstance(first, list) and isinstance(gold, list) and len(lines) >= len(examples) > 1:
+        return False
+    is_whole = start in ("{", "[") or (len(lines) == 1 < len(examples) and first is not None)
+    return suffix in formats.JSON or (is_whole and loads("\n".join(lines)) is not None)
 
 
-def _read(path: Path, examples: Sequence[Example]) -> list[Row]:
-    if path.suffix in formats.BINARY:
-        return _from_rows(path, list(formats.read_rows(path, Layout())), examples)
-    lines = list(read_lines(path, longest=2**62))
-    filled = [line for line in lines if line.strip()]
-    first = _loads(filled[0]) if filled else None
-    if path.suffix in _JSON or (isinstance(first, dict) and "prediction" in first):
-        whole = _loads("\n".join(lines)) if len(filled) == 1 or first is None else None
-        if isinstance(whole, dict) and "prediction" not in whole:  # SQuAD's {id: prediction}
-            if all(isinstance(text, str) for text in whole.values()):
-                return [Row(text, identifier) for identifier, text in whole.items()]
-        elif isinstance(whole, list) and all(isinstance(text, str) for text in whole):
-            return list(map(Row, whole))
-        return _from_rows(path, list(formats.read_rows(path, Layout())), examples)
-    has_header = len(lines) > len(examples) and find_role(lines[:1], "prediction") == 0
-    if not "".join(lines[len(examples) + has_header :]).strip():
-        lines = lines[: len(examples) + has_header]
-    if filled and sum("\t" in line for line in filled) > 0.9 * len(filled):
-        if not any("\t" in example.target for example in examples):
-            return _from_rows(path, list(formats.read_rows(path, Layout(delimiter="\t"))), examples)
-    elif path.suffix in (".csv", ".tsv") and (rows := _comma_separated(path, lines, examples)):
-        return rows
-    return list(map(Row, lines[has_header:]))
-
-
-def _comma_separated(path: Path, lines: list[str], examples: Sequence[Example]) -> list[Row] | None:
-    """Returns None if the commas are only the programs' own."""
-    inputs = {gist(example.input) for example in examples}
-    for delimiter in ",;" if path.suffix == ".csv" else "\t":
-        try:
-            table = list(csv.reader((f"{x}\n" for x in lines), delimiter=delimiter, strict=True))
-        except csv.Error:
-            continue
-        widths = {len(cells) for cells in table if cells}
-        is_named = table and find_role(table[0], "prediction") is not None
-        has_inputs = 2 * sum(any(gist(x) in inputs for x in row) for row in table) > len(table)
-        has_ids = [row[:1] for row in table[-len(examples) :]] == [[e.id] for e in examples]
-        if max(widths, default=0) > 1 and (is_named or has_inputs or has_ids):
-            rows = list(formats.read_rows(path, Layout(delimiter=delimiter)))
-            return _from_rows(path, rows, examples)
-        # One column. A program that is a string literal may never have been quoted for CSV.
-        is_quoted = any(line.startswith('"') for line in lines)
-        if (
-            widths == {1}
-            and is_quoted
-            and not any(e.target in lines for e in examples if e.target[:1] == '"')
+def _from_json(
+    name: str, lines: list[str], examples: Sequence[Example], column: str | int | None
+) -> list[Row]:
+    unit, numbered = json_rows(name, lines)
+    values = list(numbered)
+    whole = values[0][1] if len(values) == 1 else None
+    if isinstance(whole, dict):
+        if [type(value) for value in whole.values()] == [list]:  # {"predictions": [...]}
+            [whole] = whole.values()
+        elif column is None and not any(
+            names_predictions(key) or isinstance(value, dict) for key, value in whole.items()
         ):
-            has_header = len(table) == len(examples) + 1 and bool(is_named)
-            return [Row("".join(cells)) for cells in table[has_header:]]
+            return from_mapping(whole, examples, name)
+    if isinstance(whole, list):
+        values = list(enumerate(whole, 1))
+    return from_values(values, examples, column, name, unit)
+
+
+def _delimiter(
+    lines: list[str], suffix: str, examples: Sequence[Example], column: str | int | None
+) -> str | None:
+    """Returns None if the commas and tabs are only the programs' own."""
+    filled = [line for line in lines if line.strip()]
+    keys: set[str] = set()
+    if suffix in _TABLES:
+        keys = {gist(text) for example in examples for text in (example.id, example.input)}
+        keys |= {gist(f"{example.id}.0") for example in examples}
+    for delimiter in delimited.DELIMITERS:
+        rows = delimited.first_rows(filled, delimiter)
+        wide = [cells for cells in rows if len(cells) > 1]
+        for cells in wide[: delimited.TITLE_ROWS]:
+            is_plain = not re.search(r"[(\[{=]", cells[0] + cells[-1]) or len(lines) > len(examples)
+            is_sure = suffix in _TABLES or column in cells or any(map(names_predictions, cells))
+            if is_sure and is_plain and header_names(cells, column) and 2 * len(wide) > len(rows):
+                return delimiter
+        if delimiter == "\t" and 10 * len(wide) > 9 * len(rows):
+            if not any("\t" in example.target for example in examples):
+                return delimiter
+        elif 2 * len(wide) > len(rows):
+            ends = (gist(cells[0]) in keys or gist(cells[-1]) in keys for cells in wide)
+            if share(ends) > 0.5 or (isinstance(column, int) and column > 1):
+                return delimiter
     return None
 
 
-def _loads(text: str) -> Any:
+def _unquoted(lines: list[str], examples: Sequence[Example]) -> list[str]:
+    """One column of CSV. A program that is a string literal may never have been quoted for it."""
+    literals = {example.target for example in examples if example.target.startswith('"')}
+    if not any(line.startswith('"') for line in lines) or not literals.isdisjoint(lines):
+        return lines
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+        rows = list(csv.reader((f"{line}\n" for line in lines), delimiter="\t", strict=True))
+    except csv.Error:
+        return lines
+    return ["\t".join(cells) for cells in rows]
 
 
-def _from_rows(path: Path, rows: list[formats.Row], examples: Sequence[Example]) -> list[Row]:
-    if rows and all(isinstance(cells, list) for _, cells in rows):
-        names, rows = _columns(path, rows, examples)
-        for line, cells in rows:
-            if any(cells[len(names) :]):
-                raise UserError(
-                    f"{path}, line {line}: {len(cells)} columns in place of {len(names)}."
-                )
-        blank = dict.fromkeys(names, "")
-        rows = [(line, blank | dict(zip(names, cells, strict=False))) for line, cells in rows]
-    return [_row(value, f"{path}, line {line}") for line, value in rows]
-
-
-def _columns(
-    path: Path, rows: list[formats.Row], examples: Sequence[Example]
-) -> tuple[list[str], list[formats.Row]]:
-    """Returns the columns' names, and the rows below the header. With none, content decides."""
-    first = list(map(str, rows[0][1]))
-    if find_role(first, "prediction") is not None and len(rows) != len(examples):
-        return first, rows[1:]
-    has_header = len(rows) == len(examples) + 1 and any(
-        find_role(first, role) is not None for role in ("input", "target", "id")
-    )
-    rows, ids = rows[has_header:], {example.id for example in examples}
-    inputs = {gist(example.input) for example in examples}
-    columns = [["".join(map(str, c[n : n + 1])) for _, c in rows] for n in range(len(first))]
-    names = [""] * len(columns)
-    for number, cells in enumerate(columns):
-        texts = [gist(cell) for cell in cells]
-        has_inputs = 2 * sum(text in inputs for text in texts) > len(texts) or all(
-            gist(example.input) in text for example, text in zip(examples, texts, strict=False)
-        )
-        if "id" not in names and set(cells) == ids:
-            names[number] = "id"
-        elif "input" not in names and has_inputs and names.count("") > 1:
-            names[number] = "input"
-    left = [number for number, name in enumerate(names) if not name and any(columns[number])]
-    if len({tuple(columns[number]) for number in left}) != 1:
-        raise UserError(
-            f"{path} has {len(columns)} columns, and it is not clear which holds the predictions. "
-            "Add a header in which that one is called `prediction`."
-        )
-    names[left[0]] = "prediction"
-    return [name or f"column {number}" for number, name in enumerate(names)], rows
-
-
-def _row(value: Any, where: str) -> Row:
-    if isinstance(value, str):
-        return Row(value)
-    keys = list(value) if isinstance(value, Mapping) else []
-    if (place := find_role(keys, "prediction")) is None:
-        found = f"the keys {', '.join(keys[:8])}" if keys else "no object"
-        raise UserError(f'{where} has {found}, and needs the key "prediction".')
-    if not isinstance(prediction := value[keys.pop(place)], str):
-        raise UserError(f'{where}: "prediction" must be one string, and is {prediction!r:.40}.')
-    source = None if (place := find_role(keys, "input")) is None else value[keys[place]]
-    # We write the input as text. T5X (`inputs`) and SeqIO (`input`) write a task's features.
-    if isinstance(source, Mapping):
-        source = source.get("inputs_pretokenized")
-    identifier = None if value.get("id") is None else str(value["id"])
-    return Row(prediction, identifier, source if isinstance(source, str) else None)
+def _from_lines(
+    name: str, lines: list[str], examples: Sequence[Example], column: str | int | None
+) -> list[Row]:
+    """One prediction a line, perhaps below a header and its titles."""
+    top = [line.strip() for line in lines[: min(len(lines) - len(examples), delimited.TITLE_ROWS)]]
+    top = top if len(lines) > len(examples) else []
+    headers = [
+        n for n, x in enumerate(top, 1) if x == column or names_predictions(x) or x == "output"
+    ]
+    start = max(headers, default=int(bool(lines) and is_called(lines[0], "prediction")))
+    end = start + len(examples)
+    texts = lines[start:] if "".join(lines[end:]).strip() else lines[start:end]
+    return from_values(list(enumerate(texts)), examples, None if start else column, name, "line")

@@ -3,11 +3,16 @@
 import logging
 import os
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from compgen.benchmarks.prediction_files import Row, gist, read_file
+from compgen.benchmarks.prediction_columns import Row, as_ids, gist
+from compgen.benchmarks.prediction_files import read_file
+from compgen.benchmarks.prediction_layouts import check_databases, without_databases
+from compgen.benchmarks.prediction_tables import from_mapping, from_values
 from compgen.data.examples import Example
+from compgen.data.layout import Layout
+from compgen.data.rows import plain_rows
 from compgen.data.text import Origin
 from compgen.errors import UserError
 
@@ -86,12 +91,69 @@ def _without_special_tokens(texts: list[str], examples: Sequence[Example], name:
     return list(map(bare, texts))
 
 
-def read_predictions(origin: Origin, name: str, examples: Sequence[Example]) -> list[str]:
+def read_predictions(
+    origin: Origin,
+    name: str,
+    examples: Sequence[Example],
+    *,
+    column: str | int | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> list[str]:
     """One prediction for each example, from the file or stream called `name`.
 
     Rows are matched by id or by input where they have them, and otherwise by order.
     """
-    rows = read_file(origin, name, examples)
+    rows = read_file(origin, name, examples, column, Layout(sheet=sheet, encoding=encoding))
+    return _lined_up(rows, examples, name)
+
+
+def given_predictions(
+    given: Any, examples: Sequence[Example], column: str | int | None = None
+) -> list[str]:
+    """The same from Python: texts, `{id: prediction}`, or rows of any kind that data can be."""
+    name = "`predictions`"
+    is_listed = isinstance(given, Iterable) or hasattr(given, "to_pylist")
+    if not is_listed or isinstance(given, set | frozenset | bytes):
+        raise UserError("Predictions must be a list of strings, {id: prediction}, or a table.")
+    if hasattr(given, "reset_index"):
+        given = _with_index(given, examples, column)
+    if isinstance(given, Mapping) and not all(map(_is_column, given.values())):
+        [mapping] = plain_rows([given], name)
+        return _lined_up(from_mapping(mapping, examples, name), examples, name)
+    values = list(enumerate(plain_rows(given, name)))
+    rows = from_values(values, examples, column, name, "row")
+    return _lined_up(rows, examples, name)
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _with_index(frame: Any, examples: Sequence[Example], column: str | int | None) -> Any:
+    """Makes a column of a pandas index that holds the ids."""
+    if frame.ndim == 1:
+        frame = frame.to_frame(column if isinstance(column, str) else "prediction")
+    keys = [str(key) for key in frame.index]
+    if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
+        return frame.reset_index()
+    ids = as_ids(keys, examples)
+    if not ids or ids == [e.id for e in examples] or keys == list(map(str, range(len(keys)))):
+        return frame
+    if "id" in frame.columns or any(
+        set(frame[c].map(str)) == {e.input for e in examples} for c in frame
+    ):
+        return frame
+    if all(map(str.isdigit, keys)):  # As after `sample` or `sort_values`, of either side.
+        raise UserError(
+            "The index of `predictions` has the examples' ids in another order. To match by it, "
+            'give .rename_axis("id"); to match by order, give .reset_index(drop=True).'
+        )
+    return frame.rename_axis("id").reset_index()
+
+
+def _lined_up(rows: list[Row], examples: Sequence[Example], name: str) -> list[str]:
+    rows = without_databases(rows, examples)
     if len(rows) != len(examples):
         hint = "Check the task and split, and give --limit if they are for a sample."
         have, want = {row.id for row in rows}, {example.id for example in examples}
@@ -102,5 +164,6 @@ def read_predictions(origin: Origin, name: str, examples: Sequence[Example]) -> 
         raise UserError(
             f"{name} has {len(rows)} predictions, and there are {len(examples)} examples. {hint}"
         )
-    texts = [row.prediction for row in _aligned(rows, examples, name)]
-    return _without_special_tokens(texts, examples, name)
+    rows = _aligned(rows, examples, name)
+    check_databases(rows, examples, name)
+    return _without_special_tokens([row.prediction for row in rows], examples, name)

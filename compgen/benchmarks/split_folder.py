@@ -55,17 +55,25 @@ def read_pool(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Ben
 
 
 def _read(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]) -> Pool:
+    found = open_source(source, choices, find)
+    return _pool_task(found, choices) if isinstance(found, Benchmark) else found
+
+
+def open_source(
+    source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]
+) -> Pool | Benchmark:
+    """Returns the rows of a file or of memory, or the task, each read as the choices say."""
     if isinstance(source, Benchmark):
-        return _pool_task(source, choices)
+        return _as_chosen(source, choices)
     if not isinstance(source, str | os.PathLike):
         examples = read_rows(source, "The data", own.layout_of(choices))
         return _pool_rows(examples, choices, {"rows": fingerprint(examples)})
     path = Path(os.path.expanduser(source))  # noqa: PTH111, as Path's raises for `~nobody`
     if source in registry.names() or path.is_dir():
-        return _pool_task(find(source), choices)
+        return _as_chosen(find(source), choices)
     if not path.exists():
         try:
-            return _pool_task(find(source), choices)
+            return _as_chosen(find(source), choices)
         except UserError:
             if not path.suffix or ":" in path.suffix:  # Otherwise a file was meant.
                 raise
@@ -91,11 +99,15 @@ def _language(choices: Mapping[str, Any], rows: Sequence[Example]) -> dict[str, 
     return kept
 
 
-def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
+def _as_chosen(task: Benchmark, choices: Mapping[str, Any]) -> Benchmark:
     if reading := {key: value for key, value in choices.items() if key not in _LANGUAGE}:
         if not Path(task.location).is_absolute() or not Path(task.location).is_dir():
             raise UserError(f"--{next(iter(reading))} describes a file, and {task.name} is a task.")
-        task = own.from_folder(Path(task.location), **reading)
+        return own.from_folder(Path(task.location), **reading)
+    return task
+
+
+def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
     splits = [split for split in task.splits if split in ("train", "validation", "test")]
     logger.info("Pooling the splits %s of %s.", ", ".join(splits), task.name)
     examples = [example for split in splits for example in task.examples(split)]

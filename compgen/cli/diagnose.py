@@ -10,6 +10,8 @@ import logging
 
 from compgen.cli import gin_flags, split
 
+logger = logging.getLogger(__name__)
+
 GIN_FLAGS = True
 
 
@@ -37,14 +39,16 @@ def main(args: argparse.Namespace) -> None:
     from compgen.experiments.diagnosis.diagnose import diagnose
     from compgen.forms import plugins
     from compgen.report.diagnosis import show
+    from compgen.report.readings import one_reading
 
     for module in args.module_import:
         plugins.import_module(module)
     pool = read_pool(args.pairs, split.choices(args), lookup.find)
+    logger.info("%s", one_reading(pool.examples, pool.formalism))
     sources = gin_flags.sources(args, {"Run.model": args.model})
     found = diagnose(pool, args.out, args.minutes, args.seeds, sources)
     if args.json:
         print(json.dumps(found, indent=2))
     else:
         show(found)
-    logging.getLogger(__name__).info("The page is %s", Path(args.out, "diagnosis.html"))
+    logger.info("The page is %s", Path(args.out, "diagnosis.html"))

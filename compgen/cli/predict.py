@@ -38,9 +38,11 @@ def main(args: argparse.Namespace) -> None:
         if not 1 <= count <= beam:
             raise UserError("--n-best N needs N of 1 or more, and a --beam of at least N.")
     parser = load(args.run, constrain=args.constrain, beam=beam)
-    lines = iter(read_lines(sys.stdin.buffer if args.file == "-" else Path(args.file)))
     # A person at a terminal is answered line by line; a file is decoded in batches.
-    size = 1 if args.file == "-" and sys.stdin.isatty() else 512
+    size, encoding = (
+        (1, sys.stdin.encoding) if args.file == "-" and sys.stdin.isatty() else (512, None)
+    )
+    lines = read_lines(sys.stdin.buffer if args.file == "-" else Path(args.file), encoding)
     while batch := list(itertools.islice(lines, size)):
         texts = [line for line in batch if line.strip()]
         if count:

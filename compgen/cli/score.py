@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from compgen.cli import gin_flags
+from compgen.cli.split import column
 
 
 def parameter_count(text: str) -> int:
@@ -35,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     gin_flags.add_module_import(parser)
+    add = parser.add_argument_group("what is otherwise worked out from the file").add_argument
+    add("--column", type=column, help="that of the predictions: its name, or its number from 1")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
     saving = parser.add_argument_group("to keep them as a run, for `cgen report` and `compare`")
     saving.add_argument("--out", metavar="DIR")
     saving.add_argument("--model", metavar="NAME", help="default: the file's name")
@@ -59,7 +64,8 @@ def main(args: argparse.Namespace) -> None:
         origin, name = sys.stdin.buffer, "stdin"
     elif files.is_remote(name):
         origin = io.BytesIO(files.locate(name).read_bytes())
-    predictions = read_predictions(origin, name, examples)
+    reading = {"column": args.column, "sheet": args.sheet, "encoding": args.encoding}
+    predictions = read_predictions(origin, name, examples, **reading)
     options = {"metrics": args.metric, "group_by": args.group_by}
     scores = score(benchmark, examples, predictions, split=split, **options)
     scores.summary.update(data=fingerprint(examples), of=len(benchmark.examples(split)))
@@ -72,4 +78,4 @@ def main(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(scores.summary, indent=2))
     else:
-        print_scores({split: scores.summary})
+        print_scores({split: scores.summary}, scores_first=True)

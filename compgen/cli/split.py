@@ -16,7 +16,7 @@ _CHOICES = (
 )  # fmt: skip
 
 
-def _column(word: str) -> str | int:
+def column(word: str) -> str | int:
     return int(word) if word.isdecimal() else word
 
 
@@ -54,7 +54,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dialect", metavar="NAME", help="of SQL, as sqlglot names it (default: sqlite)")
     add("--database", metavar="FILE", help="for the execution match; {COLUMN} is a row's value")
     for role in ("input", "target", "category"):
-        add(f"--{role}", type=_column, metavar="COLUMN", help="its name, or its number from 1")
+        add(f"--{role}", type=column, metavar="COLUMN", help="its name, or its number from 1")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--delimiter", metavar="SIGN", help="`tab`, or one sign")
     add("--quoted", action=argparse.BooleanOptionalAction, help="whether quotes enclose cells")
@@ -74,6 +74,7 @@ def main(args: argparse.Namespace) -> None:
     from compgen.benchmarks.split_folder import divide, read_pool, write_task
     from compgen.data.audit import audit, table
     from compgen.errors import UserError
+    from compgen.report.readings import one_reading
 
     if "://" in args.out:
         raise UserError("--out must be a local folder.")
@@ -84,7 +85,7 @@ def main(args: argparse.Namespace) -> None:
     write_task(out, splits, pool, made_by | choices(args))
 
     report = audit(splits, pool.formalism)
-    print(table(report))
+    print(table(report), one_reading(pool.examples, pool.formalism), sep="\n\n")
     if malformed := sum(found["malformed"] for found in report.values()):
         first = next(e for e in pool.examples if not pool.formalism.parses(e.target))
         logger.warning(

@@ -1,51 +1,51 @@
 """The rows of a file in any format, before their columns have roles."""
 
 import datetime
+import io
 import itertools
+import logging
 import re
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from compgen.data import delimited
-from compgen.data.json_rows import read_json_rows
-from compgen.data.layout import HOW_TO_SAY, Layout
-from compgen.data.text import open_bytes, open_text, read_lines
+from compgen.data.json_rows import Row, json_rows
+from compgen.data.layout import Layout, say
+from compgen.data.text import Origin, name_of, open_bytes, read_lines
 from compgen.errors import UserError, unknown
 
-# A row's line or number, and its cells or its values by key.
-Row = tuple[int, Any]
+logger = logging.getLogger(__name__)
 
 # The suffix of a file of inputs, and that of the file beside it with their targets.
 PARALLEL = {".src": ".tgt", ".source": ".target"}
-BINARY = (".parquet", ".xlsx")
-_JSON = (".json", ".jsonl", ".ndjson")
-SUFFIXES = {".tsv", ".tab", ".csv", ".txt", *_JSON, *BINARY, *PARALLEL}
+JSON = (".json", ".jsonl", ".ndjson")
+SUFFIXES = {".tsv", ".tab", ".csv", ".txt", ".parquet", ".xlsx", *JSON, *PARALLEL}
 
-_JSON_START = re.compile(r'[\s\ufeff]*(?:\[\s*)?\{\s*"[^"\t\n]*"\s*:')
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\t\n]*"\s*:')
 
 
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_rows(path: Path, layout: Layout) -> Iterator[Row]:
-    """A table's rows are lists of texts, and may include a header. Other rows are dicts."""
+def read_rows(path: Path, layout: Layout) -> tuple[str, Iterator[Row]]:
+    """Returns what the rows' numbers count, "line" or "row", and the rows.
+
+    A table's rows are lists of texts, and may include a header. Other rows are dicts.
+    """
     suffix = suffix_of(path)
     if suffix == ".parquet":
-        return _parquet(path)
+        return "row", parquet_rows(path)
     if suffix == ".xlsx":
-        return iter(_sheet(path, layout.sheet))
+        return "row", iter(sheet_rows(path, layout.sheet, lambda rows: len(rows[0][1]) > 1))
     if suffix in PARALLEL:
-        return _parallel(path, layout.encoding)
-    with open_text(path, layout.encoding) as text:
-        is_json = suffix in _JSON or _JSON_START.match(text.read(1000))
-    return (
-        read_json_rows(path, layout.encoding)
-        if is_json
-        else iter(delimited.read_rows(path, layout))
-    )
+        return "line", _parallel(path, layout.encoding)
+    lines = read_lines(path, layout.encoding)
+    head = list(itertools.islice(lines, 20))
+    if suffix in JSON or _JSON_START.match("\n".join(head)):
+        return json_rows(path, itertools.chain(head, lines))
+    return "line", iter(delimited.table_rows(path, [*head, *lines], layout))
 
 
 def targets_file(path: Path) -> Path | None:
@@ -67,12 +67,12 @@ def as_text(value: Any) -> Any:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _parquet(path: Path) -> Iterator[Row]:
+def parquet_rows(origin: Origin) -> Iterator[Row]:
     import pyarrow
     from pyarrow import parquet
 
     try:
-        with open_bytes(path) as stream, parquet.ParquetFile(stream) as file:
+        with open_bytes(origin) as stream, parquet.ParquetFile(stream) as file:
             rows = itertools.chain.from_iterable(batch.to_pylist() for batch in file.iter_batches())
             for number, row in enumerate(rows, 1):
                 # pandas keeps its index under such a name.
@@ -81,37 +81,54 @@ def _parquet(path: Path) -> Iterator[Row]:
                     {k: as_text(x) for k, x in row.items() if not k.startswith("__index_")},
                 )
     except (pyarrow.ArrowException, OSError) as error:
-        raise UserError(f"{path} is not a whole Parquet file: {error}") from None
+        raise UserError(f"{name_of(origin)} is not a whole Parquet file: {error}") from None
 
 
-def _sheet(path: Path, name: str | None) -> list[Row]:
-    import openpyxl
+def sheet_rows(origin: Origin, sheet: str | None, fits: Callable[[list[Row]], bool]) -> list[Row]:
+    """The rows of the sheet that is named, or else of the one visible sheet that `fits`."""
+    import python_calamine as calamine
 
-    def filled(rows: Iterable[tuple[Any, ...]]) -> list[Row]:
-        texts = ([_cell(value) for value in row] for row in rows)
-        found = [(number, cells) for number, cells in enumerate(texts, 1) if any(cells)]
-        width = max((len(cells) for _, cells in found), default=0)
-        return [(number, cells + [""] * (width - len(cells))) for number, cells in found]
+    def read(title: str) -> list[Row]:
+        found = book.get_sheet_by_name(title, load_merged_cells=False)
+        values: list[Any] = found.to_python(skip_empty_area=False, preserve_errors=True)
+        rows = [(n, cells) for n, row in enumerate(values, 1) if any(cells := [*map(cell, row)])]
+        width = max((filled(cells) for _, cells in rows), default=0)
+        return [(number, cells[:width]) for number, cells in rows]
 
-    with open_bytes(path) as stream:
-        try:
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Some programs write wrong ones, which would cut rows.
-            sheets = {s.title: filled(s.iter_rows(values_only=True)) for s in book.worksheets}
-        except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, OSError) as error:
-            raise UserError(f"{path} is not a whole .xlsx workbook: {error}.") from None
-    if name is not None:
-        if name not in sheets:
-            raise UserError(f"{path}: {unknown('sheet', name, sheets)}")
-        return sheets[name]
-    if len(used := [title for title, rows in sheets.items() if rows]) > 1:
-        raise UserError(f"{path} has the sheets {', '.join(used)}. Name the `sheet` {HOW_TO_SAY}.")
-    return sheets[used[0]] if used else []
+    def cell(value: Any) -> str:
+        if isinstance(value, str):
+            return value.strip().replace("\r\n", "\n").replace("\r", "\n")
+        if isinstance(value, calamine.CellError):
+            return value.value
+        return str(value).lower() if isinstance(value, bool) else as_text(value) or ""
+
+    name = name_of(origin)
+    try:
+        with open_bytes(origin) as stream:
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        if sheet is not None:
+            if sheet not in (titles := [s.name for s in sheets]):
+                raise UserError(f"{name}: {unknown('sheet', sheet, titles)}")
+            return read(sheet)
+        visible = (s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible)
+        used = {title: rows for title in visible if (rows := read(title))}
+    except calamine.CalamineError as error:
+        raise UserError(f"{name} is not a whole .xlsx workbook: {error}.") from None
+    chosen = [title for title, rows in used.items() if fits(rows)] or list(used)
+    if len(chosen) > 1:
+        raise UserError(f"{name} has the sheets {', '.join(chosen)}. {say('sheet')}")
+    if chosen and len(sheets) > 1:
+        logger.info("%s: reading the sheet %r.", name, chosen[0])
+    return used[chosen[0]] if chosen else []
 
 
-def _cell(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else (as_text(value) or "").strip()
+def filled(cells: list[str]) -> int:
+    """The number of cells up to the last that is not empty."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
 
 
 def _parallel(path: Path, encoding: str | None) -> Iterator[Row]:

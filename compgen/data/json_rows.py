@@ -1,17 +1,24 @@
-"""The rows of a JSON Lines file or of a JSON array, each with the line where it starts."""
+"""The rows of a JSON Lines file, or of a JSON array."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from compgen.data.text import LONGEST_ROW, open_text, read_lines, read_text, too_long
+from compgen.data.text import read_lines
 from compgen.errors import UserError
 
-_SPACE = re.compile(r"[\s\ufeff]*")
-_ARRAY_OF_ROWS = re.compile(r"\s*\[\s*(?:[\[\]{]|$)")
-_WRAPPER = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*(?=\[\s*\{)')  # {"data": [{...}, ...]}
+Row = tuple[int, Any]  # a line's or a row's number, and its value
+
+_LAST_COMMA = re.compile(r",(?=\s*+\]\s*+\}?\s*+\Z)")  # Deleting the last row leaves one.
+
+
+class Number(str):
+    """A number as it was typed, since a program `1.50` is not `1.5`."""
+
+    __slots__ = ()
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -21,87 +28,52 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return content
 
 
-# Numbers stay as they were typed: a program `1.50` is not `1.5`.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=_object)
+_DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=_object)
 
 
-def read_json_rows(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
-    """(line, value) pairs, with numbers as text. JSON Lines are streamed."""
-    with open_text(path, encoding) as text:
-        first = text.read(LONGEST_ROW).lstrip("\ufeff \t\n").partition("\n")[0]
-    if not _is_a_row(first):
-        yield from _Document(path, read_text(path, encoding)).rows()
-        return
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if line := line.strip():
-            try:
-                yield number, _DECODER.decode(line)
-            except (ValueError, RecursionError) as error:
-                raise _broken(path, number, error) from None
+def read_json_rows(path: Path) -> Iterator[Row]:
+    """Streams a published benchmark's file, which is in UTF-8."""
+    return json_rows(path, read_lines(path, "utf-8"))[1]
 
 
-def _is_a_row(line: str) -> bool:
+def json_rows(name: object, lines: Iterable[str]) -> tuple[str, Iterator[Row]]:
+    """Returns what the rows' numbers count, "line" or "row", and the rows."""
+    lines = iter(lines)
+    head = list(islice(lines, 100))
+    filled = [line for line in head if line.strip()]
+    if len(filled) > 1 and loads(filled[0]) is not None:
+        numbered = ((n, line.strip()) for n, line in enumerate(chain(head, lines), 1))
+        return "line", ((n, value) for n, x in numbered if x for value in _values(name, x, n))
+    values = _values(name, _LAST_COMMA.sub("", "\n".join(chain(head, lines))), 1)
+    if len(values) == 1:
+        whole = values[0]
+        if isinstance(whole, dict) and len(whole) == 1:  # {"data": [...]}
+            whole = next(iter(whole.values()))
+        if isinstance(whole, list) and all(isinstance(row, dict | list) for row in whole[:1]):
+            values = whole
+    return "row", enumerate(values, 1)
+
+
+def loads(text: str) -> Any:
+    """Returns None unless the text is one JSON value."""
     try:
-        value = json.loads(line)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
-        return False
-    wrapped = _WRAPPER.match(line) and len(value) == 1
-    return not wrapped and not _ARRAY_OF_ROWS.match(line)
+        return None
 
 
-def _broken(path: Path, line: int, error: Exception) -> UserError:
-    cause = str(getattr(error, "msg", error)).removesuffix(" at").removesuffix(" starting")
-    if isinstance(error, RecursionError):
-        cause = "it nests too deeply"
-    return UserError(f"{path}, line {line}: not valid JSON ({cause[0].lower()}{cause[1:]}).")
-
-
-class _Document:
-    """An array of rows, alone or as an object's one value; or rows that follow each other."""
-
-    def __init__(self, path: Path, text: str) -> None:
-        self._path, self._text = path, text
-        self._place, self._line = 0, 1
-
-    def rows(self) -> Iterator[tuple[int, Any]]:
-        wrapper = _WRAPPER.match(self._text)
-        if not wrapper and not _ARRAY_OF_ROWS.match(self._text):
-            while self._next():
-                yield self._row()
-            return
-        self._move(wrapper.end() if wrapper else 0)
-        self._take("[")
-        while self._next() != "]":
-            yield self._row()
-            if self._next() != "]":
-                self._take(",")
-        for closing in "]}" if wrapper else "]":
-            self._take(closing)
-        if self._next():
-            raise _broken(self._path, self._line, ValueError("more follows the array of rows"))
-
-    def _move(self, place: int) -> None:
-        self._line += self._text.count("\n", self._place, place)
-        self._place = place
-
-    def _next(self) -> str:
-        """The next character that is no space; "" at the end."""
-        if space := _SPACE.match(self._text, self._place):
-            self._move(space.end())
-        return self._text[self._place : self._place + 1]
-
-    def _take(self, sign: str) -> None:
-        if self._next() != sign:
-            raise _broken(self._path, self._line, ValueError(f"expecting {sign!r}"))
-        self._place += 1
-
-    def _row(self) -> tuple[int, Any]:
-        line = self._line
+def _values(name: object, text: str, line: int) -> list[Any]:
+    """Several values may follow each other, as jq writes them."""
+    values, place = [], len(text) - len(text.lstrip())
+    while place < len(text):
         try:
-            value, end = _DECODER.raw_decode(self._text, self._place)
+            value, place = _DECODER.raw_decode(text, place)
         except (ValueError, RecursionError) as error:
-            raise _broken(self._path, getattr(error, "lineno", line), error) from None
-        if end - self._place > LONGEST_ROW:
-            raise too_long(self._path, line)
-        self._move(end)
-        return line, value
+            line += getattr(error, "lineno", 1) - 1
+            cause = str(getattr(error, "msg", error)).removesuffix(" at").removesuffix(" starting")
+            cause = "it nests too deeply" if isinstance(error, RecursionError) else cause
+            raise UserError(f"{name}, line {line}: not valid JSON ({cause}).") from None
+        values.append(value)
+        while text[place : place + 1].isspace():
+            place += 1
+    return values

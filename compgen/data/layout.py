@@ -1,13 +1,11 @@
-"""Which column of a user's file is which: as they say, or by the usual names."""
+"""What a user may say about a file, and what the names of its columns suggest."""
 
-import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from compgen.errors import UserError, unknown
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,32 +20,39 @@ class Layout:
     quoted: bool | None = None  # whether double quotes enclose cells, as in CSV
     encoding: str | None = None
     sheet: str | None = None  # of a workbook
+    # In a folder that compgen wrote, the keys `input` and `target` were settled at that time.
+    made_by: Any = None
 
 
-HOW_TO_SAY = "in the folder's task.json, as a flag of `cgen split`, or as an argument in Python"
-
-# For each role, the names that surely mean it, and then those that do if no other column does.
-_USUAL = {
-    "target": (
-        {"target", "targets", "output", "outputs", "tgt", "program", "logicalform", "lf", "mr",
-         "parse", "semanticparse", "meaningrepresentation", "plan", "lispress", "funql", "sparql",
-         "sql", "actions", "targettext", "outputtext", "completion", "sparqlpatternmodentities"},
-        {"query", "code", "form", "meaning", "semantics", "formula", "gold", "label", "answer",
-         "response", "action"},
-    ),
-    "input": (
-        {"input", "inputs", "source", "src", "utterance", "question", "sentence", "nl", "command",
-         "commands", "inputtext", "sourcetext", "naturallanguage", "questionpatternmodentities"},
-        {"text", "query", "prompt", "instruction", "request"},
-    ),
-    "category": ({"category", "gentype", "generalizationtype"}, set()),
-    "id": ({"id"}, set()),
+USUAL = {
+    "input": {
+        "input", "inputs", "source", "src", "utterance", "question", "sentence", "nl", "command",
+        "commands", "inputtext", "sourcetext", "naturallanguage", "questionpatternmodentities",
+        "text", "query", "prompt", "instruction", "request",
+    },
+    "target": {
+        "target", "targets", "output", "outputs", "tgt", "program", "logicalform", "lf", "mr",
+        "parse", "semanticparse", "meaningrepresentation", "plan", "lispress", "funql", "sparql",
+        "sql", "actions", "targettext", "outputtext", "completion", "sparqlpatternmodentities",
+        "query", "code", "form", "meaning", "semantics", "formula", "gold", "label", "answer",
+        "response", "action",
+    },
+    "category": {"category", "gentype", "generalizationtype"},
+    "id": {"id"},
+    "prediction": {
+        "prediction", "predictions", "predicted", "pred", "hypothesis", "hyp", "generated",
+        "generatedtext", "predictedsql", "modeloutput",
+    },
 }  # fmt: skip
-_PREDICTION = (
-    {"prediction", "predictions", "predicted", "pred", "hypothesis", "hyp", "generated"},
-    {"generatedtext", "predictedsql", "modeloutput", "output"},
-)
+_ALL_USUAL = set().union(*USUAL.values())
 _REMARK = re.compile(r"(?<=\w) [(\[]\w(?:[\w .-]*\w)?[)\]]$")  # Question (English)
+_NAME = re.compile(r"[\w .:*#/-]{1,60}")
+
+
+def say(*settings: str, how: str = "") -> str:
+    """The sentence that tells a user where to give these settings."""
+    flags, keys = (" and ".join(map(form.format, settings)) for form in ("--{}", "`{}`"))
+    return f"Give {flags}{how} ({keys} in a task.json or in Python)."
 
 
 def _key(name: object) -> str:
@@ -55,107 +60,54 @@ def _key(name: object) -> str:
 
 
 def is_usual(name: str) -> bool:
-    """Whether a column of this name could be taken for one with a role."""
-    keys = {_key(name), _key(_REMARK.sub("", name))}
-    return any(keys & names for tiers in (*_USUAL.values(), _PREDICTION) for names in tiers)
+    """Whether a column of this name could be taken for one with a role.
+
+    Task folders keep such columns under `extra`, so a new name here changes what is written.
+    """
+    return not _ALL_USUAL.isdisjoint({_key(name), _key(_REMARK.sub("", name))})
 
 
-def find_role(names: Sequence[str], role: str) -> int | None:
-    """Returns the place of the name that fits a role best, or "prediction", if any does."""
-    keys = [_key(name) if len(name) < 60 and "(" not in name else "" for name in names]
-    tiers = _PREDICTION if role == "prediction" else _USUAL[role]
-    return next((n for tier in ({role}, *tiers) for n, key in enumerate(keys) if key in tier), None)
+def name_words(name: str) -> list[str]:
+    """The words of `predSQL`, `pred_sql` or `Pred SQL (v2)`. A sentence or a program has none."""
+    if not _NAME.fullmatch(name := _REMARK.sub("", name.strip())):
+        return []
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_called(name: str, role: str) -> bool:
+    return "".join(name_words(name)) in USUAL[role]
+
+
+def ends_as(name: str, role: str) -> bool:
+    """Whether a longer name, such as `sql_query` or `question_2`, ends in one of a role's."""
+    words = [word for word in name_words(name) if not word.isdigit()]
+    return len(words) <= 3 and bool(words) and words[-1] in USUAL[role]
 
 
 def named_roles(cells: Sequence[str], layout: Layout) -> int:
     """How many of the input and the target a row names, were it a header."""
-    plain = (_REMARK.sub("", cell.strip()) for cell in cells)
-    keys = {_key(cell) for cell in plain if re.fullmatch(r"[\w .:*#-]+", cell)}
-    wanted = [
-        {_key(name)}
-        if isinstance(name := getattr(layout, role), str)
-        else set().union(*_USUAL[role])
-        for role in ("input", "target")
-    ]
-    named = sum(isinstance(name, str) and name in cells for name in (layout.input, layout.target))
-    found = sum(bool(keys & names) for names in wanted)
-    return max(named, min(found, len(keys & (wanted[0] | wanted[1]))))
 
-
-def assign(names: Sequence[str], layout: Layout, where: str) -> dict[str, int]:
-    """The place of each role among columns with these names."""
-    keys = [_key(name) for name in names]
-    if not all(find_role(names, role) is not None for role in ("input", "target")):
-        keys = [_key(_REMARK.sub("", name)) for name in names]
-    places = {role: _find(choice, names, where) for role, choice in _choices(layout).items()}
-    for tier in (0, 1):
-        for role, usual in _USUAL.items():
-            free = [
-                i for i, key in enumerate(keys) if key in usual[tier] and i not in places.values()
-            ]
-            if role in places or not free:
-                continue
-            # Other files use `source` for where a row came from.
-            free = [i for i in free if keys[i] != "source"] or free
-            if len(free) > 1:
-                raise UserError(
-                    f"{where}: both {names[free[0]]!r} and {names[free[1]]!r} could be the "
-                    f"{role}. Name the `{role}` column {HOW_TO_SAY}."
-                )
-            places[role] = free[0]
-    left = [i for i, key in enumerate(keys) if key and i not in places.values()]
-    missing = [role for role in ("input", "target") if role not in places]
-    if len(missing) == len(left) == 1 or (layout.header and len(missing) == len(left)):
-        for role, place in zip(missing, left, strict=True):
-            logger.info("%s: reading %r as the %s.", where, names[place], role)
-            places[role] = place
-    elif missing:
-        raise UserError(
-            f"{where}: cannot tell the {' and the '.join(missing)} among the columns "
-            f"{', '.join(map(repr, names[:20]))}. Name `{'` and `'.join(missing)}` {HOW_TO_SAY}."
+    def count(fits: Callable[[str, str], bool]) -> int:
+        inputs, targets = (
+            {
+                place
+                for place, cell in enumerate(cells)
+                if (_key(cell) == _key(name) if isinstance(name, str) else fits(cell, role))
+            }
+            for role, name in (("input", layout.input), ("target", layout.target))
         )
-    return _distinct(places, where)
+        return min(bool(inputs) + bool(targets), len(inputs | targets))
+
+    def is_titled(cell: str, role: str) -> bool:
+        is_title = " " not in cell or all(word[0].isupper() for word in cell.split())
+        return is_called(cell, role) or (is_title and ends_as(cell, role))
+
+    # One longer name alone, such as `set_action`, may well be a program.
+    return 2 if count(is_titled) == 2 else count(is_called)
 
 
-def assign_by_position(width: int, layout: Layout, where: str) -> dict[str, int]:
-    """The same for a file with no header: input, target and, if there is a third, category."""
-    places = {role: _find(choice, [""] * width, where) for role, choice in _choices(layout).items()}
-    if "input" not in places or "target" not in places:
-        if not 2 <= width <= 3:
-            raise UserError(
-                f"{where}: {width} column(s) and no header that names the input and the target. "
-                f"Add one, or give `input` and `target` as column numbers {HOW_TO_SAY}."
-            )
-        roles = [role for role in ("input", "target", "category") if role not in places]
-        places.update(
-            zip(roles, [i for i in range(width) if i not in places.values()], strict=False)
-        )
-    return _distinct(places, where)
-
-
-def other_columns(
-    path: object, names: list[str], places: dict[str, int], layout: Layout
-) -> dict[str, int]:
-    """Returns the place of each named column that has no role, and says which ones were guessed."""
-    others: dict[str, int] = {}
-    for place, name in enumerate(names):
-        if name and place not in places.values():
-            others[f"{name} ({place + 1})" if name in others else name] = place
-    named = (layout.input or "input", layout.target or "target")
-    if others and (names[places["input"]], names[places["target"]]) != named:
-        used = " and ".join(
-            f"{names[places[role]]!r} as the {role}" for role in ("input", "target")
-        )
-        logger.info("%s: reading %s. Also kept: %.200s.", path, used, ", ".join(others))
-    return others
-
-
-def _choices(layout: Layout) -> dict[str, str | int]:
-    choices = {role: getattr(layout, role) for role in ("input", "target", "category")}
-    return {role: choice for role, choice in choices.items() if choice is not None}
-
-
-def _find(choice: str | int, names: Sequence[str], where: str) -> int:
+def find_column(choice: str | int, names: Sequence[str], where: str) -> int:
+    """The place of the column that a user has given by its name or its number."""
     if isinstance(choice, int):
         if not 1 <= choice <= len(names):
             raise UserError(
@@ -170,9 +122,3 @@ def _find(choice: str | int, names: Sequence[str], where: str) -> int:
         hint = "" if any(names) else "The file has no header; give the column's number."
         raise UserError(f"{where}: {unknown('column', choice, filter(None, names), hint)}")
     return found[0]
-
-
-def _distinct(places: dict[str, int], where: str) -> dict[str, int]:
-    if places["input"] == places["target"]:
-        raise UserError(f"{where}: the input and the target are the same column.")
-    return places

@@ -4,19 +4,22 @@ import json
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
-from compgen.data import formats
+from compgen.data import chats, formats
+from compgen.data.columns import LOOKED_AT, Column
 from compgen.data.examples import Example
-from compgen.data.layout import Layout, assign, named_roles, other_columns
+from compgen.data.layout import Layout, named_roles, say
+from compgen.data.roles import assign, other_columns
 from compgen.data.table import Record, records
 from compgen.data.text import is_unicode
 from compgen.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+LONGEST = 1_000_000  # characters of an input or a target; news articles reach about 11,000
 DEEPEST = 1000  # brackets within brackets; the benchmarks reach about 20
 
 _STEP = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
@@ -25,8 +28,8 @@ _STEP = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 def read_examples(path: Path, layout: Layout | None = None) -> list[Example]:
     """Every row of the file, or a UserError with the line of the first broken one."""
     layout = layout or Layout()
-    unit = "row" if formats.suffix_of(path) in formats.BINARY else "line"
-    return to_examples(path, _records(path, layout, unit), unit)
+    unit, rows = formats.read_rows(path, layout)
+    return to_examples(path, _records(path, rows, layout, unit), unit)
 
 
 def to_examples(origin: object, rows: Iterable[Record], unit: str = "line") -> list[Example]:
@@ -60,6 +63,8 @@ def _example(where: str, row: int, values: dict[str, Any]) -> Example:
         text[role] = str(value).lower() if isinstance(value, bool) else (value or "").strip()
         if not text[role] and role in ("input", "target"):
             raise UserError(f"{where}: the {role} is missing or empty.")
+        if len(text[role]) > LONGEST:
+            raise UserError(f"{where}: the {role} may have {LONGEST:,} characters at most.")
         if "\0" in text[role] or not (text[role].isascii() or is_unicode(text[role])):
             raise UserError(f"{where}: the {role} has a NUL or half a surrogate pair.")
         # Pasting leaves these, and no model can write one.
@@ -71,16 +76,17 @@ def _example(where: str, row: int, values: dict[str, Any]) -> Example:
     return Example(name, text["input"], target, category, tuple(others), extra)
 
 
-def _records(path: Path, layout: Layout, unit: str) -> Iterator[Record]:
-    rows = formats.read_rows(path, layout)
+def _records(
+    path: Path, rows: Iterator[formats.Row], layout: Layout, unit: str
+) -> Iterator[Record]:
     first = next(rows, None)
     if first is None:
         return
-    if isinstance(first[1], list):
+    if isinstance(first[1], list) and not chats.is_chat(first[1]):
         table = list(chain([first], rows))
         for line, cells in table:
             if not isinstance(cells, list) or not all(isinstance(cell, str) for cell in cells):
-                raise UserError(f"{path}, line {line}: expected an array of texts.")
+                raise UserError(f"{path}, {unit} {line}: expected an array of texts.")
         yield from records(path, table, layout)
     else:
         yield from from_objects(path, chain([first], rows), layout, unit)
@@ -89,36 +95,74 @@ def _records(path: Path, layout: Layout, unit: str) -> Iterator[Record]:
 def from_objects(
     origin: object, rows: Iterable[tuple[int, Any]], layout: Layout, unit: str = "line"
 ) -> Iterator[Record]:
-    """Reads numbered dicts, whose keys the first one gives."""
-    keys: dict[str, str] = {}
-    # The first row need not have a category for later ones to have one.
+    """Reads numbered dicts. The first ones decide which key has which role."""
+    objects = _objects(origin, rows, unit)
+    if not (head := list(islice(objects, LOOKED_AT))):
+        return
+    if turns := _chat_keys(origin, head[0][1], layout):
+        said = [(n, chats.unpack(x, turns, f"{origin}, {unit} {n}")) for n, x in (*head, *objects)]
+        head, objects = said[:LOOKED_AT], iter(said[LOOKED_AT:])
+        # The turns fill each role that the user has not given to another column.
+        if layout.input in (None, *turns):
+            layout = replace(layout, input=chats.USER)
+        if layout.target in (None, *turns) and any(row[chats.ASSISTANT] for _, row in head):
+            layout = replace(layout, target=chats.ASSISTANT)
+        logger.info("%s: reading the last exchange of each chat as an example.", origin)
+    # The first rows need not have a category for later ones to have one.
     awaited = layout.category if isinstance(layout.category, str) else None
-    for line, row in rows:
-        where = f"{origin}, {unit} {line}"
-        if not isinstance(row, dict):
-            raise UserError(f"{where}: expected an object with an input and a target.")
+    keys = _roles(origin, [row for _, row in head], awaited, layout)
+    taken = set(keys.values())
+    for line, row in chain(head, objects):
         nested = row["extra"] if isinstance(row.get("extra"), dict) else {}
-        if not keys:
-            keys = _roles(origin, where, row, awaited, layout)
         awaited = None if awaited in row else awaited
-        extra = {key: value for key, value in row.items() if key not in keys.values()} | nested
+        extra = {key: value for key, value in row.items() if key not in taken} | nested
         yield line, {role: row.get(key) for role, key in keys.items()} | {"extra": extra}
     if awaited:
         raise UserError(f"{origin}: no row has the key {awaited!r}.")
 
 
+def _objects(
+    origin: object, rows: Iterable[tuple[int, Any]], unit: str
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, row in rows:
+        if not isinstance(row, dict) and not chats.is_chat(row):
+            raise UserError(
+                f"{origin}, {unit} {line}: expected an object with an input and a target."
+            )
+        yield line, row if isinstance(row, dict) else {"messages": row}
+
+
+def _chat_keys(origin: object, row: dict[str, Any], layout: Layout) -> list[str]:
+    keys = chats.chat_keys(row)
+    if layout.target in keys:
+        return [key for key in keys if key in (layout.input, layout.target, "prompt")]
+    if named_roles([key for key, value in row.items() if isinstance(value, str)], layout) == 2:
+        return []
+    if sum(bool(chats.unpack(row, [key], str(origin))[chats.ASSISTANT]) for key in keys) > 1:
+        raise UserError(
+            f"{origin}: each of {', '.join(map(repr, keys))} could be the target. {say('target')}"
+        )
+    return keys
+
+
 def _roles(
-    origin: object, where: str, row: dict[str, Any], awaited: str | None, layout: Layout
+    origin: object, rows: list[dict[str, Any]], awaited: str | None, layout: Layout
 ) -> dict[str, str]:
     """Returns each role's key. Text goes first, since Spider's `sql` is a tree."""
-    names = [key for key in dict.fromkeys([*row, awaited]) if key and key != "alternatives"]
-    texts = [key for key in names if not isinstance(row.get(key), list | dict | bytes)]
+    found = dict.fromkeys([*chain.from_iterable(rows), awaited])
+    names = [key for key in found if key and key != "alternatives"]
+    first = {key: next((r[key] for r in rows if r.get(key) is not None), "") for key in names}
+    texts = [key for key in names if not isinstance(first[key], list | dict | bytes)]
     if unread := [key for key in names if key not in texts and key != "extra"]:
         logger.info("%s: not reading %.200s, since they are not text.", origin, ", ".join(unread))
     is_numbered = any(isinstance(x, int) for x in (layout.input, layout.target, layout.category))
     if not is_numbered and (named_roles(texts, layout) == 2 or not unread):
         names = texts
-    places = assign(names, layout, where)
+    columns = [
+        Column(place, key, ["" if (x := row.get(key)) is None else str(x) for row in rows])
+        for place, key in enumerate(names)
+    ]
+    places = assign(columns, layout, str(origin))
     other_columns(origin, [name if name in texts else "" for name in names], places, layout)
     keys = {role: names[place] for role, place in places.items()}
     return {key: key for key in ("category", "alternatives") if key not in keys.values()} | keys

@@ -7,9 +7,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from compgen.data.chats import is_chat
 from compgen.data.examples import Example
-from compgen.data.layout import Layout, assign_by_position
+from compgen.data.json_rows import Number
+from compgen.data.layout import Layout
 from compgen.data.reader import from_objects, to_examples
+from compgen.data.roles import assign_by_position
 from compgen.data.table import Record
 from compgen.data.unnamed import check_columns
 from compgen.errors import UserError
@@ -17,13 +20,18 @@ from compgen.errors import UserError
 
 def read_rows(rows: Any, where: str, layout: Layout) -> list[Example]:
     """Checks them as a file's rows are checked. Errors count rows from 0, as Python does."""
-    found = [_plain(row) for row in _listed(rows, where)]
-    if found and isinstance(found[0], dict):
+    found = plain_rows(rows, where)
+    if found and (isinstance(found[0], dict) or is_chat(found[0])):
         return to_examples(where, from_objects(where, enumerate(found), layout, "row"), "row")
     examples = to_examples(where, _by_position(where, found, layout), "row")
     if not (layout.input or layout.target or layout.category):
         check_columns(found, assign_by_position(len(found[0]), layout, where), where)
     return examples
+
+
+def plain_rows(rows: Any, where: str) -> list[Any]:
+    """Returns them as the JSON reader would give them: dicts, lists and texts."""
+    return [_plain(row) for row in _listed(rows, where)]
 
 
 def _listed(rows: Any, where: str) -> Iterable[Any]:
@@ -57,7 +65,8 @@ def _listed(rows: Any, where: str) -> Iterable[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """As the JSON reader would give it."""
+    if type(value) is str:
+        return value
     if isinstance(value, Example):
         value = dataclasses.asdict(value)
     if hasattr(value, "_asdict"):  # A named tuple.
@@ -71,7 +80,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) and math.isnan(value):
         return None
     is_number = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    return str(value) if is_number else value
+    return Number(value) if is_number else value
 
 
 def _by_position(where: str, rows: Sequence[Any], layout: Layout) -> Iterator[Record]:

@@ -7,15 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from compgen.data.columns import LOOKED_AT, Column
 from compgen.data.delimited import TITLE_ROWS, Row
-from compgen.data.layout import (
-    HOW_TO_SAY,
-    Layout,
-    assign,
-    assign_by_position,
-    named_roles,
-    other_columns,
-)
+from compgen.data.formats import filled
+from compgen.data.layout import Layout, named_roles, say
+from compgen.data.roles import BY_NUMBER, assign, assign_by_position, other_columns
 from compgen.data.unnamed import check_columns, may_be_header
 from compgen.errors import UserError
 
@@ -38,8 +34,13 @@ def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:
     header = rows[start][1] if has_header else None
     rows = rows[start + has_header :]
     if header:
-        width = _filled(header)
-        places = assign(header[:width], layout, where)
+        width = filled(header)
+        sample = [cells for _, cells in rows[:: len(rows) // LOOKED_AT + 1] if cells != header]
+        columns = [
+            Column(n, name, ["".join(cells[n : n + 1]) for cells in sample])
+            for n, name in enumerate(header[:width])
+        ]
+        places = assign(columns, layout, where)
         others = other_columns(path, header, places, layout)
     else:
         width, places = _unnamed_columns(rows, layout, where)
@@ -48,11 +49,11 @@ def records(path: Path, rows: list[Row], layout: Layout) -> Iterator[Record]:
     for line, cells in rows:
         if cells == header:
             logger.warning("%s, line %d: skipped, as it repeats the header.", path, line)
-        elif len(cells) < width or _filled(cells) > width:
+        elif len(cells) < width or filled(cells) > width:
             cure = "Is a delimiter missing?"
             if len(cells) > width:
                 cure = "A cell that holds the delimiter needs double quotes round it."
-            count = _filled(cells)
+            count = filled(cells)
             raise UserError(f"{path}, line {line}: {count} column(s) in place of {width}. {cure}")
         else:
             extra = {name: cells[place] for name, place in others.items()}
@@ -70,7 +71,8 @@ def _top(path: Path, rows: list[Row], layout: Layout) -> tuple[int, bool]:
                 if any(sum(map(bool, above)) >= sum(map(bool, cells)) for above in top[:i]):
                     raise UserError(
                         f"{path}, line {rows[i][0]}: this looks like a header, but full rows stand "
-                        f"above it. Delete it or them, or set `header` to false {HOW_TO_SAY}."
+                        "above it. Delete it or them, or give --no-header (`header` as false in a "
+                        "task.json or in Python)."
                     )
                 return i, True
         named = isinstance(layout.input, str) or isinstance(layout.target, str)
@@ -83,8 +85,8 @@ def _top(path: Path, rows: list[Row], layout: Layout) -> tuple[int, bool]:
         target = layout.target - 1 if isinstance(layout.target, int) else 1
         if are_programs or may_be_header(top[lone], below, target):
             raise UserError(
-                f"{path}, line {rows[lone][0]}: is {' | '.join(top[lone])!r} a header? Name the "
-                f"`input` and `target` columns, or set `header` to true or false, {HOW_TO_SAY}."
+                f"{path}, line {rows[lone][0]}: is {' | '.join(top[lone])!r} a header? "
+                + say("header", how=" or --no-header")
             )
         if (
             names
@@ -103,32 +105,18 @@ def _top(path: Path, rows: list[Row], layout: Layout) -> tuple[int, bool]:
 
 
 def _unnamed_columns(rows: list[Row], layout: Layout, where: str) -> tuple[int, dict[str, int]]:
-    width = Counter(_filled(cells) for _, cells in rows).most_common(1)[0][0]
+    width = Counter(filled(cells) for _, cells in rows).most_common(1)[0][0]
     if len({len(cells) for _, cells in rows}) == 1:  # The last column may be mostly empty.
-        width = max(_filled(cells) for _, cells in rows)
+        width = max(filled(cells) for _, cells in rows)
     if layout.input or layout.target or layout.category:
         return width, assign_by_position(width, layout, where)
     used = [i for i in range(width) if any(cells[i : i + 1] != [""] for _, cells in rows)]
     if len(used) > 2 and all(cells[used[0]].isdigit() for _, cells in rows if cells[used[0] :]):
-        raise UserError(
-            f"{where}: the first column may be row numbers or inputs. Add a header, or give "
-            f"`input` and `target` as column numbers {HOW_TO_SAY}."
-        )
+        raise UserError(f"{where}: the first column may be row numbers or inputs. {BY_NUMBER}")
     places = assign_by_position(len(used), layout, where)
     programs = [sum("(" in "".join(cells[i : i + 1]) for _, cells in rows) for i in used]
     if programs[0] == len(rows) > 2 * programs[1]:
-        raise UserError(
-            f"{where}: the programs seem to come before their inputs. Add a header, or give "
-            f"`input` and `target` as column numbers {HOW_TO_SAY}."
-        )
+        raise UserError(f"{where}: the programs seem to come before their inputs. {BY_NUMBER}")
     places = {role: used[place] for role, place in places.items()}
     check_columns([cells for _, cells in rows], places, where)
     return width, places
-
-
-def _filled(cells: list[str]) -> int:
-    """The number of cells up to the last that is not empty."""
-    count = len(cells)
-    while count and not cells[count - 1]:
-        count -= 1
-    return count

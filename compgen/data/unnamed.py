@@ -3,16 +3,16 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from compgen.data.layout import HOW_TO_SAY
+from compgen.data.columns import Column, share
+from compgen.data.roles import BY_NUMBER
 from compgen.errors import UserError
 from compgen.forms.words import words
 
 logger = logging.getLogger(__name__)
 
 _LOOKED_AT = 500
-_ID = re.compile(r"(?=.*\d)[\w.:/#-]+", re.ASCII)
 # A column's name, perhaps with a remark in brackets.
 _TITLE = re.compile(
     r"[^\W\d][^\s()\[\]{}=,;\"]*(?: [^\s()\[\]{}=,;\"]+){0,4}(?: ?[(\[（][^\W\d][\w .-]*[)\]）])?"
@@ -28,40 +28,28 @@ def check_columns(rows: Sequence[Sequence[str]], places: Mapping[str, int], wher
     if "category" not in places:
         logger.warning("%s: %s. It is read as it stands.", where, doubt)
         return
-    raise UserError(
-        f"{where}: {doubt}. Add a header, or give `input` and `target` as column numbers "
-        f"{HOW_TO_SAY}."
-    )
+    raise UserError(f"{where}: {doubt}. {BY_NUMBER}")
 
 
 def _doubt(columns: Mapping[str, Sequence[str]]) -> str | None:
     inputs, targets, third = columns["input"], columns["target"], columns.get("category", ())
     # A category has few values, and no brackets.
     is_varied = len(set(third)) > 0.8 * len(third) and any(" " in x or "(" in x for x in third)
-    if _are_ids(inputs) and (is_varied or _share(" " in x for x in targets) > 0.5):
+    if Column(0, "", inputs).has_ids and (is_varied or share(" " in x for x in targets) > 0.5):
         return f"the input's column holds ids, such as {inputs[0]!r:.40}"
-    if _are_ids(targets) and (is_varied or not third):
+    if Column(1, "", targets).has_ids and (is_varied or not third):
         return f"the target's column holds ids, such as {targets[0]!r:.40}"
     copies = (
         _letters(x) == _letters(y) and not _has_brackets(y)
         for x, y in zip(inputs, targets, strict=True)
     )
-    if _share(copies) > 0.8:
+    if share(copies) > 0.8:
         return "the target's column only repeats the input's words"
-    if is_varied and _share(map(_has_brackets, third)) > 0.8 > 4 * _share(
+    if is_varied and share(map(_has_brackets, third)) > 0.8 > 4 * share(
         map(_has_brackets, targets)
     ):
         return "the programs seem to be in the third column, which would be the category"
     return None
-
-
-def _share(flags: Iterable[object]) -> float:
-    found = list(map(bool, flags))
-    return sum(found) / len(found)
-
-
-def _are_ids(cells: Sequence[str]) -> bool:
-    return len(set(cells)) == len(cells) and all(map(_ID.fullmatch, cells))
 
 
 def _letters(text: str) -> str:
@@ -82,6 +70,6 @@ def may_be_header(first: Sequence[str], body: Sequence[Sequence[str]], place: in
         return False
     counts, own = Counter(word for target in targets for word in target), set(words(first[place]))
     others = {word for number, cell in enumerate(first) if number != place for word in words(cell)}
-    shared = _share(any(counts[word] > 1 for word in target) for target in targets)
-    is_longer = _share(len(target) > len(own) for target in targets) > 0.5
+    shared = share(any(counts[word] > 1 for word in target) for target in targets)
+    is_longer = share(len(target) > len(own) for target in targets) > 0.5
     return shared > 0.98 and is_longer and own.isdisjoint(counts.keys() | others)

@@ -97,6 +97,11 @@ def tasks(named: Iterable[str]) -> dict[str, str]:
     return {task: name if uses[name] == 1 else task for task, name in last.items()}
 
 
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it can't drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def size(parameters: float) -> str:
     """60506624 as 60.5M."""
     for unit, scale in (("T", 1e12), ("B", 1e9), ("M", 1e6), ("K", 1e3)):

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from compgen.report import names
 from compgen.report.caveats import caveats
+from compgen.report.names import printable
 
 Summary = Mapping[str, Any]
 
@@ -22,11 +23,6 @@ def console() -> Console:
     # A pipe has no width to fit, and a wrapped table would break `grep`.
     width = None if sys.stdout.isatty() else 1000
     return Console(markup=False, highlight=False, emoji=False, width=width)
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it can't drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -121,14 +117,17 @@ def print_seeds(runs: Sequence[Mapping[str, Any]]) -> None:
     print_table(["split", "n", "metric", "mean", "sd", *(f"seed {r['seed']}" for r in runs)], rows)
 
 
-def print_scores(splits: Mapping[str, Summary]) -> None:
-    """Prints each split's analysis and then, last so that they stay in view, the scores."""
+def print_scores(splits: Mapping[str, Summary], *, scores_first: bool = False) -> None:
+    """Prints the scores and each split's analysis. After a run's log, the scores are best last."""
+    if scores_first:
+        print_table(SCORE_COLUMNS, score_rows(splits))
     for split, summary in splits.items():
         if split != "validation" or len(splits) == 1:
             _print_analysis(split, summary)
     if notes := [f"{split}: {text}" for split, each in splits.items() for text in caveats(each)]:
         print("", *map(printable, notes), sep="\n")
-    print_table(SCORE_COLUMNS, score_rows(splits))
+    if not scores_first:
+        print_table(SCORE_COLUMNS, score_rows(splits))
     for split, summary in splits.items():
         if cut := summary.get("hit_length_limit"):
             print(f"{printable(split)}: {names.count(cut, 'output')} hit the length limit.")

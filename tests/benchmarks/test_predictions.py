@@ -67,6 +67,7 @@ def test_another_systems_prefix_spacing_and_ids_are_no_obstacle():
 
 def test_a_json_array_and_squads_dict():
     assert read(json.dumps(ANSWERS, indent=2), "p.json") == ANSWERS
+    assert read(json.dumps({"predictions": ANSWERS}), "p.json") == ANSWERS
     assert read(json.dumps({f"id{i}": ANSWERS[i] for i in (1, 2, 0)}), "p.json") == ANSWERS
 
 
@@ -88,11 +89,23 @@ def test_what_seqios_logger_writes(tmp_path):
         ("a\nb\n", "p", "has 2 predictions, and there are 3 examples"),
         ("", "p", "has 0 predictions"),
         ("a\n\nb\nc\n", "p", "4 predictions.*empty line counts"),
-        ("x\ta\ny\tb\nz\tc\n", "p", "not clear which holds the predictions"),
-        ("why\tgold\ta\nwho is\tgold\tb\nwhere's it\tgold\tc\n", "p", "not clear which"),
+        (
+            "x\ta\ny\tb\nz\tc\n",
+            "p",
+            "column 1 and column 2 could be the predictions. Give --column",
+        ),
+        (
+            "why\tgold\ta\nwho is\tgold\tb\nwhere's it\tgold\tc\n",
+            "p",
+            "column 2 and column 3 could be",
+        ),
         ('{"prediction": "a"}\n{"predic', "p", "p, line 2: not valid JSON"),
-        ('{"inputs": {}, "score": 1}\n', "t-score.jsonl-00000-of-00001", "keys inputs, score"),
-        ('{"prediction": ["a", "b"]}\n', "p", "must be one string"),
+        (
+            '{"inputs": {}, "score": 1}\n',
+            "t-score.jsonl-00000-of-00001",
+            "predictions among 'inputs', 'score'",
+        ),
+        ('{"prediction": ["a", "b"]}\n' * 3, "p", "must be one string"),
         (jsonl(lambda e, p: {"id": "id0", "prediction": p}), "p", "no prediction for the id 'id1'"),
         (jsonl(lambda e, p: {"input": "other", "prediction": p}), "p", "3 of 3 inputs are not"),
     ],

@@ -18,3 +18,29 @@ def test_a_small_task_against_the_definitions(cgen, tmp_path):
 def test_geoquerys_standard_split_leaks(cgen, real_data):
     report = json.loads(cgen("audit", "geoquery_standard", "--json").out)
     assert report["splits"]["test"]["rows_in_train"] == 105
+
+
+SHOWN = """
+input     size of utah
+target    size(state('utah'), km)
+tree      size
+            state
+              'utah'
+            km
+atoms     <lit>  km  size  state
+template  size ( state ( <lit> ) , km )
+"""
+
+
+def test_one_file_and_how_its_targets_are_read(cgen, tmp_path):
+    rows = ["Frage\tZiel", "size of utah\tsize(state('utah'), km)", "a \x1b b\tsize(", "c d\tf(x)"]
+    (path := tmp_path / "all.tsv").write_text("\n".join(rows))
+    flags = ["--input", "Frage", "--target", "Ziel", "--formalism", "calls"]
+    text = cgen("audit", path, *flags, "--show", 2).out
+    assert SHOWN in text and "does not parse" in text and "\x1b" not in text
+    report = json.loads(cgen("audit", path, *flags, "--show", 9, "--json").out)
+    assert (report["splits"]["all"]["malformed"], len(report["shown"])) == (1, 3)
+    assert "template" not in cgen("audit", path, *flags).out
+    out = ["--out", tmp_path / "task"]
+    assert SHOWN in cgen("split", path, *flags, "--by", "random", "--sizes", 2, 1, *out).out
+    assert cgen("audit", tmp_path / "task", "--show", 3).out.count("\ntree ") == 3

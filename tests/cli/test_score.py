@@ -18,7 +18,7 @@ def predictions(tmp_path):
 
 
 def test_the_table_and_the_json(cgen, predictions):
-    assert "66.7 [61.2, 71.8]" in cgen("score", "demo", predictions).out.splitlines()[-2]
+    assert "66.7 [61.2, 71.8]" in cgen("score", "demo", predictions).out.splitlines()[3]
     summary = json.loads(cgen("score", "demo", "--split", "test", predictions, "--json").out)
     by_category = {name: cell["exact_match"] for name, cell in summary["by_category"].items()}
     assert by_category == {"in_distribution": 100, "lexical": 100, "structural": 0}
@@ -37,7 +37,7 @@ def test_a_metric_from_a_file_and_a_sample(cgen, tmp_path):
     (tmp_path / "p.txt").write_text("A\nb\nc\nd\n")
     metric = f"{tmp_path / 'm.py'}:shouts"
     outcome = cgen("score", "demo", tmp_path / "p.txt", "--limit", 4, "--metric", metric)
-    assert outcome.out.splitlines()[-1].split()[:6] == ["test", "4", "of", "300", "shouts", "25.0"]
+    assert outcome.out.splitlines()[5].split()[:6] == ["test", "4", "of", "300", "shouts", "25.0"]
 
 
 def test_another_systems_predictions_join_reports_and_comparisons(cgen, predictions, tmp_path):

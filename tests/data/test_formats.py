@@ -48,13 +48,29 @@ def test_a_workbook_with_two_sheets_needs_one_named(tmp_path):
     for row in [["Our parses"], [], ["Utterance", "Program"], *PAIRS]:
         book.active.append(row)
     book.create_sheet("empty")
+    book.create_sheet("Read me").append(["Exported on Monday"])
+    book.create_sheet("lists").append(["easy", "hard"])
+    book["lists"].sheet_state = "hidden"
     book.save(path)
     assert pairs(read_examples(path)) == PAIRS
     book.create_sheet("notes").append(["a", "b"])
     book.save(path)
-    with pytest.raises(UserError, match=r"sheets Sheet, notes.*`sheet`"):
+    with pytest.raises(UserError, match=r"sheets Sheet, notes. Give --sheet"):
         read_examples(path)
     assert pairs(read_examples(path, Layout(sheet="Sheet"))) == PAIRS
+
+
+def test_a_workbooks_escapes_errors_and_formatted_empty_cells(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "pairs.xlsx"
+    rows = [("a", "f(_x000D_\n1)"), ("b", "g_x005F_x000D_"), ("#N/A", 12)]
+    for number, row in enumerate([("input", "target"), *rows], 1):
+        book.active.append(row)
+        book.active.cell(number, 16384).font = openpyxl.styles.Font(bold=True)
+    book.active.cell(1_048_576, 16384).font = openpyxl.styles.Font(bold=True)
+    book.save(path)
+    examples = read_examples(path)
+    assert pairs(examples) == [("a", "f(\n1)"), ("b", "g_x000D_"), ("#N/A", "12")]
+    assert not any(example.extra for example in examples)
 
 
 def test_parallel_files_must_have_as_many_lines(tmp_path):

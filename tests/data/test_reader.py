@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compgen.data.layout import Layout
-from compgen.data.reader import DEEPEST, read_examples
-from compgen.data.text import LONGEST_ROW, read_lines
+from compgen.data.reader import DEEPEST, LONGEST, read_examples
+from compgen.data.text import read_lines
 from compgen.errors import UserError
 from tests.data_folders import pairs
 
@@ -59,6 +59,7 @@ TEXTS = {
     "indented.jsonl": json.dumps(OBJECTS, indent=2),
     "jq.json": "\n".join(json.dumps(row, indent=2) for row in OBJECTS),
     "wrapped.json": json.dumps({"data": OBJECTS}),
+    "last_comma.json": json.dumps(OBJECTS)[:-1] + ",\n]",
     "arrays.json": json.dumps(ROWS),
     "arrays.jsonl": "\n".join(map(json.dumps, [HEADER, *ROWS])),
 }
@@ -67,7 +68,7 @@ SAVED = {
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16-be": lambda text: text.encode("utf-16-be"),
+    "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
     "windows": lambda text: text.replace("\ufeff", "").encode("cp1252"),
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
@@ -116,6 +117,7 @@ def test_what_the_user_says_decides(read):
     assert pairs(read("a.csv", text, input=3, target=1, header=True)) == [("ort(x)", "wo")]
     assert pairs(read("a.tsv", "input\ttarget\n", header=False)) == [("input", "target")]
     assert pairs(read("a.tsv", "где\tf\n".encode("cp1251"), encoding="cp1251")) == [("где", "f")]
+    assert pairs(read("a.tsv", "é\tf\n".encode("utf-16-le"), encoding="utf-16-le")) == [("é", "f")]
     assert pairs(read("a.tsv", '"a"\t"b"\n', quoted=False)) == [('"a"', '"b"')]
     assert pairs(read("a.csv", "a,b;c\n", delimiter=";")) == [("a,b", "c")]
     with pytest.raises(UserError, match="Did you mean 'frage'"):
@@ -161,23 +163,24 @@ ROW = '{"input": "a", "target": "b"}'
         ("a.jsonl", f'{ROW}\n\n{{"input": "a"}}', "line 3: the target is missing"),
         ("a.jsonl", f"{ROW}\n[1]", "line 2: expected an object"),
         ("a.jsonl", f'{ROW}\n{ROW[:-1]}, "input": "c"}}', "line 2: .*occurs twice"),
-        ("a.jsonl", '{"input": ["a"], "target": "b"}', "line 1: the input must be text"),
+        ("a.jsonl", '{"input": ["a"], "target": "b"}', "row 1: the input must be text"),
         ("a.jsonl", '{"input": "\\ud800", "target": "b"}', "surrogate"),
         ("a.jsonl", '{"x": "a", "y": "b"}', "cannot tell the input and the target"),
-        ("a.csv", "Nr.;User Question;Logical Form;Notes\n1;a;f(b);", "cannot tell the input among"),
-        ("a.json", f"[\n{ROW},\n{ROW}\n{ROW}]", "line 4: .*expecting ','"),
+        ("a.csv", "Nr.;Frage;Logical Form;Notes\n1;a;f(b);", "cannot tell the input among"),
+        ("a.json", f"[\n{ROW},\n{ROW}\n{ROW}]", "line 4: .*Expecting ','"),
         ("a.json", f"[{ROW},\n{ROW}", "line 2: not valid JSON"),
-        ("a.json", f"[{ROW}]\n[{ROW}]", "line 2: .*more follows"),
+        ("a.json", f"[{ROW}]\n[{ROW}]", "line 1: expected an array of texts"),
         ("a.json", "[" * 100_000, "nests too deeply"),
         ("a.tsv", f"a\t{'f(' * (DEEPEST + 1)}", "line 1: brackets may nest 1,000 deep"),
-        ("a.tsv", GOOD + "a" * (LONGEST_ROW + 1), "line 2: a row may have 1,000,000"),
-        ("a.json", f"[{ROW.replace('b', 'b' * LONGEST_ROW)}]", "line 1: a row may have"),
-        ("a.csv", 'input,target\n"' + ("a" * 999 + "\n") * 1100, "line 2: a row may have"),
-        ("a.tsv", "é\tf\n".encode() + "é\tf\n".encode("cp1252"), "mixes encodings"),
-        ("a.tsv", b"a\tb\n\x81\tf\n", "line 2: neither UTF-8 nor"),
-        ("a.tsv", GOOD.encode("utf-16")[:-1], "not valid utf-16"),
+        ("a.tsv", GOOD + "a" * LONGEST + GOOD, "line 2: the input may have 1,000,000"),
+        ("a.json", f"[{ROW.replace('b', 'b' * (LONGEST + 1))}]", "row 1: the target may have"),
+        ("a.csv", 'input,target\n"' + ("a" * 999 + "\n") * 1100 + '",b', "line 2: the input may"),
+        ("a.tsv", "é\tf\n".encode() + "é\tf\n".encode("cp1252"), "neither all UTF-8 nor"),
+        ("a.tsv", b"a\tb\n\x81\tf\n", "neither all UTF-8 nor.*--encoding"),
+        ("a.tsv", GOOD.encode("utf-16")[:-1], "NUL bytes"),
+        ("a.tsv", GOOD.encode("utf-16-le"), "If it is UTF-16: Give --encoding"),
         ("a.tsv", gzip.compress(GOOD.encode(), mtime=0)[:-5], "damaged gzip"),
-        ("a.csv", b"PK\x03\x04....", "Excel"),
+        ("a.csv", b"PK\x03\x04\x14\0", "Name a workbook .xlsx"),
     ],
     ids=lambda value: str(value)[:30],
 )
