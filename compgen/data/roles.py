@@ -40,7 +40,11 @@ def assign(columns: Sequence[Column], layout: Layout, where: str) -> dict[str, i
             places[role] = _choose(role, candidates, rest, where).place
 
     missing, left = [role for role in _PAIR if role not in places], free()
-    if len(missing) == len(left) == 1 or (layout.header and len(missing) == len(left)):
+    # The one column that is left takes the role that is left, unless it can only be a label.
+    is_last = len(missing) == len(left) == 1 and not (
+        missing == ["input"] and left[0].has_few_values
+    )
+    if is_last or (layout.header and len(missing) == len(left)):
         for role, column in zip(missing, left, strict=True):
             logger.info("%s: reading %s as the %s.", where, column, role)
             places[role] = column.place

@@ -44,3 +44,9 @@ def test_one_file_and_how_its_targets_are_read(cgen, tmp_path):
     out = ["--out", tmp_path / "task"]
     assert SHOWN in cgen("split", path, *flags, "--by", "random", "--sizes", 2, 1, *out).out
     assert cgen("audit", tmp_path / "task", "--show", 3).out.count("\ntree ") == 3
+
+
+def test_a_diagnosis_shows_a_target_before_it_starts(cgen, tmp_path):
+    (path := tmp_path / "all.tsv").write_text("size of utah\tsize(state('utah'), km)\n")
+    outcome = cgen("diagnose", path, "--out", tmp_path / "out", "--minutes", 0)
+    assert SHOWN in outcome.err and "--minutes must be above 0" in outcome.err

@@ -102,6 +102,11 @@ def test_programs_in_plain_words_do_not_lose_to_their_results(read, columns):
         read({"question": ASKED} | columns)
 
 
+def test_a_label_is_not_taken_for_a_missing_input(read):
+    with pytest.raises(UserError, match="cannot tell the input"):
+        read({"sql": SQL, "level": ORIGIN})
+
+
 def test_labels_are_targets_if_nothing_else_could_be(read):
     assert read({"frage": ASKED, "label": ORIGIN}) == list(zip(ASKED, ORIGIN, strict=True))
 
