@@ -28,9 +28,20 @@ PROGRAMS = {
     "tokens": ["I_JUMP I_WALK", 'SELECT count(*)FROM t WHERE a<b AND c = "x y"'],
 }
 
+SQL_VALUES = {
+    "sqlite": [
+        *("'Baker''s'", "'Cafe (East)'", "' '", "''", "' a '", "'\"[{a}]\" < `b`'", "'é; --'"),
+        *(r"'C:\'", '"say ""hi"""', '"it\'s"', "x'ff'", "-1.5e-3", ".5", "5.", "1e6", "0x1F"),
+        *("DATE '2020-01-01'", "CURRENT_DATE"),
+    ],
+    "mysql": [r"'Baker\'s (East)'", r"'C:\\'", "'Baker''s'", r'"a\"b"', "N'a'"],
+}
+SQL_NAMES = ["`Temp (C)`", "`it's 50%`", "[Unit Price]", '"Max. Depth"', '"a b"', "`2020`"]
+
 _INSTANCES = {
     symbols.STRING: '"( new"',
     symbols.QUOTED: "'a, b'",
+    symbols.QUOTED_NAME: "`a (b)`",
     symbols.INTEGER: "12",
     symbols.NUMBER: "1.5e3",
     symbols.WORD: "word",

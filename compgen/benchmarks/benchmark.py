@@ -51,6 +51,8 @@ class Benchmark:
     task_metrics: TaskMetrics | None = None
     # What its programs run on: a published database's name, or a path. See databases.py.
     database: str = ""
+    # The rule of the execution match, if the task names one. See execution/rules.py.
+    execution: str = ""
     # What finds the task, and its formalism, from any folder, if their names do not.
     location: str = ""
     formalism_location: str = ""

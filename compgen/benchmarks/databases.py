@@ -5,16 +5,20 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from compgen.benchmarks import sql_layouts
+from compgen.benchmarks.benchmark import Benchmark
 from compgen.data.examples import Example
 from compgen.data.sources import GITHUB, Source
 from compgen.errors import UserError
 from compgen.execution import sqlite
 from compgen.execution.funql import FunqlJudge
 from compgen.execution.geobase import read_geobase
-from compgen.execution.judge import Judge, OpenJudge
+from compgen.execution.judge import Judge, OpenJudge, Verdict
+from compgen.execution.rules import RULES, Rule
 from compgen.forms.formalism import Formalism
 from compgen.forms.sql.formalism import SQL, Sql
 
@@ -45,7 +49,7 @@ PUBLISHED = {
 
 
 class Executed(NamedTuple):
-    # For each example whether the answers match, or None if its gold program failed.
+    # For each example whether the answers match, or None if it is left out.
     matches: list[bool | None]
     notes: list[dict[str, str]]  # For its row of the predictions.
     summary: dict[str, Any]
@@ -65,39 +69,52 @@ def check(database: str, examples: Sequence[Example]) -> None:
 
 
 def execute(
-    database: str, formalism: Formalism, examples: Sequence[Example], predictions: Sequence[str]
+    task: Benchmark, examples: Sequence[Example], predictions: Sequence[str]
 ) -> Executed | None:
     """Returns None, with a warning, if a published database can't be had."""
+    rule = task.execution or sql_layouts.rule_of(task.database, examples)
     try:
-        opened = _judge(database, formalism)
+        opened = _judge(task.database, task.formalism, RULES[rule])
     except UserError as error:
         logger.warning("The execution match is left out. %s", error)
         return None
     with opened() as judge:
-        verdicts = list(map(judge, examples, predictions))
-    answered = [each.matches for each in verdicts if not (each.gold_error or each.gold_is_empty)]
-    summary = {
-        "gold_failed": sum(bool(each.gold_error) for each in verdicts),
-        "gold_empty": sum(each.gold_is_empty for each in verdicts),
-        "predictions_failed": sum(bool(each.error) for each in verdicts),
+        verdicts = [_verdict(judge, *pair) for pair in zip(examples, predictions, strict=True)]
+    answered = [v.matches for v in verdicts if v.matches is not None and not v.gold_is_empty]
+    ran = [each for each in verdicts if not each.untranslated]
+    summary: dict[str, Any] = {
+        "gold_failed": sum(bool(each.gold_error) for each in ran),
+        "gold_empty": sum(each.gold_is_empty for each in ran),
+        "predictions_failed": sum(bool(each.error) for each in ran),
         "match_where_not_empty": 100 * sum(answered) / len(answered) if answered else None,
     }
+    if task.database != "geobase":
+        summary |= {"rule": rule, "untranslated": len(verdicts) - len(ran)}
     notes = [{"gold_error": each.gold_error, "execution_error": each.error} for each in verdicts]
     return Executed(
-        [None if each.gold_error else each.matches for each in verdicts],
+        [each.matches for each in verdicts],
         [{key: text for key, text in note.items() if text} for note in notes],
         summary,
     )
 
 
-def _judge(database: str, formalism: Formalism) -> OpenJudge:
+def _verdict(judge: Judge, example: Example, prediction: str) -> Verdict:
+    """The answer of any of a row's targets is right."""
+    first = judge(example, prediction)
+    if first.matches or first.error:
+        return first
+    others = (judge(replace(example, target=text), prediction) for text in example.alternatives)
+    return next((each for each in others if each.matches), first)
+
+
+def _judge(database: str, formalism: Formalism, rule: Rule) -> OpenJudge:
     locate: Callable[[Example], Path] = functools.partial(sqlite.database_of, database)
     if database in PUBLISHED:
         path = PUBLISHED[database].fetch()
         if database == "geobase":
             return lambda: contextlib.nullcontext(_funql(path))
         locate = lambda _: path  # noqa: E731
-    return lambda: sqlite.judge(locate, formalism if isinstance(formalism, Sql) else SQL)
+    return lambda: sqlite.judge(locate, formalism if isinstance(formalism, Sql) else SQL, rule)
 
 
 @functools.lru_cache(1)

@@ -33,11 +33,12 @@ class Task:
         category: str | int | None = None,
         dialect: str | None = None,
         database: str | os.PathLike[str] | None = None,
+        execution: str | None = None,
         **splits: Any,
     ) -> None:
         given: dict[str, Any] = {"name": name, "formalism": formalism, "metrics": metrics}
         given |= {"input": input, "target": target, "category": category, "dialect": dialect}
-        given["database"] = database and os.fspath(database)
+        given |= {"database": database and os.fspath(database), "execution": execution}
         settings = own.checked(given, "compgen.Task")
         if name in registry.names():
             raise UserError(f"There is already a task called {name!r}. Choose another name.")

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from compgen.benchmarks import databases, split_files
+from compgen.benchmarks import databases, split_files, sql_layouts
 from compgen.benchmarks.benchmark import SPLIT_ALIASES, Benchmark
 from compgen.benchmarks.split_files import FIRST
 from compgen.data import formats
@@ -17,6 +17,7 @@ from compgen.data.reader import read_examples
 from compgen.data.text import read_text
 from compgen.data.tfds import Tfds
 from compgen.errors import UserError, unknown
+from compgen.execution.rules import RULES
 from compgen.forms import plugins
 from compgen.forms.calls import FUNQL
 from compgen.forms.catalog import detect, named
@@ -43,6 +44,7 @@ _KEYS: dict[str, tuple[type, ...]] = {
     "header": (bool,), "delimiter": (str,), "quoted": (bool,), "encoding": (str,),
     "tfds": (str,), "module": (str,), "splits": (list, tuple), "made_by": (dict,),
     "name": (str,), "sheet": (str,), "dialect": (str,), "database": (str,),
+    "execution": (str,),
 }  # fmt: skip
 
 
@@ -59,8 +61,8 @@ def from_folder(folder: Path, name: str | None = None, **overrides: Any) -> Benc
     files, layout = split_files.find(folder), layout_of(settings)
     paths = [path for parts in files.values() for path in parts]
     paths += filter(None, map(formats.targets_file, list(paths)))
-    if split_files.is_spider(folder):
-        settings.setdefault("database", split_files.SPIDER_DATABASE)
+    if database := sql_layouts.database_in(folder):
+        settings.setdefault("database", database)
     found = make_benchmark(
         name,
         {"description": f"The files in {folder}"} | settings,
@@ -122,6 +124,9 @@ def checked(settings: Mapping[str, Any], where: str) -> dict[str, Any]:
     for metric in settings.get("metrics", ()):
         if metric not in _METRICS:
             raise UserError(f"{where}: {unknown('metric', metric, _METRICS)}")
+    if "execution" in settings and settings["execution"] not in RULES:
+        hint = f"`execution` is one of {', '.join(RULES)}."
+        raise UserError(f"{where}: {unknown('rule', settings['execution'], RULES, hint)}")
     if settings.get("delimiter") in ("tab", "\\t"):
         settings["delimiter"] = "\t"
     if len(delimiter := settings.get("delimiter", ",")) != 1 or delimiter in '"\r\n ':
@@ -163,6 +168,8 @@ def make_benchmark(
     splits = [s for s in FIRST if s in splits] + [s for s in splits if s not in FIRST]
     form = formalism_of(settings, folder)
     database = databases.located(settings["database"], folder) if "database" in settings else ""
+    if "execution" in settings and database in ("", "geobase"):
+        raise UserError(f"{name}: `execution` needs a SQLite file as the task's `database`.")
 
     @cache
     def checked_rows(split: str) -> Sequence[Example]:
@@ -183,5 +190,6 @@ def make_benchmark(
         scored_splits=tuple(split for split in splits if split not in FIRST[:2]),
         metrics=tuple(settings.get("metrics") or ["parsing", *implied]),
         database=database,
+        execution=settings.get("execution", ""),
         formalism_location=plugins.absolute(settings.get("formalism", ""), folder),
     )

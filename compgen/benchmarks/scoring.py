@@ -164,7 +164,7 @@ def score(
     check_columns(examples, group_by)
     executed = None
     if analyse and benchmark.database:
-        executed = databases.execute(benchmark.database, benchmark.formalism, examples, predictions)
+        executed = databases.execute(benchmark, examples, predictions)
     parsing = "parsing" in benchmark.metrics
     formalism = benchmark.formalism if parsing else _PLAIN
     scorers = custom.resolve([m for m in benchmark.metrics if m in custom.BUILT_IN])
@@ -183,7 +183,7 @@ def score(
             attempts.append(attempt)
             scores |= lenient
         if executed and (match := executed.matches[number]) is not None:
-            scores["execution_match"] = correct or match
+            scores["execution_match"] = match
         for scorer in scorers.values():
             scores |= scorer(example, prediction)
         if parsing:  # SQuAD's exact match drops punctuation, which a program can't do without.

@@ -4,6 +4,7 @@ import logging
 import re
 from pathlib import Path
 
+from compgen.benchmarks import sql_layouts
 from compgen.benchmarks.benchmark import SPLIT_ALIASES
 from compgen.data import formats
 from compgen.errors import UserError
@@ -12,21 +13,15 @@ logger = logging.getLogger(__name__)
 
 FIRST = ("train", "validation", "test")
 NO_SPLITS = {"task", "readme", "license", "licence", "notes", "citation", "dataset_info"}
-SPIDER_DATABASE = "database/{db_id}/{db_id}.sqlite"
 
 # Hugging Face's shards: train-00000-of-00002.parquet.
 _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
-_SPIDER = {"train_spider": "train", "train_others": "train", "tables": "", "test_tables": ""}
-
-
-def is_spider(folder: Path) -> bool:
-    return (folder / "tables.json").is_file() and (folder / "database").is_dir()
 
 
 def find(folder: Path) -> dict[str, list[Path]]:
     """Returns each split's file, or its parts in order."""
     files: dict[str, list[Path]] = {}
-    renamed = _SPIDER if is_spider(folder) else {}
+    renamed = sql_layouts.splits_in(folder)
     for path in sorted(folder.iterdir()):
         plain = Path(path.stem if path.suffix.lower() == ".gz" else path.name)
         stem = _SHARD.sub("", plain.stem) if plain.suffix == ".parquet" else plain.stem

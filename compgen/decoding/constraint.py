@@ -25,6 +25,7 @@ Matcher = Any  # llguidance's state, after some tokens.
 
 _MARK, _END, _BEGIN = "\x01", "\x02", "\x03"
 _NEVER = b"\xff<unused>"  # How llguidance spells a token that no text has.
+_SQL_LITERALS = (symbols.STRING, symbols.QUOTED, symbols.QUOTED_NAME, symbols.NUMBER)
 _NO_TOKEN = "NoExtensionBias"  # Its error for an empty mask.
 
 
@@ -165,9 +166,13 @@ class _Lexicon:
         self._break = f"({mark}({space})?|{space})"
 
     def regex(self, terminal: str) -> str:
+        if terminal in _SQL_LITERALS and symbols.sql_escape(self._signs):
+            return self._sql_literal(terminal)
         if terminal in symbols.CLASSES:
             return (self.gap if terminal == symbols.STRING else self._break) + self._class(terminal)
         token = symbols.token_of(terminal)
+        if token[0] == token[-1] == '"' and symbols.sql_escape(self._signs):
+            return self.gap + _either(self._spellings(token))  # It ends where its class does.
         if symbols.touches(token, self._signs):  # Its last mark is the next token's gap.
             return self.gap + _either(t.removesuffix(_MARK) for t in self._spellings(token))
         return self._break + _either(self._spellings(token))
@@ -193,7 +198,8 @@ class _Lexicon:
         if name == symbols.WORD and "<" in self._signs:
             # An identifier. The lexer never goes back by even a byte, so a word must not go on
             # with any character that starts as an escape does: it could not turn out to be <.
-            return r"[[\w`$]--[\x{80}-\x{bf}]]+"
+            backtick = "" if symbols.sql_escape(self._signs) else "`"
+            return rf"[[\w{backtick}$]--[\x{{80}}-\x{{bf}}]]+"
         if name == symbols.WORD:
             return other(self._signs.replace("'", ""), spaces=False) + "+"
         digit, sign, point = one(string.digits), one("+-"), one(".")
@@ -201,6 +207,26 @@ class _Lexicon:
             return f"{digit}+"
         decimal = f"({digit}+{point}?{digit}*|{point}{digit}+)"
         return f"{sign}?{decimal}({one('eE')}{sign}?{digit}+)?{one('L')}?"
+
+    def _sql_literal(self, name: str) -> str:
+        """Each with the gap before it. Its last mark stays, since a second quote may follow."""
+        one, other = self._one_of, self._any_but
+        if name == symbols.NUMBER:
+            digit, point = one(string.digits), one(".")
+            power = f"({one('eE')}{one('+-')}?{digit}+)"
+            decimal = f"({digit}+{point}{digit}*|{point}{digit}+){power}?|{digit}+{power}"
+            return f"{self._break}({decimal}|0{one('xX')}{one(string.hexdigits)}+)"
+        if name == symbols.QUOTED_NAME:
+            ticked = f"{self._break}{one('`')}{other('`')}+{one('`')}"
+            return (
+                f"({ticked}|{self.gap}{one('[')}{other('[]')}+{one(']').replace(self._mark, '')})"
+            )
+        sign = '"' if name == symbols.STRING else "'"
+        quote, inner = one(sign), other(sign)
+        if symbols.sql_escape(self._signs) == symbols.BACKSLASHED:
+            inner = other(sign + "\\") + "|" + one("\\") + other("")
+        before = self.gap if sign == '"' else f"{self._break}{one(symbols.STRING_PREFIXES)}?"
+        return f"{before}{quote}({inner}|{quote}{quote})*{quote}"
 
     def _one_of(self, characters: Iterable[str]) -> str:
         return _either(spelt for c in characters for spelt in self._spellings(c))

@@ -8,11 +8,12 @@ from compgen.data.examples import Example
 
 
 class Verdict(NamedTuple):
-    matches: bool = False
+    matches: bool | None = None  # None leaves the row out of the score.
     gold_is_empty: bool = False
     # Why the gold program, or else the prediction, gave no answer.
     gold_error: str | None = None
     error: str | None = None
+    untranslated: bool = False  # Whether that is because SQLite can't give it its meaning.
 
 
 # Runs an example's target and a prediction.
@@ -23,6 +24,10 @@ OpenJudge = Callable[[], AbstractContextManager[Judge]]
 
 class Failed(Exception):
     """A program gave no answer."""
+
+
+class Untranslatable(Failed):
+    """A query of another dialect might mean something else in SQLite."""
 
 
 def rounded(value: object) -> object:

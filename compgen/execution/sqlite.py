@@ -1,136 +1,115 @@
-"""Runs SQL on SQLite files. A prediction is untrusted: it may only read, and not for long."""
+"""The execution match on SQLite files. Every query runs in a worker, within limits."""
 
 import contextlib
+import functools
+import glob
 import re
-import sqlite3
-import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from compgen.data.examples import Example
 from compgen.errors import UserError, unknown
-from compgen.execution.judge import Failed, Judge, Verdict, rounded
-from compgen.forms.sql.formalism import Sql
+from compgen.execution.answers import Match
+from compgen.execution.judge import Failed, Judge, Untranslatable, Verdict
+from compgen.execution.queries import Gold, Query
+from compgen.execution.rules import Rule
+from compgen.forms.sql.formalism import PARSING, Sql
+from compgen.forms.sql.worker import MEGABYTE, Limits, Stopped, Worker
 
-GOLD_SECONDS = 30.0
-# A prediction gets this long, or ten times what its gold query took.
-LEAST_SECONDS = 2.0
-MOST_ROWS = 1_000_000
-_MOST_BYTES = 1_000_000  # Of a value. SQLite can't be interrupted inside a function.
-_READING = (
-    sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE,
-)  # fmt: skip
+_GOLD_MEMORY, _PREDICTION_MEMORY = 1024 * MEGABYTE, 256 * MEGABYTE
 
 
 def database_of(pattern: str, example: Example) -> Path:
-    """Returns a row's file. In `pattern`, {NAME} stands for the row's value in that column."""
+    """Returns a row's file. In `pattern`, {NAME} stands for the row's value in that column.
+
+    If there is no such file, `*` stands for any part of a name, and the first match is taken.
+    """
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in example.extra:
             hint = f"Row {example.id} needs it to find its database."
             raise unknown("column", match[1], example.extra, hint)
-        if re.search(r"[/\\]|^\.\.$", text := example.extra[match[1]]):
+        if re.search(r"[/\\*]|^\.\.$", text := example.extra[match[1]]):
             raise UserError(f"Row {example.id}: {match[1]} is {text!r:.60}, and can't be a path.")
         return text
 
-    if not (path := Path(re.sub(r"\{([^{}/]+)\}", value, pattern))).is_file():
+    path = Path(re.sub(r"\{([^{}/]+)\}", value, pattern))
+    if path.is_file():
+        return path
+    matches = glob.glob(glob.escape(str(path)).replace("[*]", "*"))  # noqa: PTH207
+    if not (found := sorted(filter(Path.is_file, map(Path, matches)))):
         raise UserError(f"There is no database {path}. The task's `database` names it.")
-    return path
+    return found[0]
 
 
 @contextlib.contextmanager
-def judge(locate: Callable[[Example], Path], formalism: Sql) -> Iterator[Judge]:
-    with contextlib.closing(_Judge(locate, formalism)) as opened:
-        yield opened
+def judge(locate: Callable[[Example], Path], formalism: Sql, rule: Rule) -> Iterator[Judge]:
+    with contextlib.closing(Worker()) as worker:
+        yield _Judge(locate, formalism, rule, worker)
 
 
 class _Judge:
-    """It holds one database open, since rows of one database usually stand together."""
-
-    def __init__(self, locate: Callable[[Example], Path], formalism: Sql) -> None:
-        self._locate, self._formalism = locate, formalism
-        self._open: tuple[Path, sqlite3.Connection] | None = None
+    def __init__(
+        self, locate: Callable[[Example], Path], formalism: Sql, rule: Rule, worker: Worker
+    ) -> None:
+        self._locate, self._formalism, self._rule, self._worker = locate, formalism, rule, worker
+        self._files = functools.cache(rule.files)
 
     def __call__(self, example: Example, prediction: str) -> Verdict:
-        connection, started = self._connect(self._locate(example)), time.monotonic()
-        try:
-            gold = list(self._rows(connection, example.target, GOLD_SECONDS))
-        except Failed as error:
-            return Verdict(gold_error=str(error))
-        seconds = max(LEAST_SECONDS, 10 * (time.monotonic() - started))
-        if prediction == example.target:
-            return Verdict(True, _is_empty(gold))
-        try:
-            with contextlib.closing(self._rows(connection, prediction, seconds)) as rows:
-                return Verdict(
-                    _same(rows, gold, lambda: self._is_ordered(example)), _is_empty(gold)
-                )
-        except Failed as error:
-            return Verdict(False, _is_empty(gold), error=str(error))
+        """It must match on each of the row's files."""
+        is_empty = True
+        for path in self._files(self._locate(example).absolute()):
+            verdict = self._verdict(path, example.target, prediction)
+            is_empty &= verdict.gold_is_empty
+            if not verdict.matches:
+                break
+        return verdict._replace(gold_is_empty=is_empty)
 
-    def close(self) -> None:
-        if self._open:
-            self._open[1].close()
-        self._open = None
-
-    def _is_ordered(self, example: Example) -> bool:
-        """Only the outermost ORDER BY decides the order of a result."""
-        if (statement := self._formalism.statement(example.target)) is None:
-            return re.search(r"(?i)\border\s+by\b", example.target) is not None
-        return bool(statement.args.get("order") or statement.unnest().args.get("order"))
-
-    def _connect(self, path: Path) -> sqlite3.Connection:
-        if self._open and self._open[0] == path:
-            return self._open[1]
-        self.close()
+    def _verdict(self, path: Path, target: str, prediction: str) -> Verdict:
+        rule = self._rule
+        limits = Limits(rule.gold_seconds, _GOLD_MEMORY + _room_to_sort(path))
         try:
-            connection = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-            self._open = path, connection
-            connection.execute("SELECT count(*) FROM sqlite_master")
-        except sqlite3.Error as error:
-            raise UserError(f"Cannot read {path} as a SQLite database: {error}.") from None
-        connection.text_factory = bytes  # Some databases hold text that is not UTF-8.
-        connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MOST_BYTES)
-        connection.set_authorizer(
-            lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
+            query = self._query(path, target)
+            gold = self._worker.call("compgen.execution.queries:gold", query, limits=limits)
+        except Untranslatable as error:
+            return Verdict(gold_error=_left_out(error), untranslated=True)
+        except (Failed, Stopped) as error:
+            return Verdict(False if rule.counts_failed_gold else None, gold_error=str(error))
+        errors = []
+        for text in rule.readings(prediction):
+            try:
+                return Verdict(self._matches(path, target, gold, text), gold.is_empty)
+            except Untranslatable as error:
+                return Verdict(error=_left_out(error), untranslated=True)
+            except Failed as error:
+                errors.append(str(error))
+            except Stopped as error:
+                return Verdict(False, gold.is_empty, error=str(error))
+        return Verdict(False, gold.is_empty, error=errors[0])
+
+    def _matches(self, path: Path, target: str, gold: Gold, prediction: str) -> bool:
+        memory = _PREDICTION_MEMORY + _room_to_sort(path) + gold.memory
+        limits = Limits(self._rule.seconds(gold.seconds), memory)
+        match = self._worker.call(
+            "compgen.execution.queries:match", self._query(path, prediction), gold, limits=limits
         )
-        return connection
+        if match is Match.IN_ANOTHER_ORDER:
+            return not self._rule.is_ordered(target, self._formalism)
+        return match is Match.SAME
 
-    def _rows(self, connection: sqlite3.Connection, text: str, seconds: float) -> Any:
-        formalism, deadline = self._formalism, time.monotonic() + seconds
-        if formalism.dialect != "sqlite" and (statement := formalism.statement(text)):
-            text = statement.sql("sqlite")
-        connection.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
-        try:
-            with contextlib.closing(connection.execute(text)) as cursor:
-                if cursor.description is None:
-                    raise Failed("it is no query")
-                for number, row in enumerate(cursor):
-                    if number == MOST_ROWS:
-                        raise Failed(f"it gives over {MOST_ROWS:,} rows")
-                    yield tuple(map(rounded, row))
-        except (sqlite3.Error, ValueError, MemoryError) as error:
-            if str(error) != "interrupted":
-                raise Failed(str(error)[:200]) from None
-            if time.monotonic() <= deadline:  # SQLite swallows a Ctrl-C that comes in the handler.
-                raise KeyboardInterrupt from None
-            raise Failed("it ran out of time") from None
+    def _query(self, path: Path, text: str) -> Query:
+        dialect = self._formalism.dialect
+        query = Query(path, self._rule.prepared(text, dialect), dialect, self._rule.name)
+        if dialect == "sqlite":
+            return query
+        function = "compgen.execution.dialects.translation:translated"
+        return self._worker.call(function, query, limits=PARSING)
 
 
-def _is_empty(rows: list[tuple[Any, ...]]) -> bool:
-    """An aggregate over nothing gives one NULL."""
-    return all(value is None for row in rows for value in row)
+def _room_to_sort(path: Path) -> int:
+    """Sorting is done in memory, since temporary files could fill a disk."""
+    return min(4 * path.stat().st_size, 2048 * MEGABYTE)
 
 
-def _same(rows: Iterator[tuple[Any, ...]], gold: list[Any], is_ordered: Callable[[], bool]) -> bool:
-    """Stops at the first row that the gold lacks, so no prediction fills the memory."""
-    left, found = Counter(gold), []
-    for row in rows:
-        if not left[row]:
-            return False
-        left[row] -= 1
-        found.append(row)
-    return len(found) == len(gold) and (found == gold or not is_ordered())
+def _left_out(error: Untranslatable) -> str:
+    return f"left out, since it can't be translated to SQLite: {error}"

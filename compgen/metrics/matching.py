@@ -24,6 +24,8 @@ def exact_match(prediction: str, target: str, formalism: Formalism = _ANY) -> bo
 def unbalanced(text: str) -> bool:
     """Whether a bracket outside string literals is left open, or closes nothing or another kind."""
     opened = []
+    # Each escaped quote of a string that is never closed would be tried as the start of another.
+    text = text.replace("\\\\", "_").replace('\\"', "_")
     has_literals = '"' in text or "'" in text
     for token in filter(_BRACKETS.__contains__, tokens(text) if has_literals else text):
         if token not in _OPENER:

@@ -10,10 +10,11 @@ from compgen.decoding.constraint import Constraint
 from compgen.decoding.search import Search
 from compgen.forms.catalog import FORMALISMS
 from compgen.forms.grammars.inference import infer
+from compgen.forms.sql.formalism import Sql
 from compgen.models.huggingface import reading
 from compgen.models.network import Numerics
 from tests import tiny, tiny_decoder
-from tests.programs import PROGRAMS, generate
+from tests.programs import PROGRAMS, SQL_NAMES, SQL_VALUES, generate
 
 
 @pytest.fixture(scope="module", params=["tiny", "bytes", "t5-small", "smollm2"])
@@ -76,6 +77,20 @@ def test_any_walk_through_the_masks_ends_well_formed(tokenizer, name):
             # SQL's grammar takes any word for an alias, even one that no database would.
             assert name == "sql" or FORMALISMS[name].parse(text) is not None, text
     assert ended >= 5
+
+
+@pytest.mark.parametrize(
+    ("dialect", "is_open"), [("sqlite", True), ("sqlite", False), ("mysql", True)]
+)
+def test_sql_may_have_any_value_and_any_quoted_name(tokenizer, dialect, is_open):
+    named = [f"SELECT t.{name}, a FROM t WHERE {name}<5 OR {name} = 1" for name in SQL_NAMES]
+    if tokenizer.escapes and tokenizer.lacks('"'):  # Its < starts as a second quote would.
+        named = [query.replace('"<', '" <') for query in named]
+    valued = [f"SELECT a FROM t WHERE a IN ({x}) AND a={x} OR a" for x in SQL_VALUES[dialect]]
+    grammar = infer(["SELECT 1"] if is_open else named, Sql.in_dialect(dialect), any_names=is_open)
+    constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
+    for query in valued + named:
+        assert takes(constraint, tokenizer.encode_targets([query])[0]), query
 
 
 def test_tight_and_spaced_spellings_are_both_allowed(tokenizer):

@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 import json
 import sqlite3
 
@@ -6,7 +8,7 @@ import pytest
 import compgen
 from compgen.benchmarks import registry, scoring
 from compgen.errors import UserError
-from compgen.execution import sqlite
+from compgen.execution import rules
 
 
 def write_database(path, ages):
@@ -44,6 +46,22 @@ def score(tmp_path):
         ("SELECT name, age FROM pet", "SELECT age, name FROM pet", False),
         ("SELECT 0.3, 2", "SELECT 0.1 + 0.2, 2.0", True),
         ("SELECT 1", "SELECT '1'", False),
+        ("SELECT 'a'", "SELECT x'61'", False),
+        ("SELECT 1342177290 * 1.1", "SELECT 1342177290 * 11 / 10.0", True),
+        ("SELECT 0.1234567894999999", "SELECT 0.1234567895000001", True),
+        ("SELECT 5550001230.0", "SELECT 5550001231.0", False),
+        ("SELECT 123456789.01", "SELECT 123456789.02", False),
+        ("SELECT 9007199254740993", "SELECT 9007199254740992", False),
+        ("VALUES (0.3, 'a'), (0.1 + 0.2, 'b')", "VALUES (0.3, 'b'), (0.1 + 0.2, 'a')", True),
+        ("SELECT 'a  b'", "SELECT 'a b'", False),
+        (
+            "SELECT age FROM pet -- old\nWHERE age > 1",
+            "SELECT age FROM pet -- old WHERE age > 1",
+            False,
+        ),
+        ("SELECT random()", "SELECT random()", False),
+        ("SELECT name FROM pet WHERE age ! =  1", "SELECT name FROM pet WHERE age > = 2", True),
+        ("SELECT '> ='", "SELECT '>='", False),
         ("SELECT name FROM pet WHERE age > 9", "", False),
     ],
 )
@@ -65,20 +83,57 @@ FOR_EVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELE
         ("PRAGMA journal_mode = WAL", "not authorized"),
         ("SELECT name FROM pet; DROP TABLE pet", "one statement"),
         ("SELECT load_extension('x')", "not authorized"),
-        ("SELECT zeroblob(1000000000)", "too big"),
+        ("SELECT zeroblob(1000000000)", "out of memory"),
         ("SELECT \0", "null"),
         (f"{FOR_EVER} count(*) FROM n", "out of time"),
         (f"{FOR_EVER} 'a' FROM n", ""),
+        (f"{FOR_EVER} zeroblob(900000) || i AS z FROM n ORDER BY z", "out of"),
+        ("SELECT " + ", ".join(["zeroblob(999999)"] * 1500), "out of"),
+        ("SELECT printf('%.*c', 999000, 'a') LIKE printf('%%%.*cb', 40000, 'a')", "out of time"),
+        ("WITH w AS (SELECT 1) UPDATE pet SET age = 0", "not authorized"),
+        ("PRAGMA temp_store = FILE", "not authorized"),
+        ("SELECT fts3_tokenizer('simple')", "fts3_tokenizer"),
     ],
+    ids=lambda text: text[-40:],
 )
 def test_a_prediction_can_only_read_and_not_for_long(
     score, tmp_path, monkeypatch, prediction, error
 ):
-    monkeypatch.setattr(sqlite, "LEAST_SECONDS", 0.2)
+    monkeypatch.setattr(rules, "LEAST_SECONDS", 0.2)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     (row,) = score("SELECT name FROM pet", prediction.format(folder=tmp_path)).rows
     assert not row["scores"]["execution_match"] and error in row.get("execution_error", "")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_virtual_tables_can_be_read_and_nothing_is_left_beside_the_file(tmp_path):
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "a.db")) as database:
+        database.executescript("""
+            PRAGMA journal_mode = WAL;
+            CREATE VIRTUAL TABLE five USING fts5(body); INSERT INTO five VALUES ('red fox');
+            CREATE VIRTUAL TABLE four USING fts4(body); INSERT INTO four VALUES ('red fox');
+            CREATE VIRTUAL TABLE box USING rtree(id, low, high); INSERT INTO box VALUES (1, 0, 2);
+        """)
+    reading = [
+        "SELECT count(*) FROM five WHERE five MATCH 'fox'",
+        "SELECT count(*) FROM four WHERE body MATCH 'fox'",
+        "SELECT id FROM box WHERE low < 1",
+        "SELECT value FROM json_each('[1]')",
+        "SELECT count(*) FROM pragma_table_info('five')",
+    ]
+    predictions = ["DELETE FROM box_node RETURNING 1", "DELETE FROM five RETURNING 1", *reading]
+    task = compgen.Task(test=[("one", "SELECT 1")] * 7, database=path).benchmark
+    rows = scoring.score(task, task.examples("test"), predictions).rows
+    assert [row["scores"]["execution_match"] for row in rows] == [False] * 2 + [True] * 5
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_answer_of_any_of_a_rows_targets_is_right(tmp_path):
+    path = write_database(tmp_path / "a.db", [2, 1, 2])
+    task = compgen.Task(test=[("pets", "SELECT 1")], database=path).benchmark
+    row = dataclasses.replace(task.examples("test")[0], alternatives=("SELECT 2",))
+    rows = scoring.score(task, [row] * 2, ["SELECT 1 + 1", "SELECT 3"]).rows
+    assert [row["scores"]["execution_match"] for row in rows] == [True, False]
 
 
 def test_another_dialect_is_translated(score):
@@ -114,12 +169,14 @@ def test_spiders_folder_with_a_database_for_each_row(cgen, spider):
     assert summary["execution_match"] == pytest.approx(100 / 3)
     assert summary["execution"] == {
         "gold_failed": 1, "gold_empty": 1, "predictions_failed": 1, "match_where_not_empty": 50,
+        "rule": "spider", "untranslated": 0,
     }  # fmt: skip
     assert "1 gold program failed" in cgen(*command).out
 
     assert cgen("split", spider, "--by", "random", "--out", spider / "new").status == 0
     test = compgen.benchmark(spider / "new").examples("test")
-    assert "execution" in compgen.score(spider / "new", "test", [e.target for e in test])
+    summary = compgen.score(spider / "new", "test", [e.target for e in test])
+    assert summary["execution"]["rule"] == "spider"
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_the_files_of_csls_authors_are_read(shared, real_data):
         ("ROOT => f ( ##A )\nA => g ( ##A )", "derives no text"),
         ("ROOT =>", "right side is empty"),
         ("A => x", "no line `ROOT"),
-        ("%format 2\nROOT => x", "newer compgen"),
+        ("%format 3\nROOT => x", "newer compgen"),
         ("%signs ( a\nROOT => x", "can't be a sign"),
     ],
 )

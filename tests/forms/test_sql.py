@@ -3,14 +3,16 @@
 import itertools
 import random
 import sqlite3
+from pathlib import Path
 
 import pytest
 
 from compgen.benchmarks import registry, task_grammar
 from compgen.errors import UserError
 from compgen.forms.catalog import detect
-from compgen.forms.grammars import inference, notation
+from compgen.forms.grammars import grounding, inference, notation
 from compgen.forms.sql.formalism import SQL, Sql
+from tests.programs import SQL_NAMES, SQL_VALUES
 
 # The queries of a group mean the same, and those of two groups don't.
 GROUPS = [
@@ -125,6 +127,28 @@ def test_what_sqlite_cannot_parse_has_no_tree(text):
     assert (SQL.parse(text), SQL.semantic_key(text), SQL.compounds(text)) == (None, None, {})
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT a FROM t" + " JOIN t" * 40,
+        "SELECT " + "DATE(" * 30 + "a" + ")" * 30,
+        "SELECT " + "DATE(" * 30,
+        "SELECT " + "(SELECT " * 22 + "1" + " AS a ORDER BY a, a)" * 22,
+    ],
+    ids=["joins", "calls", "open calls", "aliases"],
+)
+def test_what_would_take_for_ever_to_parse_has_no_tree(text):
+    assert SQL.parse(text) is None
+    assert SQL.parses("SELECT a FROM t" + " JOIN t" * 6)
+
+
+def test_spaced_operators_comments_and_escaped_quotes_are_read():
+    plain = SQL.semantic_key("SELECT a FROM t WHERE a >= 1")
+    assert plain == SQL.semantic_key("SELECT a -- it's one,\nFROM t WHERE a > = 1") is not None
+    assert Sql.in_dialect("mysql").parses(r"SELECT a FROM t WHERE s = 'it\'s' AND b = 'x'")
+    assert "t.`B`" in Sql.in_dialect("postgres").atoms('SELECT a FROM t WHERE a = "B"')
+
+
 def test_a_dialect_decides_what_parses():
     query = "SELECT TOP 3 a FROM t"
     assert not SQL.parses(query) and Sql.in_dialect("tsql").parses(query)
@@ -145,6 +169,45 @@ def test_the_grammar_keeps_to_the_schema_and_admits_new_aliases_and_values():
     ):
         assert not grammar.accepts(wrong), wrong
     assert inference.infer(train, SQL, any_names=True).accepts("SELECT c FROM v")
+
+
+@pytest.mark.parametrize("dialect", SQL_VALUES)
+def test_the_grammar_admits_any_value_and_any_quoted_name_where_names_are_open(dialect):
+    train, formalism = ["SELECT a FROM t WHERE b = 'x'"], Sql.in_dialect(dialect)
+    closed = notation.read(notation.write(inference.infer(train, formalism)), "file")
+    opened = inference.infer(train, formalism, any_names=True)
+    for value in SQL_VALUES[dialect]:
+        assert closed.accepts(f"SELECT a FROM t WHERE b = {value} AND a = 'y'"), value
+    for name in SQL_NAMES:
+        query = f"SELECT t.{name} FROM {name} AS t"
+        assert opened.accepts(query) and not closed.accepts(query), name
+    for wrong in ("'a", "'a'b'", "`a", "1.2.3"):
+        assert not opened.accepts(f"SELECT a FROM t WHERE b = {wrong}"), wrong
+
+
+def test_a_closed_grammar_has_each_quoted_name_of_training():
+    grammar = inference.infer([f"SELECT t.{name} FROM t" for name in SQL_NAMES], SQL)
+    assert grammar == notation.read(notation.write(grammar), "file")
+    assert all(grammar.accepts(f"SELECT max({name}) FROM t") for name in SQL_NAMES)
+    assert not grammar.accepts("SELECT `Other Name` FROM t")
+
+
+def test_a_value_that_is_copied_from_the_input_has_its_quote_doubled():
+    pairs = [(f"stock at {x}", f"SELECT n FROM t WHERE s = '{x}'") for x in ("Mill", "Old Yard")]
+    grammar = inference.infer([target for _, target in pairs], SQL)
+    own = grounding.ground(grammar, grounding.learn(grammar, pairs)).for_input("stock at Baker's")
+    assert own.accepts("SELECT n FROM t WHERE s = 'Baker''s'")
+    assert not own.accepts("SELECT n FROM t WHERE s = 'Mill'")
+
+
+def test_a_grammar_of_format_1_keeps_its_meaning():
+    text = (Path(__file__).parents[1] / "stored/sql_grammar_format_1/targets.cfg").read_text()
+    grammar = notation.read(text, "file")
+    assert notation.write(grammar) == text
+    assert grammar.accepts("SELECT a FROM t WHERE b < 2.5 OR b = 'x'")
+    assert not grammar.accepts("SELECT a FROM t WHERE b = '(x)'")
+    unsigned = notation.read("ROOT => <integer> . <integer>", "file", inference.signs_of(SQL))
+    assert unsigned.accepts("2.5")
 
 
 @pytest.mark.parametrize("name", ["sql_geography", "sql_advising", "sql_atis"])

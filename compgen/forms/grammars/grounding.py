@@ -46,7 +46,8 @@ class Grounded(Grammar):
         for span in words.spans(text, found["longest"]):
             for case, padding in found["spellings"]:
                 quote = _QUOTES.get(name, "")
-                token = f"{quote}{padding}{_CASES[case](span)}{padding}{quote}"
+                inner = symbols.escaped(_CASES[case](span), quote, self.signs)
+                token = f"{quote}{padding}{inner}{padding}{quote}"
                 if self.tokens(token) == [token] and name in symbols.readings(token, self.signs):
                     yield token
 
@@ -90,7 +91,11 @@ def learn(grammar: Grammar, pairs: Sequence[copies.Pair]) -> dict[str, Any]:
                 literals[name].append((source, token))
     # One symbol may be named after its word by chance. Most of a vocabulary can't be.
     is_the_rule = 2 * sum(always_said.values()) > max(len(always_said), 50)
-    found = {name: _copying(name, uses, len(pairs)) for name, uses in sorted(literals.items())}
+    found = {
+        name: _copying(name, uses, len(pairs), grammar.signs)
+        for name, uses in sorted(literals.items())
+        if name != symbols.QUOTED_NAME
+    }
     return {
         "entities": sorted(
             token
@@ -101,7 +106,9 @@ def learn(grammar: Grammar, pairs: Sequence[copies.Pair]) -> dict[str, Any]:
     }
 
 
-def _copying(name: str, uses: Sequence[tuple[str, str]], rows: int) -> dict[str, Any] | None:
+def _copying(
+    name: str, uses: Sequence[tuple[str, str]], rows: int, signs: str
+) -> dict[str, Any] | None:
     """Returns how a class's tokens are made from their inputs, or None if too many are not."""
     spellings, constants = set[tuple[str, str]](), collections.Counter[str]()
     longest = 1
@@ -109,7 +116,10 @@ def _copying(name: str, uses: Sequence[tuple[str, str]], rows: int) -> dict[str,
         inner = token[1:-1] if name in _QUOTES else token
         span, padding = inner.strip(), " " * inner.startswith(" ")
         size = len(words.pieces(span))
-        spans = [s for s in words.spans(source, size) if len(s) == len(span)]
+        written = (
+            symbols.escaped(s, _QUOTES.get(name, ""), signs) for s in words.spans(source, size)
+        )
+        spans = [s for s in written if len(s) == len(span)]
         cases = (case for case, spell in _CASES.items() if span in map(spell, spans))
         if inner == padding + span + padding and (case := next(cases, None)):
             spellings.add((case, padding))

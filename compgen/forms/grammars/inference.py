@@ -31,19 +31,20 @@ _SIGNS = {
     Cogs: _COGS_SIGNS,
     CogsOriginal: _COGS_SIGNS,
     Sparql: "(){},",
-    Sql: sql.SIGNS,
 }
 _COPY = "##COPY"
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
 def signs_of(formalism: Formalism) -> str:
+    if isinstance(formalism, Sql):
+        return sql.signs_of(formalism)
     return next((signs for cls, signs in _SIGNS.items() if isinstance(formalism, cls)), USUAL_SIGNS)
 
 
 def is_flat(formalism: Formalism) -> bool:
     """Whether its grammar is only a vocabulary, with brackets that match."""
-    return not isinstance(formalism, tuple(_SIGNS))
+    return not isinstance(formalism, (*_SIGNS, Sql))
 
 
 def infer(
@@ -145,11 +146,14 @@ def _copying(lefts: set[str], formalism: Formalism) -> Iterator[Production]:
 
 def _sql(texts: Sequence[str], formalism: Sql, any_names: bool) -> Grammar:
     """An alias with no AS lets any word follow a table, so it is admitted only if needed."""
-    shapes = {_general(text, sql.SIGNS): text for text in texts}
-    parsed = [text for text in shapes.values() if formalism.statement(text)]
+    signs = signs_of(formalism)
+    shapes = {_general(text, signs): text for text in texts}
+    # Texts of one shape may still differ in their quoted names.
+    named = {(_general(text, signs), *sql.quoted_names(text, signs)): text for text in texts}
+    parsed = [text for text in named.values() if formalism.names(text)]
     rules, odd = set(sql.productions(parsed, formalism, any_names=any_names)), shapes
     for more in (set(), {sql.BARE_ALIAS}):
-        grammar = _grammar(rules | more, sql.SIGNS)
+        grammar = _grammar(rules | more, signs)
         left = {shape: text for shape, text in odd.items() if not grammar.accepts(text)}
         rules, odd = rules | more if len(left) < len(odd) else rules, left
     if len(odd) > max(len(shapes) / 10, 3):
@@ -158,9 +162,9 @@ def _sql(texts: Sequence[str], formalism: Sql, any_names: bool) -> Grammar:
             "their words and matches brackets. One is: %.200s",
             *(len(odd), next(iter(odd.values()))),
         )
-        return _grammar(_flat(list(shapes)), sql.SIGNS)
+        return _grammar(_flat(list(shapes)), signs)
     _warn_of(list(odd.values()), "are not plain SELECT statements")
-    return _grammar(rules | {Production(ROOT, shape) for shape in odd}, sql.SIGNS)
+    return _grammar(rules | {Production(ROOT, shape) for shape in odd}, signs)
 
 
 Spelling = Callable[[str], Symbols]

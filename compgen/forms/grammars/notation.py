@@ -4,9 +4,16 @@ import re
 
 from compgen.errors import UserError, unknown
 from compgen.forms.grammars.grammar import MOST_SPACES, ROOT, Grammar, Production, finishing
-from compgen.forms.grammars.symbols import CLASSES, NONTERMINAL, USUAL_SIGNS, is_nonterminal, scan
+from compgen.forms.grammars.symbols import (
+    CLASSES,
+    NONTERMINAL,
+    USUAL_SIGNS,
+    is_nonterminal,
+    scan,
+    sql_escape,
+)
 
-FORMAT = 1
+FORMAT = 2  # It adds SQL's literals. A grammar that has none is written as format 1.
 
 _NUMBER = re.compile(r"\d{1,9}")
 _PRODUCTION = re.compile(r"(?:##)?(\w+)\s*=>(.*)", re.DOTALL)
@@ -14,7 +21,9 @@ _CLASS = re.compile(f"({'|'.join(CLASSES)})")
 
 
 def write(grammar: Grammar) -> str:
-    lines = [f"%format {FORMAT}", f"%signs {' '.join(grammar.signs)}", f"%spaces {grammar.spaces}"]
+    escape = sql_escape(grammar.signs)
+    signs = " ".join([*grammar.signs.removesuffix(escape), *[escape] * bool(escape)])
+    lines = [f"%format {FORMAT if escape else 1}", f"%signs {signs}", f"%spaces {grammar.spaces}"]
     for left, right in grammar.productions:
         lines.append(f"{left.removeprefix(NONTERMINAL)} => {' '.join(right)}")
     return "\n".join(lines) + "\n"
@@ -35,7 +44,7 @@ def _symbols(body: str, signs: str) -> tuple[str, ...]:
 
 def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
     """`signs` hold for a file that names none."""
-    spaces = 1
+    spaces, version = 1, 1
     rights: list[tuple[str, str, str]] = []
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         where = f"{name}, line {number}"
@@ -44,9 +53,10 @@ def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
             rights.append((where, NONTERMINAL + match[1], match[2]))
         elif word == "%format":
             check_format(value, name, FORMAT)
+            version = int(value)
         elif word == "%signs":
             signs = "".join(value.split())
-            if wrong := re.search(r"[\w#\\]", signs):
+            if wrong := re.search(r"[\w#\\]", signs.removesuffix(sql_escape(signs))):
                 raise UserError(f"{where}: {wrong[0]!r} can't be a sign.")
         elif word == "%spaces" and _NUMBER.fullmatch(value) and 0 < int(value) <= MOST_SPACES:
             spaces = int(value)
@@ -56,6 +66,8 @@ def read(text: str, name: str, signs: str = USUAL_SIGNS) -> Grammar:
                 f"from 1 to {MOST_SPACES}, and found {line[:60]!r}."
             )
 
+    if version == 1 and (escape := sql_escape(signs)):
+        signs = signs.removesuffix(escape) + "'"
     defined = [left for _, left, _ in rights]
     productions = []
     for where, left, body in rights:

@@ -1,8 +1,7 @@
-"""SQL as a formalism. sqlglot is imported only when a query is parsed."""
+"""SQL as a formalism. A worker process parses it, so that no text can take long."""
 
 import functools
-import logging
-import re
+import os
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
@@ -10,15 +9,11 @@ from typing import Any
 from compgen.errors import unknown
 from compgen.forms.formalism import MASK, Formalism
 from compgen.forms.renaming import node_key
+from compgen.forms.sql import text as sql_text
+from compgen.forms.sql.worker import MEGABYTE, Limits, Stopped, Worker
 from compgen.forms.tree import Tree
 
-_STRING = r"'(?:[^']|'')*+'"
-_NUMBER = r"(?<![\w.])(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?(?!\w)"
-_TOKEN = re.compile(rf"""{_STRING}|"(?:[^"]|"")*+"|`[^`]*+`|{_NUMBER}|\w+|[<>!]=|<>|\|\||::|\S""")
-# A value, where the words before it leave no doubt that it is one.
-_VALUE = re.compile(
-    rf"""(?<=[=<>] )(?:({_STRING}|"[^"]*+")(?![.'"])|{_NUMBER})|{_STRING}|"[^"]*+\""""
-)
+PARSING = Limits(seconds=2.0, memory=256 * MEGABYTE)
 _CACHED = 1 << 14
 
 
@@ -41,12 +36,16 @@ class Sql(Formalism):
             raise unknown("SQL dialect", dialect, known, f"sqlglot has {', '.join(known)}.")
         return cls(dialect)
 
-    def statement(self, text: str) -> Any:
-        """Returns sqlglot's tree, which the caller may not change, or None if it is malformed."""
-        return _statement(text, self.dialect)
+    def is_ordered(self, text: str) -> bool | None:
+        """Whether the outermost statement has ORDER BY. None if it is malformed."""
+        return _read("is_ordered", text, self.dialect)
+
+    def names(self, text: str) -> tuple[set[str], set[str]] | None:
+        """Returns its tables and its columns in lower case, or None if it is malformed."""
+        return _read("names", text, self.dialect)
 
     def tokens(self, text: str) -> list[str]:
-        return _TOKEN.findall(text)
+        return sql_text.tokens(text, self.dialect)
 
     def parse(self, text: str) -> Tree | None:
         return _tree(text, self.dialect, exact=False)
@@ -94,49 +93,30 @@ class Sql(Formalism):
 
     def _outline(self, text: str) -> Tree | None:
         """Queries that differ only in their values are parsed once."""
-        return self.parse(_VALUE.sub(_masked, text))
+        return self.parse(sql_text.with_blank_values(text, self.dialect))
 
 
-def _masked(match: re.Match[str]) -> str:
-    return "''" if match[1] else match[0] if match[0][0] in "'\"" else "1"
+@functools.cache
+def _worker(process: int) -> Worker:
+    """A process that the user forks must not share its parent's."""
+    return Worker()
 
 
-@functools.lru_cache(16)  # Scoring asks several things of a row at once, and these trees are large.
-def _statement(text: str, dialect: str) -> Any:
-    import sqlglot
-    from sqlglot import exp
-
-    logging.getLogger("sqlglot").setLevel(logging.ERROR)
+def _read(function: str, *arguments: Any) -> Any:
+    """A text that can't be parsed within the limits counts as malformed."""
+    name = f"compgen.forms.sql.statements:{function}"
     try:
-        found = [each for each in sqlglot.parse(text, read=dialect) if each]
-    except Exception:  # Besides its own errors, it raises Python's on some broken queries.
+        return _worker(os.getpid()).call(name, *arguments, limits=PARSING)
+    except Stopped:
         return None
-    found = [each for each in found if not isinstance(each, exp.Semicolon)]
-    kinds = (exp.Query, exp.Insert, exp.Update, exp.Delete, exp.Create, exp.Drop, exp.Alter)
-    if len(found) != 1 or not isinstance(found[0], kinds) or _is_broken(_TOKEN.findall(text)):
-        return None
-    return found[0] if all(select.expressions for select in found[0].find_all(exp.Select)) else None
-
-
-def _is_broken(tokens: list[str]) -> bool:
-    """sqlglot passes over an empty item of a list, a stray AS and an empty BY. Databases don't."""
-    ends = {",", ")", ";", "", "from", "where", "group", "having", "order", "limit"}
-    lower = [token.lower() for token in tokens]
-    return any(
-        (a in (",", "as", "by", "on") and b in ends) or (b == "," and a in ("select", "(", "by"))
-        for a, b in zip(lower, [*lower[1:], ""], strict=True)
-    )
 
 
 @functools.lru_cache(_CACHED)
 def _tree(text: str, dialect: str, *, exact: bool) -> Tree | None:
-    from compgen.forms.sql.trees import to_tree
-
-    statement = _statement(text, dialect)
-    try:
-        return statement and to_tree(statement, dialect, exact=exact)
-    except RecursionError:
-        return None
+    trees: list[Tree] = []
+    for label, children in reversed(_read("nodes", text, dialect, exact) or ()):
+        trees.append(Tree(label, tuple([trees.pop() for _ in range(children)])))
+    return trees[0] if trees else None
 
 
 SQL = Sql()
