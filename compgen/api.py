@@ -141,7 +141,8 @@ def split(
         pool, str(by), [*map(str, _listed(sizes))], int(seed), **options
     )
     kept: dict[str, Any] = {
-        key: pool.settings.get(key) for key in ("formalism", "metrics", "dialect", "database")
+        key: pool.settings.get(key)
+        for key in ("formalism", "metrics", "dialect", "database", "execution")
     }
     return Task(name=name, **(kept | splits))
 

@@ -42,6 +42,7 @@ def pool_of(task: Benchmark) -> Pool:
     name = task.formalism_location or task.formalism.name
     settings = {"formalism": name, "metrics": list(task.metrics)}
     settings |= {"database": task.database} if task.database else {}
+    settings |= {"execution": task.execution} if task.execution else {}
     if isinstance(task.formalism, Sql) and task.formalism.dialect != SQL.dialect:
         settings["dialect"] = task.formalism.dialect
     return Pool((), task.formalism, settings, task.checksums())
@@ -104,6 +105,7 @@ def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
     pool, form = pool_of(task), own.formalism_of(choices, Path()) or task.formalism
     settings = {"formalism": form.name} if form is not task.formalism else pool.settings
     settings |= {"database": task.database} if task.database else {}
+    settings |= {"execution": task.execution} if task.execution else {}
     return Pool(examples, form, settings | _language(choices, examples), pool.checksums)
 
 

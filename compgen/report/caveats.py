@@ -5,6 +5,8 @@ from typing import Any
 
 from compgen.report import names
 
+_RULES = {"spider": "Spider", "bird": "BIRD"}
+
 
 def caveats(summary: Mapping[str, Any]) -> list[str]:
     return [text for say in (_parsing, _execution, _filter, _dead_ends) if (text := say(summary))]
@@ -48,8 +50,14 @@ def _execution(summary: Mapping[str, Any]) -> str | None:
     if not (counts := summary.get("execution")):
         return None
     said = f"{names.count(counts['predictions_failed'], 'prediction')} failed to run."
+    if rule := counts.get("rule"):
+        said = f"The execution match follows {_RULES.get(rule, rule)}'s rule. {said}"
     if failed := counts["gold_failed"]:
-        said += f" {names.count(failed, 'gold program')} failed too, and such rows don't count."
+        effect = "count as wrong" if rule == "bird" else "don't count"
+        said += f" {names.count(failed, 'gold program')} failed too, and such rows {effect}."
+    if left_out := counts.get("untranslated"):
+        said += f" The match leaves out {names.count(left_out, 'row')} with a query that can't be"
+        said += " translated faithfully to SQLite."
     if empty := counts["gold_empty"]:
         said += f" The gold answer is empty in {names.count(empty, 'row')}."
         if (rest := counts["match_where_not_empty"]) is not None:
