@@ -24,6 +24,12 @@ from compgen.records.saved_run import Record, SavedRun
 
 SIZES = {"t5-small": 6e7, "t5-base": 2.2e8, "t5-large": 7.7e8, "t5-3b": 3e9, "t5-11b": 1.1e10}
 GEOQUERY = ("standard", "template1", "template2", "template3", "tmcd1", "tmcd2", "tmcd3", "length")
+RUNAWAY = {
+    "parses for ever": "SELECT " + "DATE(" * 40 + "1" + ")" * 40,
+    "runs for ever": "SELECT printf('%.*c', 9000000, 'a') LIKE printf('%%%.*cb', 40000, 'a')",
+    "sorts without end": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+    "SELECT randomblob(100000) FROM n ORDER BY 1",
+}
 
 
 def spoil(examples: Sequence[Example], share: float, seed: int) -> list[str]:
@@ -87,18 +93,26 @@ def time_sql(root: Path) -> dict[str, float]:
     """Geography's rows, each made distinct by a LIMIT. No prediction is exact, so all are run."""
     task, results = registry.find("sql_geography"), {}
     rows = [example for split in task.splits for example in task.examples(split)]
-    for count in (1000, 10_000):
+    path = root / "predictions.txt"
+
+    def measure(label: str, folder: Path, predictions: Sequence[str]) -> None:
+        path.write_text("\n".join(predictions))
+        with (root / "log").open("w") as log:
+            cost = harness.cgen("score", folder, path, "--json", log=log)
+        results.update({f"{label} (s)": cost["seconds"], f"{label} (GB)": cost["peak_gb"]})
+
+    for count, rule in ((1000, None), (1000, "spider"), (1000, "bird"), (10_000, None)):
         repeated = zip(range(count), itertools.cycle(rows))
         test = [
             (e.input, f"SELECT * FROM ( {e.target[:-2]} ) LIMIT {500 + n}") for n, e in repeated
         ]
-        folder, path = root / str(count), root / "predictions.txt"
-        Task(train=task.examples("train"), test=test, database="geography").save(folder)
-        path.write_text("\n".join(target.replace("alias", "_") for _, target in test))
-        with (root / "log").open("w") as log:
-            cost = harness.cgen("score", folder, path, "--json", log=log)
-        label = f"score {count:,} SQL pairs, all run"
-        results |= {f"{label} (s)": cost["seconds"], f"{label} (GB)": cost["peak_gb"]}
+        folder, train = root / f"{count}_{rule}", task.examples("train")
+        Task(train=train, test=test, database="geography", execution=rule).save(folder)
+        label = f"score {count:,} SQL pairs, all run" + f", by {rule}'s rule" * bool(rule)
+        measure(label, folder, [target.replace("alias", "_") for _, target in test])
+    Task(test=[("one", "SELECT 1")], database="geography").save(root / "one")
+    for name, prediction in RUNAWAY.items():
+        measure(f"score a prediction that {name}", root / "one", [prediction])
     return results
 
 
