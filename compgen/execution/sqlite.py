@@ -102,7 +102,7 @@ class _Judge:
         query = Query(path, self._rule.prepared(text, dialect), dialect, self._rule.name)
         if dialect == "sqlite":
             return query
-        function = "compgen.execution.dialects.translation:translated"
+        function = "compgen.execution.translating:translated"
         return self._worker.call(function, query, limits=PARSING)
 
 

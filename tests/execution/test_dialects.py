@@ -9,8 +9,8 @@ import pytest
 
 import compgen
 from compgen.execution import queries
-from compgen.execution.dialects.translation import translated
 from compgen.execution.judge import Failed, Untranslatable
+from compgen.execution.translating import translated
 
 ANSWERS = json.loads((Path(__file__).parent / "dialect_answers.json").read_text("utf-8"))
 

@@ -8,15 +8,11 @@ import functools
 import re
 from typing import Any
 
-import sqlglot
 from sqlglot import exp
 
-from compgen.execution import queries
 from compgen.execution.dialects import clauses, functions
 from compgen.execution.dialects.kinds import Kind, Kinds, declared, quoted
 from compgen.execution.dialects.traits import traits_of
-from compgen.execution.judge import Failed, Untranslatable
-from compgen.forms.sql.statements import statement
 
 _COMPARISONS = (
     exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Nullif,
@@ -29,38 +25,6 @@ _CHECKED_ONLY = (
     exp.Ceil,
 )  # fmt: skip
 _SIMPLE_FORMAT = re.compile(r"(%[YmdHMS]|[-/: ])+")
-# The errors that the query's own database would give too.
-_MISTAKES = ("no such table", "no such column", "ambiguous column", "misuse of", "SELECTs to the")
-_BUILT_IN_COLUMN = re.compile(r"rownum|ctid|sys(date|timestamp)|localtime\w*|(current|utc)_\w+")
-
-
-def translated(query: queries.Query) -> queries.Query:
-    if not isinstance(found := statement(query.text, query.dialect), exp.Query):
-        raise Failed(f"it does not parse as a query in the dialect {query.dialect}")
-    connection = queries.connect(query.path, query.dialect)
-    connection.text_factory = str
-    kinds = Kinds(found, connection, query.dialect)
-    try:
-        written = _Translator(kinds, query.dialect).visit(
-            found.unnest() if _is_bare(found) else found
-        )
-        text = written.sql("sqlite", unsupported_level=sqlglot.ErrorLevel.RAISE)
-        connection.execute(f"EXPLAIN {text}").close()
-    except MemoryError:
-        raise
-    except (RecursionError, UnicodeError):
-        raise Failed("it nests too deeply, or is no valid text") from None
-    except Exception as error:  # sqlglot makes trees of any shape from a broken query.
-        # Some databases let one output use the alias of another.
-        name = str(error).removeprefix("no such column: ").lower()
-        may_exist = name in kinds.aliases or _BUILT_IN_COLUMN.fullmatch(name)
-        is_mistake = str(error).startswith(_MISTAKES) and not may_exist
-        raise (Failed if is_mistake else Untranslatable)(str(error)[:200]) from None
-    return query._replace(text=text)
-
-
-def _is_bare(node: Any) -> bool:
-    return isinstance(node, exp.Subquery) and node.is_wrapper
 
 
 def _call(name: str, *arguments: Any) -> Any:
@@ -72,7 +36,7 @@ def _native(name: str, *arguments: Any) -> Any:
     return exp.Anonymous(this=name, expressions=list(map(exp.convert, arguments)))
 
 
-class _Translator:
+class Translator:
     """Builds a new tree. A node of type X goes to `_on_x`, or else is copied as it is."""
 
     def __init__(self, kinds: Kinds, dialect: str) -> None:

@@ -109,9 +109,11 @@ def serve() -> None:
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
-        while sys.stdin.buffer.peek():
+        while True:
             replies.write(_answer(size, *pickle.load(sys.stdin.buffer)))
             replies.flush()
+    except EOFError:
+        return
     except MemoryError:
         os._exit(_OUT_OF_MEMORY)
 
