@@ -5,6 +5,7 @@ It is a new interpreter, not a fork, and it never imports the user's script.
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import pickle
@@ -103,6 +104,7 @@ def serve() -> None:
         signal.signal(alarm, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _ALARMS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    gc.set_threshold(20_000)  # Parsing makes many small objects.
     size = _address_space()
     print("ready", flush=True)
     replies = os.fdopen(os.dup(1), "wb")
