@@ -13,8 +13,8 @@ from compgen.execution.answers import Match
 from compgen.execution.judge import Failed, Judge, Untranslatable, Verdict
 from compgen.execution.queries import Gold, Query
 from compgen.execution.rules import Rule
-from compgen.forms.sql.formalism import PARSING, Sql
-from compgen.forms.sql.worker import MEGABYTE, Limits, Stopped, Worker
+from compgen.forms.sql.formalism import Sql
+from compgen.forms.worker import MEGABYTE, PARSING, Limits, Stopped, Worker
 
 _GOLD_MEMORY, _PREDICTION_MEMORY = 1024 * MEGABYTE, 256 * MEGABYTE
 

@@ -8,9 +8,9 @@ from collections.abc import Hashable, Iterator
 from compgen.forms.formalism import MASK
 from compgen.forms.renaming import Term, UpToRenaming
 from compgen.forms.sparql import SPARQL, Sparql, Triple
-from compgen.forms.sparql_text import IRI, STRING
-from compgen.forms.sparql_trees import GROUP, UNORDERED, is_variable, to_tree
-from compgen.forms.tree import Tree, call
+from compgen.forms.sparql_text import GROUP, IRI, STRING, UNORDERED, is_variable
+from compgen.forms.tree import Tree, call, from_flat
+from compgen.forms.worker import parsed
 
 _TOKEN = re.compile(
     rf"""{IRI}|{STRING}|[?$]\w+|[<>!]=|(?:[^\s(){{}},;.<>="?]|\.(?=[\w-]))++|\S""", re.DOTALL
@@ -25,6 +25,16 @@ def _is_cfq(text: str) -> bool:
     """Whether it has CFQ's layout and bare words, and nothing that CFQ lacks."""
     has_bare_word = _BARE_WORD.search(text, max(text.find("{"), 0))
     return bool(has_bare_word and not _NOT_CFQ.search(text) and SPARQL.triples(text))
+
+
+@functools.lru_cache(1 << 14)
+def _trees(text: str) -> tuple[Tree | None, ...]:
+    return tuple(map(from_flat, parsed("compgen.forms.sparql_trees:nodes", text) or ((), ())))
+
+
+def to_tree(text: str, *, masked: bool = False) -> Tree | None:
+    """None if the query is malformed. With `masked`, each entity and each value is `MASK`."""
+    return _trees(text)[masked]
 
 
 class AnySparql(Sparql):

@@ -1,10 +1,9 @@
-"""Hands a SPARQL query to rdflib's parser, which is imported only when there is one to parse."""
+"""A SPARQL query's text, as rdflib's parser needs it, and the labels that its tree will have."""
 
-import functools
-import itertools
-import logging
 import re
-from typing import Any
+
+GROUP = "{}"
+UNORDERED = frozenset({GROUP, "UNION", "&&", "||", "=", "!=", "|"})
 
 IRI = r"""<[^\s<>"{}|^`\\]*+>"""
 # One that is never closed takes the rest of its line, so that no text is searched twice.
@@ -20,23 +19,21 @@ _PIECE = re.compile(
 _PLACEHOLDER = re.compile(r"M\d+")
 _CONNECTIVES = {"OR": "||", "AND": "&&"}
 
-# The parser's time is linear in the query's length, but it reads all of it again for each SERVICE.
-_LONGEST, _MOST_PIECES, _MOST_SERVICES = 100_000, 2_000, 4
+
+def is_variable(label: str) -> bool:
+    return label.startswith(("?", "_:"))
 
 
-def parse(text: str) -> tuple[Any, list[str]] | None:
-    """Returns rdflib's tree, which the caller may not change, and the names that it numbers.
+def numbered(text: str) -> tuple[str, list[str]]:
+    """Returns the query with its names numbered, and those names.
 
-    In that tree each IRI is `<N>` and each local name starts with `N_`, where N is a place in the
-    list. So queries that differ only in their names are parsed once.
+    Each IRI becomes `<N>` and each local name `N_`, where N is a place in the list. So queries
+    that differ only in their names are parsed once.
     """
-    matches = list(itertools.islice(_PIECE.finditer(text[:_LONGEST]), _MOST_PIECES + 1))
-    if len(text) > _LONGEST or len(matches) > _MOST_PIECES or not _has_few_services(matches):
-        return None
     pieces: list[str] = []
     names: list[str] = []
     end = 0
-    for match in matches:
+    for match in _PIECE.finditer(text):
         piece, is_apart, end = match[0], match.start() > end, match.end()
         if match["iri"] or _PLACEHOLDER.fullmatch(piece):
             names.append(piece[1:-1] if match["iri"] else piece)
@@ -51,23 +48,7 @@ def parse(text: str) -> tuple[Any, list[str]] | None:
         if not match["comment"]:
             # rdflib would take the ? of `<p>?x` for a part of the path.
             pieces.append(f" {piece}" if is_apart or piece[0] == "?" != piece else piece)
-    parsed = _parse("".join(_with_aliases(pieces)))
-    return None if parsed is None else (parsed, names)
-
-
-def _has_few_services(matches: list[re.Match[str]]) -> bool:
-    """And none inside another, on which the parser calls itself without end."""
-    count, depth = 0, 0  # The depth of braces inside a SERVICE.
-    is_open = False
-    for word in (match[0].upper() for match in matches):
-        if word == "SERVICE":
-            if is_open:
-                return False
-            count, is_open = count + 1, True
-        elif is_open and word in ("{", "}"):
-            depth += 1 if word == "{" else -1
-            is_open = depth > 0
-    return count <= _MOST_SERVICES
+    return "".join(_with_aliases(pieces)), names
 
 
 def _with_aliases(pieces: list[str]) -> list[str]:
@@ -89,14 +70,3 @@ def _with_aliases(pieces: list[str]) -> list[str]:
             else:
                 pieces[place] += f" AS ?unnamed_column_{place})"
     return pieces
-
-
-@functools.lru_cache(1 << 10)
-def _parse(text: str) -> Any:
-    from rdflib.plugins.sparql.parser import parseQuery
-
-    logging.getLogger("rdflib").setLevel(logging.ERROR)
-    try:
-        return parseQuery(text)
-    except Exception:  # Besides its own errors, it raises Python's on deep or broken queries.
-        return None

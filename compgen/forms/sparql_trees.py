@@ -1,18 +1,22 @@
-"""From rdflib's tree of a SPARQL query to ours."""
+"""From rdflib's tree of a SPARQL query to ours. Its parser is slow, so this runs in a worker."""
 
 import functools
+import logging
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urljoin
 
-from compgen.forms import sparql_text
+from rdflib.plugins.sparql.parser import parseQuery
+
 from compgen.forms.formalism import MASK
-from compgen.forms.tree import Tree
+from compgen.forms.sparql_text import GROUP, is_variable, numbered
+from compgen.forms.tree import Flat, Tree
 
-GROUP = "{}"
-UNORDERED = frozenset({GROUP, "UNION", "&&", "||", "=", "!=", "|"})
+logging.getLogger("rdflib").setLevel(logging.ERROR)
 
+_DEEPEST = 20_000  # The parser goes a dozen calls deeper for each triple.
 _W3 = "http://www.w3.org/"
 _PREFIXES = {
     "rdf": f"{_W3}1999/02/22-rdf-syntax-ns#",
@@ -39,20 +43,32 @@ _LABELS = {
 _NAMED_PARTS = ("limit", "offset", "named", "separator")
 
 
-def is_variable(label: str) -> bool:
-    return label.startswith(("?", "_:"))
-
-
-@functools.lru_cache(1 << 14)
-def to_tree(text: str, *, masked: bool = False) -> Tree | None:
-    """None if the query is malformed. With `masked`, each entity and each value is `MASK`."""
-    if (found := sparql_text.parse(text)) is None:
+def nodes(text: str) -> tuple[Flat, Flat] | None:
+    """Returns the tree as it is and with its literals masked, or None if the query is malformed."""
+    text, names = numbered(text)
+    if (found := _parse(text)) is None:
         return None
-    (prologue, query), names = found
+    prologue, query = found
     try:
-        return _Reader(prologue, names, masked).tree(query)
+        exact, masked = (_Reader(prologue, names, x).tree(query).flat() for x in (False, True))
     except (RecursionError, ValueError):
         return None
+    return exact, masked
+
+
+@functools.lru_cache(1 << 8)
+def _parse(text: str) -> Any:
+    """Returns rdflib's tree, which the caller may not change."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(_DEEPEST)
+    try:
+        return parseQuery(text)
+    except MemoryError:
+        raise
+    except Exception:  # Besides its own errors, it raises Python's on deep or broken queries.
+        return None
+    finally:
+        sys.setrecursionlimit(before)
 
 
 def _is_named(node: Any) -> bool:

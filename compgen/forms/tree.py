@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
+Flat = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -41,17 +42,26 @@ class Tree:
                 stack.extend(reversed(pieces(piece)))
         return strings
 
-    def _flat(self) -> tuple[tuple[str, int], ...]:
+    def flat(self) -> Flat:
+        """Each label with its number of children, in the order of `walk`."""
         return tuple((node.label, len(node.children)) for node in self.walk())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tree) and self._flat() == other._flat()
+        return isinstance(other, Tree) and self.flat() == other.flat()
 
     def __hash__(self) -> int:
-        return hash(self._flat())
+        return hash(self.flat())
 
     def __repr__(self) -> str:
         return f"<Tree {' '.join(self.spell(call))}>"
+
+
+def from_flat(nodes: Flat) -> Tree | None:
+    """The inverse of `Tree.flat`. No nodes give None."""
+    trees: list[Tree] = []
+    for label, children in reversed(nodes):
+        trees.append(Tree(label, tuple([trees.pop() for _ in range(children)])))
+    return trees[0] if trees else None
 
 
 def between(separator: str, trees: Sequence[Tree]) -> list[str | Tree]:

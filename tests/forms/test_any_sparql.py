@@ -77,6 +77,14 @@ def test_wikidatas_label_service():
     assert "SERVICE" in ANY_SPARQL.atoms(query) and ANY_SPARQL.parses(query)
 
 
+def test_long_queries_parse():
+    triples = [f"?v{n} <p{n}> ?v{n + 1}" for n in range(300)]
+    query, backwards = (f"ASK {{ {' . '.join(each)} }}" for each in (triples, triples[::-1]))
+    assert len(ANY_SPARQL.conjuncts(query)[1]) == 300
+    assert ANY_SPARQL.semantic_key(query) == ANY_SPARQL.semantic_key(backwards)
+    assert ANY_SPARQL.parses("ASK {" + " SERVICE <s> { ?a ?b ?c }" * 6 + "}")
+
+
 def test_entities_and_values_are_literals_and_relations_and_classes_are_atoms():
     query = "ASK { wd:Q1 wdt:P2 ?a . wd:Q3 wdt:P2 ?a . ?a wdt:P31 wd:Q5 ; wdt:P4 'x', M0 }"
     assert ANY_SPARQL.atoms(query) == {"ASK", "wdt:P2", "wdt:P31", "wd:Q5", "wdt:P4", "<lit>"}
@@ -96,7 +104,6 @@ def test_entities_and_values_are_literals_and_relations_and_classes_are_atoms():
         "SELECT ?x WHERE { ?x <p> ?y } }",
         pytest.param("ASK { FILTER " + "(" * 900 + "1" + ")" * 900 + " }", id="deep"),
         pytest.param("ASK { FILTER (" + "1 + " * 10**5 + "1) }", id="long"),
-        pytest.param("ASK {" + " SERVICE <s> { ?a ?b ?c }" * 200 + "}", id="services"),
         pytest.param("ASK { SERVICE <s> { SERVICE <t> { ?a ?b ?c } } }", id="nested services"),
         pytest.param("ASK { ?a ?b " + '"\\' * 10**5, id="open strings"),
     ],

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from compgen.errors import UserError
 from compgen.forms import Formalism, Tree
+from compgen.forms.any_sparql import to_tree
 from compgen.forms.catalog import FORMALISMS, detect, named
-from compgen.forms.sparql_trees import to_tree
 
 PROGRAMS = {
     "funql": "answer ( exclude ( lake , loc_2 ( m0 ) ) )",

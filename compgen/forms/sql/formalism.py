@@ -1,7 +1,6 @@
 """SQL as a formalism. A worker process parses it, so that no text can take long."""
 
 import functools
-import os
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
@@ -10,10 +9,9 @@ from compgen.errors import unknown
 from compgen.forms.formalism import MASK, Formalism
 from compgen.forms.renaming import node_key
 from compgen.forms.sql import text as sql_text
-from compgen.forms.sql.worker import MEGABYTE, Limits, Stopped, Worker
-from compgen.forms.tree import Tree
+from compgen.forms.tree import Tree, from_flat
+from compgen.forms.worker import parsed
 
-PARSING = Limits(seconds=2.0, memory=256 * MEGABYTE)
 _CACHED = 1 << 14
 
 
@@ -96,27 +94,13 @@ class Sql(Formalism):
         return self.parse(sql_text.with_blank_values(text, self.dialect))
 
 
-@functools.cache
-def _worker(process: int) -> Worker:
-    """A process that the user forks must not share its parent's."""
-    return Worker()
-
-
 def _read(function: str, *arguments: Any) -> Any:
-    """A text that can't be parsed within the limits counts as malformed."""
-    name = f"compgen.forms.sql.statements:{function}"
-    try:
-        return _worker(os.getpid()).call(name, *arguments, limits=PARSING)
-    except Stopped:
-        return None
+    return parsed(f"compgen.forms.sql.statements:{function}", *arguments)
 
 
 @functools.lru_cache(_CACHED)
 def _tree(text: str, dialect: str, *, exact: bool) -> Tree | None:
-    trees: list[Tree] = []
-    for label, children in reversed(_read("nodes", text, dialect, exact) or ()):
-        trees.append(Tree(label, tuple([trees.pop() for _ in range(children)])))
-    return trees[0] if trees else None
+    return from_flat(_read("nodes", text, dialect, exact) or ())
 
 
 SQL = Sql()

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from compgen.forms.sql import text as sql_text
 from compgen.forms.sql.trees import to_tree
+from compgen.forms.tree import Flat
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
@@ -42,15 +43,13 @@ def _is_broken(text: str, dialect: str) -> bool:
     )
 
 
-def nodes(text: str, dialect: str, exact: bool) -> list[tuple[str, int]] | None:
-    """Returns each label of our tree with its number of children, as `Tree.walk` orders them."""
+def nodes(text: str, dialect: str, exact: bool) -> Flat | None:
     if (found := statement(text, dialect)) is None:
         return None
     try:
-        tree = to_tree(found, dialect, exact=exact)
+        return to_tree(found, dialect, exact=exact).flat()
     except RecursionError:
         return None
-    return [(node.label, len(node.children)) for node in tree.walk()]
 
 
 def is_ordered(text: str, dialect: str) -> bool | None:

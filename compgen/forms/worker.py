@@ -1,10 +1,11 @@
 """A process in which a function gets a limited time and memory, whatever it does.
 
-Neither sqlglot nor one operation of SQLite's can be interrupted, so the kernel ends the process.
+Neither a parser nor one operation of SQLite's can be interrupted, so the kernel ends the process.
 It is a new interpreter, not a fork, and it never imports the user's script.
 """
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
@@ -30,6 +31,9 @@ _OUT_OF_MEMORY = 3  # An exit status.
 class Limits(NamedTuple):
     seconds: float  # Of processor time, so that a busy machine gives the same result.
     memory: int  # In bytes, beyond what the process began with.
+
+
+PARSING = Limits(seconds=2.0, memory=256 * MEGABYTE)
 
 
 class Stopped(Exception):
@@ -71,7 +75,7 @@ class Worker:
             return self._process
         self.close()
         paths = [os.fspath(path) for path in sys.path if path]
-        root = str(Path(__file__).parents[3])
+        root = str(Path(__file__).parents[2])
         process: Any = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *[root] * (root not in paths), *paths],
             stdin=subprocess.PIPE,
@@ -81,8 +85,22 @@ class Worker:
         )
         self._process, self._end = process, weakref.finalize(self, _end, process, os.getpid())
         if not any(line.endswith(b"ready\n") for line in process.stdout):
-            raise RunFailed(f"{sys.executable} could not start the process that reads SQL.")
+            raise RunFailed(f"{sys.executable} could not start the process that reads queries.")
         return process
+
+
+def parsed(function: str, *arguments: Any) -> Any:
+    """Calls a parser in the worker that all share. Returns None if it goes past its limits."""
+    try:
+        return _shared(os.getpid()).call(function, *arguments, limits=PARSING)
+    except Stopped:
+        return None
+
+
+@functools.cache
+def _shared(process: int) -> Worker:
+    """A process that the user forks must not share its parent's."""
+    return Worker()
 
 
 def _end(process: subprocess.Popen[bytes], parent: int) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from compgen.forms.sql.worker import MEGABYTE, Limits, Stopped, Worker
+from compgen.forms.worker import MEGABYTE, Limits, Stopped, Worker
 
 LIMITS = Limits(0.3, 64 * MEGABYTE)
 # It has no `__main__` guard, and its query never ends.
@@ -16,7 +16,7 @@ SCRIPT = """
 import sqlite3, sys
 from pathlib import Path
 from compgen.execution.queries import Query
-from compgen.forms.sql.worker import Limits, Worker
+from compgen.forms.worker import Limits, Worker
 
 sqlite3.connect(sys.argv[1]).execute("CREATE TABLE t (a)")
 text = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
