@@ -14,37 +14,46 @@ _MOST_LINES = 40  # of a tree that nobody asked for
 
 
 def readings(examples: Sequence[Example], formalism: Formalism, count: int) -> list[dict[str, Any]]:
-    """Reads `count` different targets, spread evenly over the examples."""
+    """Reads `count` different targets, spread evenly over the examples.
+
+    If no formalism fits, the tree, the atoms and the template are None.
+    """
     formalism = with_copies(formalism, pairs(examples))
     distinct = list({example.target: example for example in examples}.values())
     count = min(count, len(distinct))
-    return [
-        {
-            "input": example.input,
-            "target": example.target,
-            "tree": list(_outline(tree)) if (tree := formalism.parse(example.target)) else None,
-            "atoms": sorted(formalism.atoms(example.target)),
-            "template": formalism.template(example.target),
-        }
-        for example in (distinct[n * len(distinct) // count] for n in range(count))
-    ]
+    return [_reading(distinct[n * len(distinct) // count], formalism) for n in range(count)]
+
+
+def _reading(example: Example, formalism: Formalism) -> dict[str, Any]:
+    pair: dict[str, Any] = {"input": example.input, "target": example.target}
+    if not formalism.is_known:
+        return pair | dict.fromkeys(("tree", "atoms", "template"))
+    return pair | {
+        "tree": list(_outline(tree)) if (tree := formalism.parse(example.target)) else None,
+        "atoms": sorted(formalism.atoms(example.target)),
+        "template": formalism.template(example.target),
+    }
 
 
 def as_text(reading: dict[str, Any], most: int | None = None) -> str:
     """`most` limits the lines of the tree."""
-    tree = reading["tree"] or ["none: the target does not parse"]
+    is_known = reading["atoms"] is not None
+    cause = "the target does not parse" if is_known else "no formalism fits the targets"
+    tree = reading["tree"] or [f"none: {cause}"]
     if most and len(tree) > most:
         tree = [*tree[:most], f"and {len(tree) - most:,} more nodes"]
     rows = [(key, reading[key]) for key in ("input", "target")]
     rows += [("" if number else "tree", line) for number, line in enumerate(tree)]
-    rows += [("atoms", "  ".join(reading["atoms"])), ("template", reading["template"])]
+    if is_known:
+        rows += [("atoms", "  ".join(reading["atoms"])), ("template", reading["template"])]
     return "\n".join(f"{label:10}{printable(text)}" for label, text in rows)
 
 
 def one_reading(examples: Sequence[Example], formalism: Formalism) -> str:
     """For a command to show before it relies on the formalism."""
     [reading] = readings(examples, formalism, 1)
-    title = f"One target, read as {formalism.name} (`cgen audit --show N` shows more):"
+    how = f", read as {formalism.name}" * formalism.is_known
+    title = f"One target{how} (`cgen audit --show N` shows more):"
     return f"{title}\n{as_text(reading, _MOST_LINES)}"
 
 

@@ -50,3 +50,16 @@ def test_a_diagnosis_shows_a_target_before_it_starts(cgen, tmp_path):
     (path := tmp_path / "all.tsv").write_text("size of utah\tsize(state('utah'), km)\n")
     outcome = cgen("diagnose", path, "--out", tmp_path / "out", "--minutes", 0)
     assert SHOWN in outcome.err and "--minutes must be above 0" in outcome.err
+
+
+def test_no_tree_is_shown_where_no_formalism_fits(cgen, tmp_path):
+    rows = (f"match {n}\tMATCH (a:Cat {{age: {n}}})-[:OWNS]->(b) RETURN b\n" for n in range(10))
+    (path := tmp_path / "all.tsv").write_text("".join(rows))
+    [shown] = json.loads(cgen("audit", path, "--show", 1, "--json").out)["shown"]
+    assert (shown["tree"], shown["atoms"], shown["template"]) == (None, None, None)
+    for text in (
+        cgen("audit", path, "--show", 1).out,
+        cgen("split", path, "--by", "random", "--out", tmp_path / "task").out,
+        cgen("diagnose", path, "--out", tmp_path / "out").err,
+    ):
+        assert "\ntree      none: no formalism fits" in text and "\natoms " not in text
