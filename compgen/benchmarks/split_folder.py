@@ -35,6 +35,7 @@ class Pool:
     formalism: Formalism
     settings: dict[str, Any]  # for its task.json
     checksums: dict[str, str]
+    is_detected: bool = False  # Whether the formalism was worked out, as nobody named one.
 
 
 def pool_of(task: Benchmark) -> Pool:
@@ -86,9 +87,11 @@ def open_source(
 
 
 def _pool_rows(rows: list[Example], choices: Mapping[str, Any], checksums: dict[str, str]) -> Pool:
-    form = own.formalism_of(choices, Path()) or detect(pairs(rows))
+    named = own.formalism_of(choices, Path())
+    form = named or detect(pairs(rows))
     kept = {key: value for key, value in choices.items() if key in _ROLES}
-    return Pool(rows, form, {"formalism": form.name} | _language(choices, rows) | kept, checksums)
+    settings = {"formalism": form.name} | _language(choices, rows) | kept
+    return Pool(rows, form, settings, checksums, is_detected=not named)
 
 
 def _language(choices: Mapping[str, Any], rows: Sequence[Example]) -> dict[str, Any]:
@@ -114,11 +117,14 @@ def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
     examples = [example for split in splits for example in task.examples(split)]
     if len({example.id for example in examples}) < len(examples):
         examples = [replace(e, id=f"{s}-{e.id}") for s in splits for e in task.examples(s)]
-    pool, form = pool_of(task), own.formalism_of(choices, Path()) or task.formalism
+    pool, named = pool_of(task), own.formalism_of(choices, Path())
+    form, is_detected = named or task.formalism, not named and callable(task.form)
     settings = {"formalism": form.name} if form is not task.formalism else pool.settings
     settings |= {"database": task.database} if task.database else {}
     settings |= {"execution": task.execution} if task.execution else {}
-    return Pool(examples, form, settings | _language(choices, examples), pool.checksums)
+    return Pool(
+        examples, form, settings | _language(choices, examples), pool.checksums, is_detected
+    )
 
 
 def divide(

@@ -1,6 +1,8 @@
 import itertools
 import json
 import shlex
+import shutil
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -255,3 +257,16 @@ def test_errors_that_fall_by_chance_are_blamed_on_no_compound():
         return findings.failures(own, {"tmcd": (task, own)})
 
     assert sum(bool(failures()) for _ in range(40)) <= 6
+
+
+def test_it_resumes_with_the_formalism_that_it_began_with(cgen, tmp_path):
+    """This plan.json is 03617cb's, which took JSON lists for TOP."""
+    rows = "".join(f'pick {n}\t["pick", {n}]\n' for n in range(3))
+    (path := tmp_path / "pairs.tsv").write_text(rows)
+    shutil.copytree(Path(__file__).parents[1] / "stored/diagnosis_format_1", tmp_path / "out")
+    command = ["diagnose", path, "--out", tmp_path / "out", "--json"]
+    for flags in ([], ["--input", 1, "--target", 2]):
+        outcome = cgen(*command, *flags)
+        assert json.loads(outcome.out)["data"]["formalism"] == "top"
+        assert "began with the targets read as top" in outcome.err
+    assert "other reading" in cgen(*command, "--formalism", "tokens").err

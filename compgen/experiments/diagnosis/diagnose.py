@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from compgen.benchmarks.split_folder import Pool
-from compgen.data.examples import fingerprint
 from compgen.errors import UserError
 from compgen.experiments.config import configure
 from compgen.experiments.diagnosis import findings, splits
@@ -39,8 +38,7 @@ def diagnose(
     if files.is_remote(out):
         raise UserError("--out must be a local folder.")
     folder, model = Path(out).expanduser().absolute(), configure.resolve(*sources).run.model
-    asked = {"data": fingerprint(pool.examples), "reading": pool.settings, "settings": sources[:2]}
-    state = open_state(folder, asked)
+    state, pool = open_state(folder, pool, sources)
     with lock.exclusive(files.locate(folder)), running(None) as runner:
         study = Study(folder, state, sources, runner)
         data = study.keep("data", lambda: splits.prepare(pool, folder))

@@ -12,6 +12,8 @@ from typing import Any
 
 from compgen import lookup
 from compgen.benchmarks.benchmark import Benchmark
+from compgen.benchmarks.split_folder import Pool
+from compgen.data.examples import fingerprint
 from compgen.errors import UserError
 from compgen.experiments import sources as models
 from compgen.experiments import target_forms
@@ -28,6 +30,8 @@ from compgen.experiments.diagnosis.plan import (
 )
 from compgen.experiments.sweeps.jobs import Job
 from compgen.experiments.sweeps.runner import Runner
+from compgen.forms.catalog import FORMALISMS, named
+from compgen.forms.plain import UNKNOWN
 from compgen.records import files, ownership
 from compgen.records.saved_run import SavedRun
 from compgen.report import names
@@ -42,16 +46,40 @@ _SCORED = {"validation": VALIDATION_ROWS, "test": TEST_ROWS}
 Sources = tuple[Sequence[str], Sequence[str], Sequence[str]]  # Gin files, bindings, search paths.
 
 
-def open_state(folder: Path, asked: Mapping[str, Any]) -> dict[str, Any]:
-    """Refuses a folder that holds anything but this diagnosis."""
+def open_state(folder: Path, pool: Pool, sources: Sources) -> tuple[dict[str, Any], Pool]:
+    """Returns the stored decisions, and the pool as it was read when the diagnosis began.
+
+    Refuses a folder that holds anything but this diagnosis.
+    """
+    asked = {"data": fingerprint(pool.examples), "reading": pool.settings, "settings": sources[:2]}
     asked, cure = as_json(asked), "Choose another --out."
     if not (folder / _STATE).exists():
         ownership.require_new(files.locate(folder), "a diagnosis")
-        return {"format": FORMAT, "asked": asked}
+        return {"format": FORMAT, "asked": asked}, pool
     state = files.read_record(files.locate(folder / _STATE), FORMAT, {"asked": dict}, cure)
+    stored = state["asked"].get("reading", {})
+    if _is_same_request(stored, asked["reading"], pool.is_detected):
+        asked["reading"] = stored
     if changed := [key for key, value in asked.items() if state["asked"].get(key) != value]:
         raise UserError(f"{folder} holds a diagnosis with other {' and '.join(changed)}. {cure}")
-    return state
+    if pool.is_detected and stored["formalism"] != pool.formalism.name:
+        logger.warning(
+            "This diagnosis began with the targets read as %s, and goes on so. To read them as %s, "
+            "choose another --out.",
+            *(stored["formalism"], pool.formalism.name),
+        )
+        pool = dataclasses.replace(pool, formalism=named(stored["formalism"]))
+    return state, dataclasses.replace(pool, settings=stored)
+
+
+def _is_same_request(stored: Mapping[str, Any], now: Mapping[str, Any], is_detected: bool) -> bool:
+    """Whether two readings differ only in what compgen works out, which a release may change."""
+    free = {"input", "target", "category"}  # The rows' fingerprint shows if those columns differ.
+    if is_detected and stored.get("formalism") in (*FORMALISMS, UNKNOWN.name):
+        free.add("formalism")
+    if "execution" in now:  # A benchmark's layout implies these two.
+        free |= {"execution", "database"} - stored.keys()
+    return all(stored.get(key) == now.get(key) for key in {*stored, *now} - free)
 
 
 class Study:
