@@ -12,6 +12,7 @@ from typing import Any
 from compgen.data import delimited
 from compgen.data.json_rows import Row, json_rows
 from compgen.data.layout import Layout, say
+from compgen.data.stray_cells import stray_cell
 from compgen.data.text import Origin, name_of, open_bytes, read_lines
 from compgen.errors import UserError, unknown
 
@@ -89,6 +90,11 @@ def sheet_rows(origin: Origin, sheet: str | None, fits: Callable[[list[Row]], bo
     import python_calamine as calamine
 
     def read(title: str) -> list[Row]:
+        if far := stray_cell(data, title):
+            raise UserError(
+                f"{name}: in the sheet {title!r}, the cell {far} is filled, far from the table. "
+                "Delete it."
+            )
         found = book.get_sheet_by_name(title, load_merged_cells=False)
         values: list[Any] = found.to_python(skip_empty_area=False, preserve_errors=True)
         rows = [(n, cells) for n, row in enumerate(values, 1) if any(cells := [*map(cell, row)])]
@@ -105,7 +111,8 @@ def sheet_rows(origin: Origin, sheet: str | None, fits: Callable[[list[Row]], bo
     name = name_of(origin)
     try:
         with open_bytes(origin) as stream:
-            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+            data = stream.read()
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         if sheet is not None:
             if sheet not in (titles := [s.name for s in sheets]):

@@ -73,6 +73,19 @@ def test_a_workbooks_escapes_errors_and_formatted_empty_cells(tmp_path):
     assert not any(example.extra for example in examples)
 
 
+@pytest.mark.parametrize("far", ["XFD7", "XFD1048576", "J1048576"])
+def test_a_value_far_from_the_table_is_named_before_the_sheet_is_loaded(tmp_path, far):
+    book, path = openpyxl.Workbook(), tmp_path / "pairs.xlsx"
+    for sheet in (book.active, book.create_sheet("clean")):
+        for row in [("input", "target"), *((f"say {n}", f"f({n})") for n in range(300))]:
+            sheet.append(row)
+    book.active[far] = "x"
+    book.save(path)
+    with pytest.raises(UserError, match=f"the cell {far} is filled"):
+        read_examples(path)
+    assert len(read_examples(path, Layout(sheet="clean"))) == 300
+
+
 def test_parallel_files_must_have_as_many_lines(tmp_path):
     (tmp_path / "train.src").write_text("a\tb\n\nc\n\n")
     (tmp_path / "train.tgt").write_text('f ( "a" )\n\ng')
