@@ -132,6 +132,8 @@ def _predictions(columns: list[Column], examples: Sequence[Example], where: str)
     rest = [c for c in columns if c not in sure and not _is_the_tasks(c, examples)]
     labelled = [c for c in rest if not _GOLD.isdisjoint(name_words(c.name))]
     rest = [c for c in rest if c not in labelled and not _is_index(c)]
+    # `correct` or `label` may also be a verdict on the row, and then the gold is elsewhere.
+    has_gold = any(gold_share(c) > 0.5 for c in labelled)
     likely = [c for c in rest if ends_as(c.name, "target") or c.has_programs]
     others = [c for c in rest if c not in likely]
     is_named = [c.name.casefold() for c in sure] == ["prediction"]
@@ -149,7 +151,7 @@ def _predictions(columns: list[Column], examples: Sequence[Example], where: str)
             return "holds numbers"
         if column in sure:
             return None
-        if gold_share(column) == 1 and (sure or not labelled):
+        if gold_share(column) == 1 and (sure or not has_gold):
             return "equals the gold"
         has_rival = sure or any(gold_share(c) == 1 for c in likely)
         is_prose = gold.has_programs and column.has_no_programs
@@ -159,7 +161,7 @@ def _predictions(columns: list[Column], examples: Sequence[Example], where: str)
     if chosen not in sure and all(c.cells != chosen.cells for c in sure):
         # A very good system and the gold look alike, so any other column may be what was meant.
         rivals = [c for c in rest if c.cells != chosen.cells and gold_share(c) < 1]
-        if gold_share(chosen) >= _NEARLY and rivals and not labelled:
+        if gold_share(chosen) >= _NEARLY and rivals and not has_gold:
             raise UserError(
                 f"{where}: {chosen} looks like the gold, so {rivals[0]} could be the predictions. "
                 + NAME_IT

@@ -66,6 +66,10 @@ class Column:
         return not self.has_programs and share(map(_SIGN.search, self.values)) < 0.2
 
     @property
+    def has_results(self) -> bool:
+        return share(map(_VALUES.match, self.values)) > 0.5
+
+    @property
     def has_json(self) -> bool:
         return share(text[0] in "{[" and '":' in text for text in self.values) > 0.5
 

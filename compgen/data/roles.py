@@ -11,6 +11,7 @@ from compgen.errors import UserError
 logger = logging.getLogger(__name__)
 
 _PAIR = ("input", "target")
+_FEW = "takes only a handful of values"
 BY_NUMBER = say(*_PAIR, how=" as column numbers, or add a header")
 
 
@@ -78,8 +79,11 @@ def _choose(role: str, candidates: list[Column], others: list[Column], where: st
         doubt = _against_input(chosen)
     elif not chosen.has_programs:
         doubt = "does not seem to hold programs"
-        if chosen.name != "target" and (chosen.has_numbers or chosen.has_few_values):
+        is_label = chosen.name != "target" and (chosen.has_numbers or chosen.has_few_values)
+        if is_label or (_may_be_result(chosen) and chosen.has_results):
             rivals += (column for column in others if _fits("input", column))
+    elif chosen.has_few_values and chosen.name != "target":
+        doubt, rivals = _FEW, [column for column in rivals if not column.has_few_values]
     if doubt and rivals:
         raise UserError(
             f"{where}: {chosen} {doubt}, so {rivals[0]} could be the {role}. {say(role)}"
@@ -105,7 +109,7 @@ def _against_input(column: Column) -> str | None:
     if column.is_mostly_empty:
         return "is mostly empty"
     if column.has_few_values:
-        return "takes only a handful of values"
+        return _FEW
     if column.has_numbers or column.has_ids:
         return "holds numbers or ids"
     return "holds programs" if column.has_programs else None

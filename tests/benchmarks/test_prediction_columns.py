@@ -84,6 +84,7 @@ def test_a_system_that_is_always_or_never_right(score):
         {"gold": GOLD, "output": GOLD, "baseline": MINE},
         {"target": MINE},
         {"output": GOLD, "mine": [*GOLD[:2], *"123456"]},
+        {"output": GOLD, "correct": [True] * 2 + [False] * 6, "mine": [*GOLD[:2], *"123456"]},
     ],
     ids=",".join,
 )

@@ -77,6 +77,7 @@ def test_contents_settle_it(read, columns):
         ({"question": ASKED, "target": CALLS, "code": SQL}, "target", "code"),
         ({"question": ASKED, "program": PIPES, "code": SQL}, "target", "code"),
         ({"question": ASKED, "abfrage": SQL, "answer": COUNTS}, "target", "abfrage"),
+        ({"question": ASKED, "abfrage": SQL, "output": SCHEMA}, "target", "abfrage"),
         (
             {"question": ASKED, "cypher": SQL, "output": [f"[({n},)]" for n in N]},
             "target",
@@ -94,6 +95,7 @@ def test_otherwise_the_flag_is_named_and_decides(read, columns, role, name):
     "columns",
     [
         {"answer": COUNTS, "steps": NAMES},
+        {"answer": [f"[({n},)]" for n in N], "steps": NAMES},
         {"answer": [json.dumps({"count": n}) for n in N], "program": NAMES},
     ],
 )
