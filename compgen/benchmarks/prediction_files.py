@@ -133,7 +133,9 @@ def _from_lines(
     headers = [
         n for n, x in enumerate(top, 1) if x == column or names_predictions(x) or x == "output"
     ]
-    start = max(headers, default=int(bool(lines) and is_called(lines[0], "prediction")))
+    is_series = top == ["0"] and bool(lines[-1].strip())  # pandas calls its one column 0.
+    is_headed = is_series or (bool(lines) and is_called(lines[0], "prediction"))
+    start = max(headers, default=int(is_headed))
     end = start + len(examples)
     texts = lines[start:] if "".join(lines[end:]).strip() else lines[start:end]
     return from_values(list(enumerate(texts)), examples, None if start else column, name, "line")

@@ -6,7 +6,7 @@ from typing import Any
 
 from compgen.benchmarks.prediction_columns import Row, as_ids, gist, names_predictions, to_rows
 from compgen.data import chats
-from compgen.data.columns import Column
+from compgen.data.columns import Column, share
 from compgen.data.delimited import TITLE_ROWS
 from compgen.data.examples import Example
 from compgen.data.formats import as_text
@@ -88,10 +88,28 @@ def _from_objects(
             columns.append(Column(len(columns), title, cells))
     if not columns:
         raise UserError(f'{where} {rows[0][0]} holds no text, and needs the key "prediction".')
-    chosen, found = to_rows(columns, examples, column, name)
+    nested = [] if column is not None or turns else _nested(first, columns)
+    cure = f"If they are in {' or '.join(map(repr, nested))}, save each as one string instead."
+    try:
+        chosen, found = to_rows(columns, examples, column, name)
+    except UserError as error:
+        raise UserError(f"{error} {cure}" if nested else str(error)) from None
+    if nested and not names_predictions(chosen.name):
+        gold = {gist(example.target) for example in examples}
+        if share(gist(cell) in gold for cell in chosen.cells) == 1:
+            raise UserError(
+                f"{name}: {chosen} looks like the gold. If it holds the predictions, give --column "
+                f"{chosen.name} (`column` in Python). {cure}"
+            )
     if not turns and (lacking := [n for n, row in rows if chosen.name not in row]):
         raise UserError(f"{where} {lacking[0]} lacks the key {chosen.name!r}.")
     return found
+
+
+def _nested(row: Mapping[str, Any], columns: Sequence[Column]) -> list[str]:
+    """The keys that are not read, since they hold lists or objects."""
+    read = {column.name for column in columns}
+    return [key for key, value in row.items() if value and key not in read]
 
 
 def _feature(features: Any) -> Any:
@@ -105,7 +123,9 @@ def _from_table(
     for number, cells in rows[:start]:
         logger.warning("%s %d: skipped as a title: %.80s", where, number, " ".join(cells).strip())
     body = rows[start + has_header :]
-    names = rows[start][1] if has_header else [""] * len(rows[start][1])
+    names = rows[start][1]
+    if not has_header or names[:2] == ["", "0"]:
+        names = [""] * len(names)
     for number, cells in body:
         if any(cells[len(names) :]):
             raise UserError(f"{where} {number}: {len(cells)} columns in place of {len(names)}.")
@@ -119,6 +139,8 @@ def _from_table(
 def _top(rows: Numbered, examples: Sequence[Example], column: str | int | None) -> tuple[int, bool]:
     """How many rows are titles, and whether a header follows them."""
     top, spare = [cells for _, cells in rows[:TITLE_ROWS]], len(rows) - len(examples)
+    if spare == 1 and top[0] == ["", *map(str, range(len(top[0]) - 1))]:  # pandas' own names
+        return 0, True
     counts = [header_names(cells, column) for cells in top]
     # A title may hold such a name too, so the lowest row that leaves enough below it is taken.
     if fitting := [number for number, count in enumerate(counts) if count and number < spare]:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from compgen.data.json_tables import rows_of
 from compgen.data.text import read_lines
 from compgen.errors import UserError
 
@@ -46,9 +47,7 @@ def json_rows(name: object, lines: Iterable[str]) -> tuple[str, Iterator[Row]]:
         return "line", ((n, value) for n, x in numbered if x for value in _values(name, x, n))
     values = _values(name, _LAST_COMMA.sub("", "\n".join(chain(head, lines))), 1)
     if len(values) == 1:
-        whole = values[0]
-        if isinstance(whole, dict) and len(whole) == 1:  # {"data": [...]}
-            whole = next(iter(whole.values()))
+        whole = rows_of(values[0]) if isinstance(values[0], dict) else values[0]
         if isinstance(whole, list) and all(isinstance(row, dict | list) for row in whole[:1]):
             values = whole
     return "row", enumerate(values, 1)

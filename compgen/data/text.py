@@ -60,12 +60,14 @@ def _encoding(data: bytes, name: str) -> str:
     if not data.isascii():  # Importing Beautiful Soup takes longer than reading most files.
         from bs4 import UnicodeDammit
 
+        logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
         found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
         encoding = str(found.original_encoding)
     if b"\0" in data and not encoding.startswith(("utf-16", "utf-32")):
         raise UserError(
             f"{name} holds NUL bytes, so it is not plain text. Name a workbook .xlsx and a Parquet "
-            f"file .parquet, and unpack an archive. If it is UTF-16: {say('encoding')}"
+            "file .parquet, and unpack an archive. If it is UTF-16, such as utf-16-le: "
+            + say("encoding")
         )
     if not encoding.startswith("utf"):
         # A file that is partly UTF-8 would be garbled by any other encoding.

@@ -201,3 +201,24 @@ def test_programs_in_json_are_not_taken_for_rows(tmp_path):
     (tmp_path / "mine.jsonl").write_text(lines(calls))
     task = compgen.Task(test=list(zip(ASKED, calls, strict=True)))
     assert compgen.score(task, "test", tmp_path / "mine.jsonl")["exact_match"] == 100
+
+
+@pytest.mark.parametrize("nested", [lambda x: [x], lambda x: {"sql": x}])
+def test_the_gold_is_not_scored_in_place_of_nested_predictions(task, nested):
+    for key in ("output", "target"):
+        rows = [{key: gold, "result": nested(x)} for gold, x in zip(GOLD, MINE, strict=True)]
+        with pytest.raises(UserError, match="in 'result', save each as one string"):
+            compgen.score(task, "test", rows)
+        assert compgen.score(task, "test", rows, column=key)["exact_match"] == 100
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_each_way_that_pandas_saves_json(task, tmp_path, orient):
+    pandas.DataFrame({"pred": MINE})[::-1].to_json(path := tmp_path / "mine.json", orient=orient)
+    assert compgen.score(task, "test", path)["exact_match"] == 25
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_a_series_that_has_no_name(task, tmp_path, index):
+    pandas.Series(MINE).to_csv(path := tmp_path / "mine.csv", index=index)
+    assert compgen.score(task, "test", path)["exact_match"] == 25

@@ -178,7 +178,7 @@ ROW = '{"input": "a", "target": "b"}'
         ("a.tsv", "é\tf\n".encode() + "é\tf\n".encode("cp1252"), "neither all UTF-8 nor"),
         ("a.tsv", b"a\tb\n\x81\tf\n", "neither all UTF-8 nor.*--encoding"),
         ("a.tsv", GOOD.encode("utf-16")[:-1], "NUL bytes"),
-        ("a.tsv", GOOD.encode("utf-16-le"), "If it is UTF-16: Give --encoding"),
+        ("a.tsv", GOOD.encode("utf-16-le"), "such as utf-16-le: Give --encoding"),
         ("a.tsv", gzip.compress(GOOD.encode(), mtime=0)[:-5], "damaged gzip"),
         ("a.csv", b"PK\x03\x04\x14\0", "Name a workbook .xlsx"),
     ],

@@ -125,3 +125,12 @@ def test_a_folder_that_an_earlier_release_wrote_keeps_its_columns(tmp_path):
     ]
     (task / "task.json").unlink()
     assert compgen.benchmark(task).examples("train")[0].target == rows[0]["sql_query"]
+
+
+def test_a_table_in_one_json_object(tmp_path):
+    frame, path = pandas.DataFrame({"question": ASKED, "sql": SQL}), tmp_path / "pairs.json"
+    wrapped = {"version": "1", "examples": frame.to_dict("records")}
+    keyed = json.dumps(json.loads(frame.to_json(orient="index")), sort_keys=True)
+    for text in (frame.to_json(), keyed, json.dumps(frame.to_dict("list")), json.dumps(wrapped)):
+        path.write_text(text)
+        assert pairs(read_examples(path)) == list(zip(ASKED, SQL, strict=True))
