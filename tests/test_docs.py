@@ -91,7 +91,7 @@ def test_a_readers_own_data_and_plug_ins(readers_folder, cgen, capsys):
     }.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
-    tiny.write_task(readers_folder, {"pairs": tiny.PAIRS})
+    tiny.write_task(readers_folder, {"pairs": PAIRS})
     examples = compgen.benchmark("demo").examples("test")
     Path("predictions.txt").write_text("".join(f"{example.target}\n" for example in examples))
 
