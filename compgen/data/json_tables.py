@@ -13,7 +13,7 @@ def rows_of(whole: dict[str, Any]) -> Any:
         rows = zip(whole.get("index", range(len(whole["data"]))), whole["data"], strict=False)
         if _are(list, whole["data"]) and all(isinstance(x, str) for x in whole["columns"]):
             return [_indexed(n, dict(zip(whole["columns"], x, strict=False))) for n, x in rows]
-    held = [rows for key in _ROWS if isinstance(rows := whole.get(key), list) and _are(dict, rows)]
+    held = [x for key in _ROWS if isinstance(x := whole.get(key), list) and _are(dict, x)]
     if len(held) == 1:
         return held[0]
     if _are(dict, values):
