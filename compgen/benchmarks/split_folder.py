@@ -35,6 +35,7 @@ class Pool:
     formalism: Formalism
     settings: dict[str, Any]  # for its task.json
     checksums: dict[str, str]
+    is_detected: bool = False  # Whether the formalism was worked out, as nobody named one.
 
 
 def pool_of(task: Benchmark) -> Pool:
@@ -42,6 +43,7 @@ def pool_of(task: Benchmark) -> Pool:
     name = task.formalism_location or task.formalism.name
     settings = {"formalism": name, "metrics": list(task.metrics)}
     settings |= {"database": task.database} if task.database else {}
+    settings |= {"execution": task.execution} if task.execution else {}
     if isinstance(task.formalism, Sql) and task.formalism.dialect != SQL.dialect:
         settings["dialect"] = task.formalism.dialect
     return Pool((), task.formalism, settings, task.checksums())
@@ -55,17 +57,25 @@ def read_pool(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Ben
 
 
 def _read(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]) -> Pool:
+    found = open_source(source, choices, find)
+    return _pool_task(found, choices) if isinstance(found, Benchmark) else found
+
+
+def open_source(
+    source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchmark]
+) -> Pool | Benchmark:
+    """Returns the rows of a file or of memory, or the task, each read as the choices say."""
     if isinstance(source, Benchmark):
-        return _pool_task(source, choices)
+        return _as_chosen(source, choices)
     if not isinstance(source, str | os.PathLike):
         examples = read_rows(source, "The data", own.layout_of(choices))
         return _pool_rows(examples, choices, {"rows": fingerprint(examples)})
     path = Path(os.path.expanduser(source))  # noqa: PTH111, as Path's raises for `~nobody`
     if source in registry.names() or path.is_dir():
-        return _pool_task(find(source), choices)
+        return _as_chosen(find(source), choices)
     if not path.exists():
         try:
-            return _pool_task(find(source), choices)
+            return _as_chosen(find(source), choices)
         except UserError:
             if not path.suffix or ":" in path.suffix:  # Otherwise a file was meant.
                 raise
@@ -77,9 +87,11 @@ def _read(source: Any, choices: Mapping[str, Any], find: Callable[[Any], Benchma
 
 
 def _pool_rows(rows: list[Example], choices: Mapping[str, Any], checksums: dict[str, str]) -> Pool:
-    form = own.formalism_of(choices, Path()) or detect(pairs(rows))
+    named = own.formalism_of(choices, Path())
+    form = named or detect(pairs(rows))
     kept = {key: value for key, value in choices.items() if key in _ROLES}
-    return Pool(rows, form, {"formalism": form.name} | _language(choices, rows) | kept, checksums)
+    settings = {"formalism": form.name} | _language(choices, rows) | kept
+    return Pool(rows, form, settings, checksums, is_detected=not named)
 
 
 def _language(choices: Mapping[str, Any], rows: Sequence[Example]) -> dict[str, Any]:
@@ -91,20 +103,28 @@ def _language(choices: Mapping[str, Any], rows: Sequence[Example]) -> dict[str, 
     return kept
 
 
-def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
+def _as_chosen(task: Benchmark, choices: Mapping[str, Any]) -> Benchmark:
     if reading := {key: value for key, value in choices.items() if key not in _LANGUAGE}:
         if not Path(task.location).is_absolute() or not Path(task.location).is_dir():
             raise UserError(f"--{next(iter(reading))} describes a file, and {task.name} is a task.")
-        task = own.from_folder(Path(task.location), **reading)
+        return own.from_folder(Path(task.location), **reading)
+    return task
+
+
+def _pool_task(task: Benchmark, choices: Mapping[str, Any]) -> Pool:
     splits = [split for split in task.splits if split in ("train", "validation", "test")]
     logger.info("Pooling the splits %s of %s.", ", ".join(splits), task.name)
     examples = [example for split in splits for example in task.examples(split)]
     if len({example.id for example in examples}) < len(examples):
         examples = [replace(e, id=f"{s}-{e.id}") for s in splits for e in task.examples(s)]
-    pool, form = pool_of(task), own.formalism_of(choices, Path()) or task.formalism
+    pool, named = pool_of(task), own.formalism_of(choices, Path())
+    form, is_detected = named or task.formalism, not named and callable(task.form)
     settings = {"formalism": form.name} if form is not task.formalism else pool.settings
     settings |= {"database": task.database} if task.database else {}
-    return Pool(examples, form, settings | _language(choices, examples), pool.checksums)
+    settings |= {"execution": task.execution} if task.execution else {}
+    return Pool(
+        examples, form, settings | _language(choices, examples), pool.checksums, is_detected
+    )
 
 
 def divide(

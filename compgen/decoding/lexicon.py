@@ -25,6 +25,7 @@ GAP = MARK + BEGIN + " \t\r\n"  # What may stand between terminals.
 _FREE_TEXT = frozenset([symbols.WORD, symbols.STRING, symbols.QUOTED])
 _OPEN_ESCAPE = re.compile(f"{escapes.MARKER}[0-9a-f]*$")
 _REMEMBERED = 2**16
+_SQL_LITERALS = (symbols.STRING, symbols.QUOTED, symbols.QUOTED_NAME, symbols.NUMBER)
 
 
 class Lexicon:
@@ -138,7 +139,8 @@ class Lexicon:
         if name == symbols.WORD and "<" in self._signs:
             # An identifier. The lexer never goes back by even a byte, so a word must not go on
             # with any character that starts as an escape does: it could not turn out to be <.
-            return r"[[\w`$]--[\x{80}-\x{bf}]]+"
+            backtick = "" if symbols.sql_escape(self._signs) else "`"
+            return rf"[[\w{backtick}$]--[\x{{80}}-\x{{bf}}]]+"
         if name == symbols.WORD:
             return other(self._signs.replace("'", ""), spaces=False) + "+"
         digit, sign, point = one(string.digits), one("+-"), one(".")
@@ -146,6 +148,26 @@ class Lexicon:
             return f"{digit}+"
         decimal = f"({digit}+{point}?{digit}*|{point}{digit}+)"
         return f"{sign}?{decimal}({one('eE')}{sign}?{digit}+)?{one('L')}?"
+
+    def _sql_literal(self, name: str) -> str:
+        """Each with the gap before it. Its last mark stays, since a second quote may follow."""
+        one, other = self._one_of, self._any_but
+        if name == symbols.NUMBER:
+            digit, point = one(string.digits), one(".")
+            power = f"({one('eE')}{one('+-')}?{digit}+)"
+            decimal = f"({digit}+{point}{digit}*|{point}{digit}+){power}?|{digit}+{power}"
+            return f"{self._break}({decimal}|0{one('xX')}{one(string.hexdigits)}+)"
+        if name == symbols.QUOTED_NAME:
+            ticked = f"{self._break}{one('`')}{other('`')}+{one('`')}"
+            return (
+                f"({ticked}|{self.gap}{one('[')}{other('[]')}+{one(']').replace(self._mark, '')})"
+            )
+        sign = '"' if name == symbols.STRING else "'"
+        quote, inner = one(sign), other(sign)
+        if symbols.sql_escape(self._signs) == symbols.BACKSLASHED:
+            inner = other(sign + "\\") + "|" + one("\\") + other("")
+        before = self.gap if sign == '"' else f"{self._break}{one(symbols.STRING_PREFIXES)}?"
+        return f"{before}{quote}({inner}|{quote}{quote})*{quote}"
 
     def _one_of(self, characters: Iterable[str]) -> str:
         return _either(spelt for c in characters for spelt in self._spellings(c))

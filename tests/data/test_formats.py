@@ -48,13 +48,42 @@ def test_a_workbook_with_two_sheets_needs_one_named(tmp_path):
     for row in [["Our parses"], [], ["Utterance", "Program"], *PAIRS]:
         book.active.append(row)
     book.create_sheet("empty")
+    book.create_sheet("Read me").append(["Exported on Monday"])
+    book.create_sheet("lists").append(["easy", "hard"])
+    book["lists"].sheet_state = "hidden"
     book.save(path)
     assert pairs(read_examples(path)) == PAIRS
     book.create_sheet("notes").append(["a", "b"])
     book.save(path)
-    with pytest.raises(UserError, match=r"sheets Sheet, notes.*`sheet`"):
+    with pytest.raises(UserError, match=r"sheets Sheet, notes. Give --sheet"):
         read_examples(path)
     assert pairs(read_examples(path, Layout(sheet="Sheet"))) == PAIRS
+
+
+def test_a_workbooks_escapes_errors_and_formatted_empty_cells(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "pairs.xlsx"
+    rows = [("a", "f(_x000D_\n1)"), ("b", "g_x005F_x000D_"), ("#N/A", 12)]
+    for number, row in enumerate([("input", "target"), *rows], 1):
+        book.active.append(row)
+        book.active.cell(number, 16384).font = openpyxl.styles.Font(bold=True)
+    book.active.cell(1_048_576, 16384).font = openpyxl.styles.Font(bold=True)
+    book.save(path)
+    examples = read_examples(path)
+    assert pairs(examples) == [("a", "f(\n1)"), ("b", "g_x000D_"), ("#N/A", "12")]
+    assert not any(example.extra for example in examples)
+
+
+@pytest.mark.parametrize("far", ["XFD7", "XFD1048576", "J1048576"])
+def test_a_value_far_from_the_table_is_named_before_the_sheet_is_loaded(tmp_path, far):
+    book, path = openpyxl.Workbook(), tmp_path / "pairs.xlsx"
+    for sheet in (book.active, book.create_sheet("clean")):
+        for row in [("input", "target"), *((f"say {n}", f"f({n})") for n in range(300))]:
+            sheet.append(row)
+    book.active[far] = "x"
+    book.save(path)
+    with pytest.raises(UserError, match=f"the cell {far} is filled"):
+        read_examples(path)
+    assert len(read_examples(path, Layout(sheet="clean"))) == 300
 
 
 def test_parallel_files_must_have_as_many_lines(tmp_path):

@@ -15,7 +15,7 @@ FUNQL = FORMALISMS["funql"]
 
 
 @pytest.mark.parametrize("tight", [False, True])
-@pytest.mark.parametrize("name", FORMALISMS)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_a_grammar_takes_its_targets_and_gives_only_well_formed_programs(name, tight):
     grammar = infer(PROGRAMS[name], FORMALISMS[name], tight=tight)
     assert all(map(grammar.accepts, PROGRAMS[name]))
@@ -95,7 +95,7 @@ def test_the_files_of_csls_authors_are_read(shared, real_data):
         ("ROOT => f ( ##A )\nA => g ( ##A )", "derives no text"),
         ("ROOT =>", "right side is empty"),
         ("A => x", "no line `ROOT"),
-        ("%format 2\nROOT => x", "newer compgen"),
+        ("%format 3\nROOT => x", "newer compgen"),
         ("%signs ( a\nROOT => x", "can't be a sign"),
     ],
 )
