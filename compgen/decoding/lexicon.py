@@ -22,10 +22,14 @@ from compgen.models.tokenizer import Tokenizer
 MARK, END, BEGIN = "\x01", "\x02", "\x03"
 GAP = MARK + BEGIN + " \t\r\n"  # What may stand between terminals.
 
-_FREE_TEXT = frozenset([symbols.WORD, symbols.STRING, symbols.QUOTED])
 _OPEN_ESCAPE = re.compile(f"{escapes.MARKER}[0-9a-f]*$")
 _REMEMBERED = 2**16
-_SQL_LITERALS = (symbols.STRING, symbols.QUOTED, symbols.QUOTED_NAME, symbols.NUMBER)
+_SQL_LITERALS = (symbols.STRING, symbols.QUOTED, symbols.NUMBER)
+# A quoted name needs a gap before it only if it is in backticks, so it is followed as two classes.
+_BRACKETED = "<bracketed name>"
+_FREE_TEXT = frozenset(
+    [symbols.WORD, symbols.STRING, symbols.QUOTED, symbols.QUOTED_NAME, _BRACKETED]
+)
 
 
 class Lexicon:
@@ -85,9 +89,13 @@ class Lexicon:
     @staticmethod
     def forgets(text: str, terminals: frozenset[str]) -> bool:
         """Whether what may follow in these terminals is the same for any other such text."""
+        if len(text) == 1 and symbols.QUOTED in terminals:  # The N of N'text' is not yet inside.
+            return False
         return terminals <= _FREE_TEXT and text[-1].isalnum() and not _OPEN_ESCAPE.search(text)
 
     def _first(self, character: str, terminals: frozenset[str], after_gap: bool) -> frozenset[str]:
+        if symbols.QUOTED_NAME in terminals:
+            terminals |= {_BRACKETED}
         return self._begun_by(character, terminals if after_gap else terminals & self._touching)
 
     def _begun_by(self, text: str, terminals: frozenset[str]) -> frozenset[str]:
@@ -97,26 +105,30 @@ class Lexicon:
 
     def _matched_by(self, text: str, terminals: frozenset[str]) -> frozenset[str]:
         found = [t for t in terminals if text in self._written.get(t, ())]
-        return frozenset([*found, *self._classes(text, terminals, partial=False)])
+        found += self._classes(text, terminals, partial=False)
+        return frozenset(symbols.QUOTED_NAME if t == _BRACKETED else t for t in found)
 
     def _classes(self, text: str, terminals: frozenset[str], *, partial: bool) -> list[str]:
-        names = filter(terminals.__contains__, symbols.CLASSES)
+        names = filter(terminals.__contains__, (*symbols.CLASSES, _BRACKETED))
         return [name for name in names if self._patterns[name].fullmatch(text, partial=partial)]
 
     def _learn(self, terminal: str) -> str:
         """Returns its regular expression."""
-        if terminal in symbols.CLASSES:
-            body, touches = self._class(terminal), terminal == symbols.STRING
+        if terminal in symbols.CLASSES or terminal == _BRACKETED:
+            body, touches = self._class(terminal), terminal in (symbols.STRING, _BRACKETED)
             self._patterns[terminal] = _in_python(body)
         else:
             token = symbols.token_of(terminal)
-            written = self._spellings(token)
-            if touches := symbols.touches(token, self._signs):
+            written, touches = self._spellings(token), symbols.touches(token, self._signs)
+            if token[0] == token[-1] == '"' and symbols.sql_escape(self._signs):
+                touches = True  # It ends where its class does.
+            elif touches:
                 written = [each.removesuffix(MARK) for each in written]  # It is the next one's gap.
             body, self._written[terminal] = _either(written), written
         if touches:
             self._touching.add(terminal)
-        return (self._gap if touches else self._break) + body
+        whole = (self._gap if touches else self._break) + body
+        return f"({whole}|{self._regex(_BRACKETED)})" if terminal == symbols.QUOTED_NAME else whole
 
     def _spellings(self, text: str) -> list[str]:
         """An added token such as " <" is not escaped, and is only read after a space."""
@@ -127,6 +139,12 @@ class Lexicon:
     def _class(self, name: str) -> str:
         """The patterns of `symbols.CLASSES`, with each character as the model writes it."""
         one, other = self._one_of, self._any_but
+        if name == symbols.QUOTED_NAME:
+            return f"{one('`')}{other('`')}+{one('`')}"
+        if name == _BRACKETED:
+            return f"{one('[')}{other('[]')}+{one(']').replace(self._mark, '')}"
+        if name in _SQL_LITERALS and symbols.sql_escape(self._signs):
+            return self._sql_literal(name)
         if name == symbols.STRING:
             quote, backslash = one('"'), one("\\")
             inner = other('"\\')
@@ -150,24 +168,19 @@ class Lexicon:
         return f"{sign}?{decimal}({one('eE')}{sign}?{digit}+)?{one('L')}?"
 
     def _sql_literal(self, name: str) -> str:
-        """Each with the gap before it. Its last mark stays, since a second quote may follow."""
+        """A string's last mark stays, since a second quote may follow."""
         one, other = self._one_of, self._any_but
         if name == symbols.NUMBER:
             digit, point = one(string.digits), one(".")
             power = f"({one('eE')}{one('+-')}?{digit}+)"
             decimal = f"({digit}+{point}{digit}*|{point}{digit}+){power}?|{digit}+{power}"
-            return f"{self._break}({decimal}|0{one('xX')}{one(string.hexdigits)}+)"
-        if name == symbols.QUOTED_NAME:
-            ticked = f"{self._break}{one('`')}{other('`')}+{one('`')}"
-            return (
-                f"({ticked}|{self.gap}{one('[')}{other('[]')}+{one(']').replace(self._mark, '')})"
-            )
+            return f"({decimal}|0{one('xX')}{one(string.hexdigits)}+)"
         sign = '"' if name == symbols.STRING else "'"
         quote, inner = one(sign), other(sign)
         if symbols.sql_escape(self._signs) == symbols.BACKSLASHED:
             inner = other(sign + "\\") + "|" + one("\\") + other("")
-        before = self.gap if sign == '"' else f"{self._break}{one(symbols.STRING_PREFIXES)}?"
-        return f"{before}{quote}({inner}|{quote}{quote})*{quote}"
+        prefix = "" if sign == '"' else f"{one(symbols.STRING_PREFIXES)}?"
+        return f"{prefix}{quote}({inner}|{quote}{quote})*{quote}"
 
     def _one_of(self, characters: Iterable[str]) -> str:
         return _either(spelt for c in characters for spelt in self._spellings(c))

@@ -10,26 +10,46 @@ from compgen.decoding.constraint import Constraint
 from compgen.forms.catalog import FORMALISMS
 from compgen.forms.grammars.grammar import Grammar, Production
 from compgen.forms.grammars.inference import infer
+from compgen.forms.sql.formalism import Sql
 from tests import tiny
-from tests.programs import PROGRAMS, generate
+from tests.programs import PROGRAMS, SQL_NAMES, SQL_VALUES, generate
 
 # Left and right recursion, a cycle, and terminals that begin one another or are also in a class.
 _RULES = """
 ROOT LIST; ROOT ( ROOT ); LIST ITEM; LIST ITEM LIST; LIST LIST , ab; ITEM LIST; ITEM a; ITEM abc -;
 ITEM <number> . a; ITEM <string> ]; ITEM <quoted> [; ITEM { <word> }; ITEM { a a; ITEM 1 <integer>
 """
-TRICKY = Grammar(
-    tuple(
+# Each of SQL's classes alone, and beside terminals that begin as it does.
+_SQL_RULES = """
+ROOT ITEM; ROOT ITEM ROOT; ITEM a <quoted>; ITEM b <quoted-name>; ITEM , <quoted-name>; ITEM N;
+ITEM ( <string> ); ITEM ( "a" ,; ITEM = <number>; ITEM = <integer> .; ITEM < <word>; ITEM < <quoted>
+"""
+_LITERALS = """a N'a b'; a 'a''b'; a x'f'; a 'a\\'b'; b `a b`; b [a b]; b[a b]; ,`a`; ,[a]N; ("a""b");
+("a",N; = 1.5e3; =0x1F; = 1 .; < N; < N'a'; < Na; < 'a'"""
+
+
+def written(rules, signs):
+    productions = tuple(
         Production(left, tuple(right))
-        for rule in _RULES.split(";")
-        for left, *right in [[f"##{s}" if s.isupper() else s for s in rule.split()]]
-    ),
-    signs="()[]{},\"'.-",
-)
+        for rule in rules.split(";")
+        for left, *right in [[f"##{s}" if s[1:].isupper() else s for s in rule.split()]]
+    )
+    return Grammar(productions, signs)
 
 
-def grammar_of(name):
-    return TRICKY if name == "tricky" else infer(PROGRAMS[name], FORMALISMS[name])
+def case(name):
+    """Returns a grammar, and some programs that are in it or nearly so."""
+    if name == "tricky":
+        return written(_RULES, "()[]{},\"'.-"), []
+    if name in FORMALISMS:
+        return infer(PROGRAMS[name], FORMALISMS[name]), PROGRAMS[name]
+    dialect, _, kind = name.partition(" ")
+    grammar = infer(["SELECT 1"], Sql.in_dialect(dialect), any_names=True)
+    if kind == "classes":
+        return written(_SQL_RULES, grammar.signs), [
+            f"{p.strip()} N" for p in _LITERALS.split(";")
+        ] * 4
+    return grammar, [f"SELECT {each} , {each} FROM t" for each in SQL_VALUES[dialect] + SQL_NAMES]
 
 
 def state_after(constraint, tokens):
@@ -40,13 +60,15 @@ def state_after(constraint, tokens):
     return state
 
 
-@pytest.mark.parametrize("name", [*FORMALISMS, "tricky"])
+@pytest.mark.parametrize(
+    "name", [*FORMALISMS, "tricky", "sqlite", "mysql", "sqlite classes", "mysql classes"]
+)
 def test_a_shared_state_has_the_mask_of_every_prefix_that_reaches_it(tokenizer, name, monkeypatch):
     monkeypatch.setattr(constraints, "_MOST_STATES", 500)  # So that some are forgotten midway.
     monkeypatch.setattr(constraints, "_MOST_MATCHERS", 20)
-    grammar, generator = grammar_of(name), random.Random(0)
+    (grammar, programs), generator = case(name), random.Random(0)
     constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
-    programs = [*PROGRAMS.get(name, ()), *(generate(grammar, generator) for _ in range(25))]
+    programs = [*programs, *(generate(grammar, generator) for _ in range(25))]
     for program in tokenizer.encode_targets(filter(None, programs)):
         # Each walk follows a program for a while, and then takes any tokens that are allowed.
         planned = program[: generator.randrange(len(program))][:60].tolist()
