@@ -1,9 +1,9 @@
 """The host's time in a constrained beam of 8, on GeoQuery, TOP and SQL targets.
 
 A scripted model stands in for a trained one. Masks cover all of T5's vocabulary, and the search has
-an accelerator's settings. The host's time is the search's, less its waits for the device, plus the
-processor time of the threads that compile grammars meanwhile. Nothing that was learned about the
-grammar is kept between rounds.
+an accelerator's settings. The ratio is of `wall_seconds`, the search's time less its waits for the
+device. `host_seconds` is the processor time of the thread that searches, without those that help
+it. Nothing that was learned about the grammar is kept between searches.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import gc
 import gzip
 import hashlib
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -135,11 +134,6 @@ def timed_waits() -> Iterator[list[float]]:
         yield waits
 
 
-def compiling_seconds() -> float:
-    own = [t.ident for t in threading.enumerate() if t.name.startswith("compile-grammar")]
-    return sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in own if ident)
-
-
 def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, Any]]:
     tokenizer = reading.open_tokenizer(str(hub.fetch("google-t5/t5-small")))
     formalism, train, test = read(job["targets"], job["top"])
@@ -154,20 +148,23 @@ def prepare(job: Mapping[str, Any]) -> Callable[[], dict[str, Any]]:
     limit, stops = max(map(len, golds)) * 9 // 8 + 4, tokenizer.stop_ids
     options = {"usual_length": limit, "longest": limit, "max_tokens": 2**18, "stop_ids": stops}
     options |= {"platform": PLATFORMS["accelerator"], "beam": BEAM, "best": BEAM}
-    texts, constraints = [example.input for example in test], []
+    texts = [example.input for example in test]
 
     def measure(own: Grammar, limit: int) -> dict[str, Any]:
-        grounding.Grounded._narrowed.cache_clear()
-        constraints.append(Constraint(own, tokenizer, stops, VOCABULARY))  # Its threads must last.
-        search = Search(model, mesh, constraint=constraints[-1], **options)
+        for cached in vars(grounding.Grounded).values():
+            getattr(cached, "cache_clear", lambda: None)()
+        search = Search(
+            model, mesh, constraint=Constraint(own, tokenizer, stops, VOCABULARY), **options
+        )
         gc.collect()
-        started = time.perf_counter() + compiling_seconds()
+        started, used = time.perf_counter(), time.thread_time()
         with timed_waits() as waits:
             found = search(weights, golds, limit, texts=texts)
-        seconds = time.perf_counter() + compiling_seconds() - started - sum(waits)
+        wall, seconds = time.perf_counter() - started - sum(waits), time.thread_time() - used
         outputs = [[output.tokens.tolist() for output in best] for best in found]
         return {
             "host_seconds": round(seconds, 3),
+            "wall_seconds": round(wall, 3),
             "right": sum(best[0] == g.tolist() for best, g in zip(outputs, golds, strict=True)),
             "outputs": hashlib.sha256(repr(outputs).encode()).hexdigest()[:16],
         }
@@ -198,7 +195,8 @@ def main() -> None:
             if "baseline" in rows:
                 before = rows["baseline"]["output"][grammar]
                 row["baseline_host_seconds"] = before["host_seconds"]
-                row["ratio"] = round(before["host_seconds"] / row["host_seconds"], 1)
+                row["baseline_wall_seconds"] = before["wall_seconds"]
+                row["ratio"] = round(before["wall_seconds"] / row["wall_seconds"], 1)
                 row["same_outputs"] = before["outputs"] == row["outputs"]
             results[f"{targets}, {grammar}"] = row
             print(f"{targets}, {grammar}: {row}", flush=True)

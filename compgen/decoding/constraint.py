@@ -128,7 +128,7 @@ class _Vocabulary:
             if number in ends:
                 text = (text or b"").partition(b"\n")[0]
             if number in prefix:
-                marked = BEGIN
+                marked = BEGIN + MARK  # What follows it begins as an output does.
             elif text is None or _RESERVED.search(text):
                 marked = ""
             else:

@@ -142,7 +142,8 @@ def _within_masks(
     ) -> jax.Array:
         allowed = allow(logits[firsts[seats]], own.masks[seats])
         chosen = jnp.where(jnp.isfinite(allowed.max(axis=-1)), likeliest(allowed), FAILED)
-        return best.at[seats].set(jnp.where(own.masked[seats], chosen, best[seats]))
+        chosen = jnp.where(own.masked[seats], chosen, best[seats])
+        return best.at[seats].set(chosen, unique_indices=True)
 
     def choose_some(number: jax.Array, best: jax.Array) -> jax.Array:
         seats = jax.lax.dynamic_slice_in_dim(masked_first, number * size, size, axis=1)

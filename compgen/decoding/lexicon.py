@@ -76,7 +76,7 @@ class Lexicon:
                 )
         for left, terminals in alone.items():
             rights[left].append(lexeme(*terminals))
-        begin = f"/{_exactly(BEGIN)}/? " * len(self._tokenizer.target_prefix)
+        begin = f"/{_exactly(MARK + BEGIN)}/? " * len(self._tokenizer.target_prefix)
         return "\n".join(
             [
                 '%llguidance {"no_forcing": true}',

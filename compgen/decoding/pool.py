@@ -3,9 +3,10 @@
 Every host makes the same calls, and gets the same answers.
 """
 
+import collections
 import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -27,6 +28,9 @@ from compgen.models.axes import (
 from compgen.models.network import LanguageModel, Weights
 
 STEPS = 32  # To a dispatch, unless a grammar needs the host after each.
+
+# By a dispatch, and the search's memory, which the next one donates.
+Ended = tuple[dict[int, Found], Any]
 
 
 class Guide(Protocol):
@@ -120,8 +124,8 @@ class Pool:
         inputs: Mapping[int, np.ndarray],
         limit: int,
         guide: Guide | None,
-    ) -> Iterator[tuple[dict[int, Found], Any]]:
-        """Yields what each dispatch has ended, and the search's memory, which the next donates.
+    ) -> Iterator[Ended | None]:
+        """Yields None once a dispatch is under way, and then what it has ended.
 
         `state` is donated too. Apart from its memory, it must be all zeros.
         """
@@ -139,7 +143,8 @@ class Pool:
                     values = LoopArgs(1 if guide else STEPS, limit, len(waiting.numbers))
                     args = from_host(np.array(values, np.int32), replicated(self._mesh))
                 state, report = program.dispatch(weights, state, queue, args, self._place(guidance))
-                admitted, numbers, evicted, shown = jax.device_get(report[:4])
+            yield None
+            admitted, numbers, evicted, shown = jax.device_get(report[:4])
             if admitted:
                 waiting, queue = Queue(*(array[admitted:] for array in waiting)), None
             if guide:
@@ -187,6 +192,19 @@ class Pool:
 
     def _place(self, arrays: Any, axis: int = 0) -> Any:
         return jax.tree.map(functools.partial(from_host, sharding=self._rows[axis]), arrays)
+
+
+def in_turns(pools: Iterable[Iterator[Ended | None]]) -> Iterator[Ended]:
+    """Works for each pool while the devices take another's step. The order is fixed."""
+    turns = collections.deque(pools)
+    while turns:
+        for ended in turns[0]:
+            if ended is None:
+                turns.rotate(-1)
+                break
+            yield ended
+        else:
+            turns.popleft()
 
 
 def _layout(arrays: Any, sharding_of: Any) -> Any:

@@ -15,7 +15,7 @@ from compgen.decoding.greedy import Greedy
 from compgen.decoding.guides import BeamGuide, GreedyGuide
 from compgen.decoding.loop import PoolShape
 from compgen.decoding.outputs import Output
-from compgen.decoding.pool import Pool, Zeros
+from compgen.decoding.pool import Pool, Zeros, in_turns
 from compgen.models.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 from compgen.models.platforms import LONGEST_DISPATCH_SECONDS, Platform, platform_of
@@ -125,14 +125,17 @@ class Search:
             if roomy:
                 classes, length = iter([({row: inputs[row] for row in waiting}, roomy)]), longest
             for alike, shape in classes:
-                queued = {row: known.get(row) for row in alike}
-                guide = self._guide(self._constraint, queued) if self._constraint else None
                 under_way, overflowed = len(alike), False
-                program = self._pool.program(weights, shape, self._words)
-                state = self._zeros(program.state)
-                state = state._replace(memory=memory or state.memory)
-                dispatches = self._pool(program, weights, state, alike, min(length, limit), guide)
-                for found, memory in dispatches:  # noqa: B007  The next pool takes it over.
+                program, pools = self._pool.program(weights, shape, self._words), []
+                for part in self._parts(alike, shape):
+                    queued = {row: known.get(row) for row in part}
+                    guide = self._guide(self._constraint, queued) if self._constraint else None
+                    state = self._zeros(program.state)
+                    state = state._replace(memory=memory or state.memory)
+                    pools.append(
+                        self._pool(program, weights, state, part, min(length, limit), guide)
+                    )
+                for found, memory in in_turns(pools):  # noqa: B007  The next pool takes it over.
                     ended = {n: f.outputs for n, f in found.items() if f.settled or length >= limit}
                     outputs |= ended
                     on_batch(len(ended))
@@ -146,6 +149,20 @@ class Search:
             length *= 3 if len(waiting) > 4 else 8  # The cache of so few costs little.
             length = longest if is_cheap else length
         return [outputs[row] for row in range(len(inputs))]
+
+    def _parts(
+        self, inputs: dict[int, np.ndarray], shape: PoolShape
+    ) -> list[dict[int, np.ndarray]]:
+        """A constrained beam has two pools that take turns, if both would fill and would fit."""
+        rows, seats = list(inputs), shape.seats * batch_shards(self._mesh)
+        tokens = 2 * shape.seats * (shape.input_length + self._beam * shape.cache_length)
+        is_guided_beam = self._constraint and self._guide is BeamGuide
+        if not is_guided_beam or len(rows) < 2 * seats or tokens > self._max_tokens:
+            return [inputs]
+        return [
+            {row: inputs[row] for place, row in enumerate(rows) if place // seats % 2 == turn}
+            for turn in range(2)
+        ]
 
     def _shared_shape(self, lengths: Sequence[int], limit: int) -> PoolShape | None:
         planned = self._planned

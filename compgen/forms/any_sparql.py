@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     rf"""{IRI}|{STRING}|[?$]\w+|[<>!]=|(?:[^\s(){{}},;.<>="?]|\.(?=[\w-]))++|\S""", re.DOTALL
 )
 # CFQ has variables, names after `ns:`, and bare words, such as `M0` and `film.film`.
-_NOT_CFQ = re.compile(r"""[<"';\[]|(?<!ns):|[^\s.]\.(?!\w)""")
+_NOT_CFQ = re.compile(r"""[<"';\[]|(?<!ns):|[^\s.)]\.(?!\w)""")
 _BARE_WORD = re.compile(r"[\s{]\^?(?!(?:a|true|false|FILTER)\b)[^\W\d][\w.]*+(?!:)")
 
 

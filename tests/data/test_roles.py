@@ -95,6 +95,10 @@ def test_otherwise_the_flag_is_named_and_decides(read, columns, role, name):
     "columns",
     [
         {"answer": COUNTS, "steps": NAMES},
+        {
+            "response": [f"There are {n} of them" for n in N],
+            "moves": ["I_WALK " * (n + 1) for n in N],
+        },
         {"answer": [f"[({n},)]" for n in N], "steps": NAMES},
         {"answer": [json.dumps({"count": n}) for n in N], "program": NAMES},
     ],

@@ -1,5 +1,6 @@
 """Prefixes that are taken to be in one state, against a matcher that has read each of them."""
 
+import dataclasses
 import random
 
 import numpy as np
@@ -24,7 +25,8 @@ _SQL_RULES = """
 ROOT ITEM; ROOT ITEM ROOT; ITEM a <quoted>; ITEM b <quoted-name>; ITEM , <quoted-name>; ITEM N;
 ITEM ( <string> ); ITEM ( "a" ,; ITEM = <number>; ITEM = <integer> .; ITEM < <word>; ITEM < <quoted>
 """
-_LITERALS = """a N'a b'; a 'a''b'; a x'f'; a 'a\\'b'; b `a b`; b [a b]; b[a b]; ,`a`; ,[a]N; ("a""b");
+_LITERALS = """
+a N'a b'; a 'a''b'; a x'f'; a 'a\\'b'; b `a b`; b [a b]; b[a b]; ,`a`; ,[a]N; ("a""b");
 ("a",N; = 1.5e3; =0x1F; = 1 .; < N; < N'a'; < Na; < 'a'"""
 
 
@@ -110,3 +112,16 @@ def test_prefixes_with_one_future_share_a_state(name, programs, same, other):
         for tokens in tokenizer.encode_targets(text.format(opening) for text in (*same, other))
     )
     assert first is second and first is not third
+
+
+def test_an_output_may_begin_with_the_models_own_first_token():
+    tokenizer = dataclasses.replace(tiny.tokenizer(), target_prefix=(0,))
+    grammar, programs = case("funql")
+    constraint = Constraint(grammar, tokenizer, tokenizer.stop_ids, tokenizer.size)
+    (tokens,) = tokenizer.encode_targets(programs[:1])
+    matcher, state = constraint.start(), constraint.first_state().result()
+    assert tokens[0] == 0
+    for token in tokens[:-1].tolist():
+        assert Constraint.takes(matcher, token)
+        constraint.fill([state := state.after(token)])
+        assert state.mask == constraint.mask({0: matcher}, 1).tobytes()
