@@ -43,7 +43,7 @@ def case(name):
     """Returns a grammar, and some programs that are in it or nearly so."""
     if name == "tricky":
         return written(_RULES, "()[]{},\"'.-"), []
-    if name in FORMALISMS:
+    if name in PROGRAMS:
         return infer(PROGRAMS[name], FORMALISMS[name]), PROGRAMS[name]
     dialect, _, kind = name.partition(" ")
     grammar = infer(["SELECT 1"], Sql.in_dialect(dialect), any_names=True)
@@ -63,7 +63,7 @@ def state_after(constraint, tokens):
 
 
 @pytest.mark.parametrize(
-    "name", [*FORMALISMS, "tricky", "sqlite", "mysql", "sqlite classes", "mysql classes"]
+    "name", [*PROGRAMS, "tricky", "sqlite", "mysql", "sqlite classes", "mysql classes"]
 )
 def test_a_shared_state_has_the_mask_of_every_prefix_that_reaches_it(tokenizer, name, monkeypatch):
     monkeypatch.setattr(constraints, "_MOST_STATES", 500)  # So that some are forgotten midway.

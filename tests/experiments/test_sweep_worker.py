@@ -59,7 +59,7 @@ def assert_like(found, expected):
 
 def test_cells_train_together_and_are_reported(cgen, study, unbroken):
     out, log = unbroken
-    assert log.count("Compiling jit(_train)") == 1
+    assert log.count("Compiling jit(train)") == 1
     assert [run.read_results()["train"]["group_size"] for run in runs(out)] == [3, 3, 3]
     assert [row["steps"] for row in read_csv(out / "export/runs.csv")] == [str(STEPS)] * 3
     assert "[3/3] " in log and "/seed2: step 20: validation/exact_match" in log
@@ -127,7 +127,7 @@ def test_seeds_run_one_after_another_share_their_program_and_print_a_mean(
         [SavedRun(tmp_path / f"out/seed{n}") for n in (1, 2)],
     )
     assert_like(found, runs(unbroken[0])[1:])
-    assert log.count("Compiling jit(_train)") == 1
+    assert log.count("Compiling jit(train)") == 1
     scores = [run.read_results()["splits"]["test"]["exact_match"] for run in found]
     (row,) = [line.split() for line in log.splitlines() if "exact match" in line]
     assert row[-4:] == [
