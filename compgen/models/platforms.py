@@ -16,6 +16,8 @@ class Platform(NamedTuple):
     attention_penalty: float
     # Whether rows leave room to spare, so that a step is one micro-batch and sums no gradients.
     roomy_rows: bool
+    # Whether inputs attend one at a time (slots.py). Its gradient's scatter costs a GPU more.
+    input_slots: bool
     micro_batch_tokens: int  # With more, a device is no faster.
     flops: float  # Roughly, of one device. It only decides how many steps go to a dispatch.
     # A step of fewer operations leaves a device partly idle, so such runs train together on it.
@@ -46,6 +48,7 @@ PLATFORMS: dict[Kind, Platform] = {
         tile=4,
         attention_penalty=2.0,
         roomy_rows=False,
+        input_slots=True,
         micro_batch_tokens=2560,
         flops=1.6e11,
         busy_flops=2e9,
@@ -65,6 +68,7 @@ PLATFORMS: dict[Kind, Platform] = {
         tile=64,
         attention_penalty=12.0,
         roomy_rows=True,
+        input_slots=False,
         micro_batch_tokens=32768,
         flops=2e14,
         busy_flops=1e13,

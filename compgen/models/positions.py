@@ -34,11 +34,9 @@ class Buckets:
     ) -> Float[Array, "heads length length"]:
         """Offsets within a packed example are offsets within its row, so all rows share this."""
         offsets = np.roll(np.arange(-length, length), length)  # From 0 up, then up to -1.
-        # Copies read back in rows that are one shorter each start a place later. Gathers would
-        # do the same as that and as the masked sum, but their gradients are slow scatters.
-        chosen = np.eye(self.count, dtype=np.float32)[self(offsets, bidirectional=bidirectional)]
-        by_offset = (table.T[:, None] * chosen).sum(axis=-1)
-        copies = jnp.tile(by_offset, length)[:, :-length]
+        # Copies read back in rows that are one shorter each start a place later. A gather of
+        # every pair would do the same, but its gradient is a slow scatter.
+        copies = jnp.tile(table[self(offsets, bidirectional=bidirectional)].T, length)[:, :-length]
         return copies.reshape(-1, length, 2 * length - 1)[..., :length]
 
     def bias_behind(

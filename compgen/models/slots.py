@@ -41,12 +41,11 @@ class Slots(NamedTuple):
 
     def unpack(self, x: Float[Array, "rows length embed"]) -> jax.Array:
         """Gives [rows * examples, longest, embed]."""
-        spread = _move(x, self.sources.reshape(len(x), -1), self.places)
+        spread = _take(x, self.sources.reshape(len(x), -1))
         return spread.reshape(-1, self.sources.shape[-1], x.shape[-1])
 
     def pack(self, x: jax.Array) -> Float[Array, "rows length embed"]:
-        rows = len(self.places)
-        return _move(x.reshape(rows, -1, x.shape[-1]), self.places, self.sources.reshape(rows, -1))
+        return _take(x.reshape(len(self.places), -1, x.shape[-1]), self.places)
 
 
 def unpack(slots: Slots | None, x: jax.Array) -> jax.Array:
@@ -55,24 +54,6 @@ def unpack(slots: Slots | None, x: jax.Array) -> jax.Array:
 
 def pack(slots: Slots | None, x: jax.Array) -> jax.Array:
     return slots.pack(x) if slots else x
-
-
-@jax.custom_vjp
-def _move(x: jax.Array, indices: jax.Array, inverse: jax.Array) -> jax.Array:
-    """Takes each row's `indices`. Its gradient takes their `inverse`, where JAX's would scatter.
-
-    Padding is filled with copies of some token, which reach no loss and so have no gradient.
-    """
-    return _take(x, indices)
-
-
-def _move_back(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple:
-    indices, inverse = saved
-    is_moved = (inverse >= 0) & (_take(indices, inverse) == jnp.arange(inverse.shape[1]))
-    return jnp.where(is_moved[..., None], _take(gradient, inverse), 0), None, None
-
-
-_move.defvjp(lambda x, indices, inverse: (_take(x, indices), (indices, inverse)), _move_back)
 
 
 def _take(x: jax.Array, indices: jax.Array) -> jax.Array:

@@ -55,7 +55,7 @@ def choose_buckets(
             drawn = [list(map(_with_spare, step)) for step in drawn]
         shape = choose_shape(drawn, longest, shards, max_tokens, platform=platform, model=model)
         fitting = left & (sizes <= shape.row_lengths).all(axis=1)
-        if "inputs" in lengths:
+        if "inputs" in lengths and platform.input_slots:
             shape = _with_slots(shape, lengths["inputs"][fitting])
         buckets[fitting] = len(shapes)
         shapes.append(shape)

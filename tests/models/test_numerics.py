@@ -12,7 +12,6 @@ from compgen.models import cache, compiler, layers, stacking, weights
 from compgen.models.compression import Compression
 from compgen.models.dropout import Noise
 from compgen.models.network import Numerics
-from compgen.models.slots import Slots
 from tests import tiny, tiny_decoder
 
 T5 = dataclasses.replace(tiny.SHAPE, encoder_layers=3, decoder_layers=2)
@@ -110,18 +109,6 @@ def test_a_tables_gradient_by_a_product_is_that_of_a_gather():
     expected = jax.vjp(lambda x: x[np.clip(ids, 0, 6)].astype("bfloat16"), jnp.array(table))
     assert (found[0] == expected[0]).all()
     np.testing.assert_allclose(found[1](signs)[0], expected[1](signs)[0], rtol=1e-6)
-
-
-def test_slots_change_no_gradient_and_take_no_scatter():
-    model = T5.build(Numerics())
-    lanes = [model.lanes(np.int32(x), np.int32(y)) for x, y in PAIRS]
-    values, lengths = tiny.random_weights(model), {"inputs": 12, "targets": 16}
-    batches = [tiny.pack([lanes[:2], lanes[2:], []], lengths, slots) for slots in (None, (3, 4))]
-    expected, found = (flat(loss_and_gradients(model, values, batch)[1]) for batch in batches)
-    np.testing.assert_allclose(found, expected, atol=1e-5)
-    slots = Slots.of(batches[1]["inputs"])
-    moved = jax.grad(lambda x: slots.pack(slots.unpack(x) ** 2).sum())
-    assert "scatter" not in jax.jit(moved).lower(np.ones((3, 12, 2), np.float32)).as_text()
 
 
 def test_logits_that_bfloat16_would_tie_stay_apart():

@@ -138,13 +138,14 @@ def test_other_rates_lengths_seeds_and_like_data_share_one_program():
     assert len(programs) == 1
 
 
-def test_an_accelerators_step_sums_and_scatters_nothing_and_a_fuller_one_loses_no_example():
+def test_an_accelerators_step_sums_no_gradients_and_a_fuller_one_loses_no_example():
     corpus, settings = corpus_of([(8, 8)] * 64), {"tuned_for": "accelerator", "scan": False}
     still = Hyperparameters(range(3), Optimizer(learning_rate=0.0))
     each = trainer(corpus, own=still, dtype="bfloat16", **settings)
     text = each.step.lowered(each.feed.layout(), plain=True).as_text()
     assert each.feed.is_plain and text.count("stablehlo.while") == 1  # The loop over steps.
-    assert not re.search(r'"stablehlo.scatter"[^\n]*unique_indices = false', text)
+    # Only the gradients of the two small tables of position biases need sorting.
+    assert len(re.findall(r'"stablehlo.scatter"[^\n]*unique_indices = false', text)) == 2
 
     state = start(each := trainer(corpus, own=still, **settings))
     steps = [np.arange(8), np.arange(64), np.arange(8)]
