@@ -148,7 +148,7 @@ def test_a_bad_split_stops_a_run_before_it_makes_a_folder(cgen, tiny_t5, tmp_pat
 
 def test_huge_lines_to_predict_and_to_score(cgen, finished, tiny_task, tmp_path):
     (path := tmp_path / "lines.txt").write_text("cat " * 2**18)
-    assert "1,000,000" in refusal(cgen("predict", finished, path))
+    assert "more than 4096 tokens" in refusal(cgen("predict", finished, path))
     lines = [NESTED, "cat " * 200_000] + ["x"] * (len(tiny.SPLITS["test"]) - 2)
     path.write_text("\n".join(lines))
     assert json.loads(cgen("score", tiny_task, path, "--json").out)["exact_match"] == 0

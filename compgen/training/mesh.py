@@ -217,8 +217,7 @@ def place(
     remat = next(enough, True) if wanted.remat is None else wanted.remat
     tokens = max(1, min(fitting[remat], platform.micro_batch_tokens))
     is_long = devices[0].platform != "tpu" and _repays_compiling(model, load, len(devices))
-    fuses = is_long and load.step_flops > _LARGE_STEP_FLOPS and _has_cudnn(devices)
-    chosen = earlier or Choices(platform.scan and not is_long, fuses, remat, tokens)
+    chosen = earlier or Choices(platform.scan and not is_long, False, remat, tokens)
     given = {name: x for name in Choices._fields if (x := getattr(wanted, name)) is not None}
     return Placement(
         mesh=jax.sharding.Mesh(grid, MESH_AXES),
@@ -229,12 +228,6 @@ def place(
         footprint=footprint,
         memory=memory,
     )
-
-
-def _has_cudnn(devices: Sequence[Any]) -> bool:
-    """Whether cuDNN's attention is known to work: on one GPU of the H100's generation."""
-    first = devices[0]
-    return len(devices) == 1 and first.platform == "gpu" and first.compute_capability == "9.0"
 
 
 def _repays_compiling(model: LanguageModel, load: Load, devices: int) -> bool:

@@ -12,10 +12,9 @@ from compgen.training import mesh
 @dataclasses.dataclass(frozen=True)
 class Device:
     platform: str = "gpu"
-    compute_capability: str = "9.0"
 
 
-def choices(name, load, device=None, earlier=None, **wanted):
+def choices(name, load, earlier=None, **wanted):
     model = configure.resolve(bindings=[f"Run.model={name}"]).architecture.build(
         Numerics("bfloat16")
     )
@@ -24,7 +23,7 @@ def choices(name, load, device=None, earlier=None, **wanted):
         model,
         trainable=model.parameters(),
         load=load,
-        devices=[device or Device()],
+        devices=[Device()],
         memory=63 * 10**9,
         earlier=earlier,
     ).choices
@@ -34,22 +33,11 @@ GEOQUERY, CFQ = mesh.Load(2, 90, 0, 1.2e11), mesh.Load(2, 390, 0, 1.4e13)
 
 
 @pytest.mark.parametrize(
-    ("name", "load", "steps", "scan", "fused"),
-    [
-        ("t5-small", GEOQUERY, 600, True, False),
-        ("t5-small", GEOQUERY, 20_000, False, False),
-        ("t5-base", CFQ, 200, True, False),
-        ("t5-base", CFQ, 2500, False, True),
-    ],
+    ("name", "load", "short", "long"),
+    [("t5-small", GEOQUERY, 600, 20_000), ("t5-base", CFQ, 200, 2500)],
 )
-def test_only_a_long_run_unrolls_and_only_its_large_steps_take_cudnn(
-    name, load, steps, scan, fused
-):
-    assert choices(name, load._replace(steps=steps))[:2] == (scan, fused)
-
-
-def test_cudnn_is_no_default_where_it_has_not_run():
-    assert not choices("t5-base", CFQ._replace(steps=2500), Device("gpu", "8.0")).fused_attention
+def test_only_a_long_run_unrolls_its_layers(name, load, short, long):
+    assert [choices(name, load._replace(steps=n)).scan for n in (short, long)] == [True, False]
 
 
 def test_a_3b_models_batch_of_cogs_is_one_micro_batch():
