@@ -16,7 +16,6 @@ SMALL = [
     "T5.heads=1",
 ]
 _LONG_RUN = "Train.steps=20000"  # compgen then chooses as it would for such a run.
-_CUDNN = "Mesh.fused_attention=True"
 _LIMIT = "matrix product"
 
 
@@ -34,8 +33,8 @@ CASES = {
     "t5-small": Case(
         "t5-small", "geoquery_standard", 16, 32, ("graph", "eager"), variants=["Train.steps=600"]
     ),
-    "t5-base": Case("t5-base", "cfq_mcd1_rir", 128, 8, variants=[_CUDNN]),
-    "t5-3b": Case("t5-3b", "cogs", 128, 8, (), ["Optimizer.name=adafactor"], [_CUDNN]),
+    "t5-base": Case("t5-base", "cfq_mcd1_rir", 128, 8),
+    "t5-3b": Case("t5-3b", "cogs", 128, 8, (), ["Optimizer.name=adafactor"]),
     "prompt": Case("t5-base", "geoquery_standard", 32, 16, bindings=["Run.method=prompt"]),
     "lora": Case("t5-base", "geoquery_standard", 32, 16, bindings=["Run.method=lora"]),
 }

@@ -74,7 +74,7 @@ class Pool:
         self._shards = batch_shards(mesh)
         self._rows = rows_sharding(mesh, 0), rows_sharding(mesh, 1)
         self._programs: dict[Any, Program] = {}
-        self._compiling = threading.Lock()
+        self._compiling: dict[Any, threading.Lock] = {}  # So that shapes compile side by side.
 
     def program(self, weights: Mapping[str, Any], shape: PoolShape, words: int) -> Program:
         """Compiles it, or waits for the thread that is doing so, unless that has been done.
@@ -82,7 +82,7 @@ class Pool:
         `weights` may be a layout. `words` is the size of a grammar's mask, or 0 with no grammar.
         """
         key = shape, words, frozenset((name, x.dtype) for name, x in weights.items())
-        with self._compiling:
+        with self._compiling.setdefault(key, threading.Lock()):
             if key not in self._programs:
                 with jax.set_mesh(self._mesh):
                     self._programs[key] = self._compile(weights, shape, words)

@@ -1,6 +1,8 @@
 """Keeps glibc from handing XLA's CPU buffers back to the kernel after every step."""
 
 import ctypes
+import importlib.util
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -14,7 +16,10 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)
-    libc.mallopt(_M_ARENA_MAX, 1)  # A thread's own arena can't hold a buffer over 64 MB.
+    # A thread's own arena can't hold a buffer over 64 MB. With a GPU the buffers are not here, and
+    # the threads that compile would queue for the one arena's lock.
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or not importlib.util.find_spec("jax_plugins"):
+        libc.mallopt(_M_ARENA_MAX, 1)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 

@@ -32,6 +32,13 @@ def flat(gradients):
     return np.concatenate([np.ravel(gradients[name]) for name in sorted(gradients)])
 
 
+def distance(found, expected, part=""):
+    ours, theirs = (
+        flat({n: x for n, x in each.items() if part in n}) for each in (found, expected)
+    )
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
 @FAMILIES
 @pytest.mark.parametrize("remat", [False, "dots", True])
 def test_scanned_layers_compute_what_unrolled_ones_do(shape, remat):
@@ -79,11 +86,11 @@ def test_fused_attention_is_plain_attention(shape, monkeypatch):
     with compiler.deterministic_attention(jax.devices()[0]):
         found = loss_and_gradients(fused, values, batch)[1]
     assert calls
-    biases = [name for name in expected if "position_bias" in name]  # Too small to show in all.
-    for names in filter(None, (expected, biases)):
-        ours, theirs = (flat({name: each[name] for name in names}) for each in (found, expected))
-        error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-        assert error < (1e-5 if dtype == "float32" else 0.05)
+    assert distance(found, expected) < (1e-5 if dtype == "float32" else 0.05)
+    if shape is T5:  # A lost gradient of the biases would be too small to show in that of all.
+        exact = loss_and_gradients(shape.build(Numerics()), values, batch)[1]
+        rounding = distance(expected, exact, "position_bias")
+        assert distance(found, exact, "position_bias") < 2 * rounding + 1e-5
 
 
 @pytest.mark.parametrize(

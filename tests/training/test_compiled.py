@@ -163,7 +163,9 @@ def test_an_accelerators_step_sums_no_gradients_and_a_fuller_one_loses_no_exampl
 def test_an_outlier_is_trained_on_in_a_shape_of_its_own():
     corpus = corpus_of([(8, 8)] * 23 + [(400, 8)])
     state = start(
-        each := trainer(corpus, own=Hyperparameters(range(3), Optimizer(learning_rate=0.0)))
+        each := trainer(
+            corpus, own=Hyperparameters(range(3), Optimizer(learning_rate=0.0)), scan=False
+        )
     )
     assert [shape.lengths["inputs"] >= 400 for shape in each.feed.shapes] == [False, True]
     model = SHAPE.build(Numerics())
