@@ -21,6 +21,7 @@ from compgen.models.axes import (
     batch_shards,
     copied,
     from_host,
+    layout_of,
     partition,
     replicated,
     rows_sharding,
@@ -102,9 +103,9 @@ class Pool:
             bound = model.bind(weights)
             return loop.run(bound, strategy, shape, state, queue, LoopArgs(*args), guidance)
 
-        layout = _layout(dict(weights), own)
-        queue = _layout(_first(self._queued({}, shape), shape.groups), lambda _: self._rows[1])
-        state = _layout(
+        layout = layout_of(dict(weights), own)
+        queue = layout_of(_first(self._queued({}, shape), shape.groups), lambda _: self._rows[1])
+        state = layout_of(
             jax.eval_shape(state_like, layout, queue),
             lambda x: NamedSharding(mesh, partition(loop.axes_of(x), x.shape, mesh)),
         )
@@ -112,7 +113,7 @@ class Pool:
         guidance = strategy.guidance(state.outputs, words) if words else None
         results = jax.tree.map(lambda x: x.sharding, state), replicated(mesh)
         lowered = compiler.jit(decode, donate_argnums=1, out_shardings=results).lower(
-            layout, state, queue, args, _layout(guidance, lambda _: self._rows[0])
+            layout, state, queue, args, layout_of(guidance, lambda _: self._rows[0])
         )
         return Program(shape, lowered.compile(), layout, state, lowered.out_info[1].shown)
 
@@ -205,12 +206,6 @@ def in_turns(pools: Iterable[Iterator[Ended | None]]) -> Iterator[Ended]:
             yield ended
         else:
             turns.popleft()
-
-
-def _layout(arrays: Any, sharding_of: Any) -> Any:
-    return jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding_of(x)), arrays
-    )
 
 
 def _zeros(layout: jax.ShapeDtypeStruct) -> jax.Array:

@@ -177,15 +177,8 @@ def train(fits: Sequence[Fit], signals: Signals, bar: Bar) -> None:
 
 def _fitting_parts(fits: list[Fit]) -> Iterator[list[Fit]]:
     """A sweep has sized its group for one member of each run. Others join as far as that pays."""
-    first, runs = fits[0], len({id(fit.attempt) for fit in fits})
-    most = (
-        runs
-        if runs == len(fits)
-        else max(
-            runs, mesh.group_size(first.sharded.placement, first.sharded.placement.load.step_flops)
-        )
-    )
-    return mesh.even_parts(fits, most)
+    placement, runs = fits[0].sharded.placement, len({id(fit.attempt) for fit in fits})
+    return mesh.even_parts(fits, max(runs, mesh.group_size(placement, placement.load.step_flops)))
 
 
 def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -> None:
@@ -195,7 +188,7 @@ def _train_stage(group: Sequence[Fit], stage: int, signals: Signals, bar: Bar) -
         first.sharded, courses, first.config.train.batch_size
     )
     _announce(group, stage, trainer)
-    tokens = max(shape.rows * int(shape.row_lengths.sum()) for shape in trainer.feed.shapes)
+    tokens = max(shape.tokens for shape in trainer.feed.shapes)
     with memory.explained("training", tokens // batch_shards(trainer.placement.mesh), len(group)):
         _take_steps(trainer, group, stage, signals, bar)
 

@@ -76,10 +76,10 @@ def by_run(arrays: Any, count: int) -> Any:
     )
 
 
-def layout_of(arrays: Any) -> Any:
+def layout_of(arrays: Any, sharding_of: Callable[[Any], Any] = lambda x: x.sharding) -> Any:
     """Returns the shape, type and sharding of each array."""
     return jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), arrays
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding_of(x)), arrays
     )
 
 

@@ -77,7 +77,7 @@ class Likelihood:
                 hosts.alive()
                 arrays = packing.fill(table, examples, np.arange(len(examples)), shape, 1)
                 batch = jax.tree.map(lambda x: from_host(x[0], rows_sharding(mesh)), arrays)
-                tokens = shape.rows * int(shape.row_lengths.sum()) // batch_shards(mesh)
+                tokens = shape.tokens // batch_shards(mesh)
                 with jax.set_mesh(mesh), memory.explained("scoring", tokens):
                     values = jax.device_get(self._program(function)(weights, batch))
                 yield examples, values

@@ -27,6 +27,11 @@ class Shape:
     def row_lengths(self) -> np.ndarray:
         return np.array(list(self.lengths.values()))
 
+    @property
+    def tokens(self) -> int:
+        """Padding included."""
+        return self.rows * sum(self.lengths.values())
+
     def __str__(self) -> str:
         lanes = " + ".join(str(length) for length in self.lengths.values())
         return f"{self.rows} x ({lanes}) tokens"

@@ -13,7 +13,7 @@ import optax
 from jax.sharding import Mesh
 
 from compgen.models import compiler
-from compgen.models.axes import RUNS, by_run, from_host, map_replicas, replicated
+from compgen.models.axes import RUNS, by_run, from_host, layout_of, map_replicas, replicated
 from compgen.models.dropout import Noise, fold_in
 from compgen.models.network import Weights
 from compgen.models.weights import Layout
@@ -166,10 +166,7 @@ class Step:
 
         state = by_run(state, self._seats) if self._seats else state
         schedule = Hyperparameters(range(1), Optimizer()).schedule(0, batches.ends.shape[1] - 1)
-        tally, schedule = jax.tree.map(
-            lambda value: jax.ShapeDtypeStruct(value.shape, value.dtype, sharding=self._whole),
-            self._start([schedule]),
-        )
+        tally, schedule = layout_of(self._start([schedule]), lambda _: self._whole)
         program = compiler.jit(
             train,
             device=self._mesh.devices.flat[0],

@@ -83,12 +83,12 @@ class Costs:
 
         def cost(name: str | None, count: int) -> float:
             """The minutes of so many seeds."""
+            if not count:
+                return 0.0
             lever, speed = LEVERS[name] if name else _PLAIN, self.speed
             work = lever.training * steps * self.batch_size, lever.decoding * self.decoded
             each = speed.seconds(*work) + _LEVER_OVERHEAD * bool(name and speed.on_accelerator)
-            return (
-                count and count * each * (1 if name else self.splits) + speed.shared_seconds
-            ) / 60
+            return (count * each * (1 if name else self.splits) + speed.shared_seconds) / 60
 
         first = seeds or _FEWEST_SEEDS
         counts: dict[str | None, int] = {None: first}
