@@ -48,6 +48,7 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, signal_number: int, outcome: str = "Stopped, and the work is saved") -> None:
         super().__init__(f"{outcome}. The same command resumes it.")
+        self.signal_number = signal_number
         # 75 is EX_TEMPFAIL, by which a scheduler knows to try again.
         self.status = 130 if signal_number == signal.SIGINT else 75
 

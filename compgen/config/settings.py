@@ -212,9 +212,10 @@ class Sweep:
     only: Sequence[str] = ()
     keep_weights: bool = True  # False deletes the checkpoints of a finished cell.
     group_size: int | None = None  # The most cells that train together. By default it is chosen.
+    workers: int = 1  # Processes that run cells side by side, on one GPU or on the CPU.
 
     def __post_init__(self) -> None:
-        at_least(1, self, "group_size")
+        at_least(1, self, "group_size", "workers")
 
 
 class ModelChoice(NamedTuple):

@@ -3,11 +3,13 @@
 import collections
 import contextlib
 import functools
+import math
 import statistics
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from compgen import lookup
@@ -21,6 +23,7 @@ from compgen.models.tokenizers.words import WordTokenizer
 from compgen.runs.systems import network, scratch, sources
 from compgen.runs.systems.placing import shard_run
 from compgen.runs.training.grouping import group_key
+from compgen.sweeps.jobs import Job
 from compgen.training import mesh
 from compgen.training.corpus import Corpus
 from compgen.training.mesh import Load
@@ -39,29 +42,41 @@ class Plan(NamedTuple):
     flops: dict[str, float]  # Roughly, of each cell, for the time that is left.
 
 
-def plan(configs: Mapping[str, Config], size: int | None, *, weighs: bool = True) -> Plan:
+def plan(jobs: Sequence[Job], size: int | None, workers: int = 1, *, weighs: bool = True) -> Plan:
     """`size` is the most cells of a group, or None to choose it. No weights are read.
 
     Unless it `weighs` them, a cell that is the only one of its kind is not looked at.
     """
+    if workers > 1 and not _can_be_shared():
+        raise UserError(
+            f"Sweep.workers is {workers}, but processes can share only one host's CPU or a single "
+            "GPU. Give --gin.Sweep.workers=1."
+        )
     kinds: dict[Hashable, dict[str, Config]] = collections.defaultdict(dict)
-    for name, config in configs.items():
-        kinds[group_key(config) or name][name] = config
+    for job in jobs:
+        kinds[job.rank, group_key(job.config) or job.name][job.name] = job.config
     groups, flops = [], dict[str, float]()
     for cells in kinds.values():
         found = [[name] for name in cells]
         with contextlib.suppress(UserError):  # A cell that can't be opened says so when it runs.
-            found, work = _divide(cells, size) if weighs or found[1:] else (found, {})
+            found, work = _divide(cells, size, workers) if weighs or found[1:] else (found, {})
             flops |= {name: _flops(each) for name, each in work.items()}
         groups += found
-    order = {name: number for number, name in enumerate(configs)}
+    order = {job.name: number for number, job in enumerate(jobs)}
     groups = [sorted(group, key=order.__getitem__) for group in groups]
     usual = statistics.median(flops.values()) if flops else 1.0
-    return Plan(sorted(groups, key=lambda g: order[g[0]]), dict.fromkeys(configs, usual) | flops)
+    return Plan(sorted(groups, key=lambda g: order[g[0]]), dict.fromkeys(order, usual) | flops)
+
+
+def _can_be_shared() -> bool:
+    """A TPU takes one process, and processes on the same several GPUs would wait for each other."""
+    if jax.default_backend() == "cpu":
+        return jax.process_count() == 1
+    return jax.default_backend() == "gpu" and jax.device_count() == 1
 
 
 def _divide(
-    cells: Mapping[str, Config], size: int | None
+    cells: Mapping[str, Config], size: int | None, workers: int
 ) -> tuple[list[list[str]], dict[str, Load]]:
     """The data is read only if the model is small enough for a group."""
     sharded = _sharded(next(iter(cells.values())))
@@ -77,7 +92,8 @@ def _divide(
     while left:
         bound = _LEAST_SHARE * max(_flops(each) for each in left.values())
         alike = {name: each for name, each in left.items() if _flops(each) >= bound}
-        groups += mesh.even_parts(list(alike), _size(sharded, alike), sharded.placement.replicas)
+        most = min(_size(sharded, alike), math.ceil(len(alike) / workers))  # Each worker gets some.
+        groups += mesh.even_parts(list(alike), most, sharded.placement.replicas)
         left = {name: each for name, each in left.items() if name not in alike}
     return groups, work
 

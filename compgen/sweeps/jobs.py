@@ -100,6 +100,7 @@ class Job:
     search_paths: Sequence[str]
     # Until it has begun, it takes our defaults as this run of the same sweep had them.
     precedent: SavedRun | None = None
+    rank: int = 0  # Jobs of different ranks never train together.
 
     @functools.cached_property
     def resumed(self) -> resuming.Resumed:

@@ -36,7 +36,8 @@ def run_seeds(
     """Runs every seed. Returns those that finished, and the errors."""
     found = seed_jobs(gin_files, bindings, search_paths)
     settled = {job.name for job in found if job.state() == "finished"}
-    with running(configure.read_sweep(gin_files, bindings, search_paths).group_size) as runner:
+    sweep = configure.read_sweep(gin_files, bindings, search_paths)
+    with running(sweep.group_size, sweep.workers) as runner:
         failures = runner.finish("seeds", found, settled, keep_weights=True)
     if len(failures) == len(found) and all(each.kind == "refused" for each in failures.values()):
         raise UserError(failures[found[0].name].message)

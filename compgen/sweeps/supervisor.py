@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compgen.errors import Interrupted, RunFailed, UserError
@@ -25,29 +26,39 @@ _STOPPED = {
 }  # fmt: skip
 # What a host waits for its worker to leave a cluster whose other hosts may be stuck.
 _EXIT_SECONDS = 60
+# JAX takes this share of a GPU's memory. The second name is the older one.
+_SHARE_NAMES = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
+# Of several workers together. The rest is for their compiled programs and for CUDA itself.
+_USUAL_SHARE = 0.85
 
 
 class Supervisor:
     """This process never takes a device, so a worker that dies leaves none locked."""
 
-    def __init__(self, on_step: Callable[[Stepped], None]) -> None:
-        self._on_step = on_step
+    def __init__(self, signals: Signals, warned: set[str], workers: int) -> None:
+        """The caller defers the `signals`. All of a sweep's `workers` share what is `warned` of."""
+        self._signals, self._workers = signals, workers
         self._process: subprocess.Popen[bytes] | None = None
         self._is_busy = False
-        self._warned: set[str] = set()
+        self._warned = warned
 
     def plan(self, cells: Sequence[Job], size: int | None) -> Plan:
-        (answer,) = self._ask("plan", cells, size)
+        (answer,) = filter(None, self._ask("plan", cells, size, self._workers))
         if isinstance(answer, Failure):
             raise (UserError if answer.kind == "refused" else RunFailed)(answer.message)
         return answer
 
-    def run(self, group: Sequence[Job]) -> Iterator[Ended]:
-        """Yields each cell once. After a crash, the cells that it took are tried in two halves."""
+    def run(self, group: Sequence[Job]) -> Iterator[Ended | Stepped | None]:
+        """Yields the progress, each cell's end, and None whenever the worker has no more to say.
+
+        After a crash, the cells that it took are tried in two halves.
+        """
         left, crash = {job.name: job for job in group}, None
         for event in self._ask("run", group):
             if isinstance(event, Failure):
                 crash = event
+            elif not isinstance(event, Ended):
+                yield event
             elif event.failure and event.failure.kind == "crashed":
                 crash = event.failure
             else:
@@ -82,11 +93,13 @@ class Supervisor:
 
     def _ask(self, *request: Any) -> Iterator[Any]:
         """Yields the worker's answers, and a `Failure` if it dies. A signal lets it save first."""
-        process, signals, is_told = self._process or self._start(), Signals(), False
-        with signals.deferring(), contextlib.suppress(EOFError, ConnectionError):
+        process, signals, is_told = self._process or self._start(), self._signals, False
+        with contextlib.suppress(EOFError, ConnectionError):
             self._is_busy = True
             self._connection.send(request)
-            while (is_ready := self._connection.poll(0.2)) or process.poll() is None:
+            while (
+                is_ready := self._connection.poll(0.1 / self._workers)
+            ) or process.poll() is None:
                 # It may have had the signal already, and a second Ctrl-C would not let it save.
                 if signals.received and not is_told:
                     process.terminate()
@@ -94,16 +107,16 @@ class Supervisor:
                 match self._connection.recv() if is_ready else None:
                     case Logged() as logged:
                         self._log(logged)
-                    case Stepped() as stepped:
-                        self._on_step(stepped)
-                    case Ended() as ended:
-                        yield ended
+                    case Stepped() | Ended() as event:
+                        yield event
                     case [answer]:
                         self._is_busy = False
                         if signals.received:
                             raise Interrupted(signals.received, "The sweep is stopped")
                         yield from filter(None, [answer])
                         return
+                if not self._connection.poll():
+                    yield None
         status = process.wait()
         if number := signals.received or _STOPPED.get(status):
             raise Interrupted(number, "The sweep is stopped")
@@ -116,8 +129,17 @@ class Supervisor:
         with theirs:
             number = theirs.fileno()
             # Whatever a cell prints is progress here, so it goes to stderr.
-            self._process = subprocess.Popen([*COMMAND, str(number)], stdout=2, pass_fds=[number])
+            self._process = subprocess.Popen(
+                [*COMMAND, str(number)], stdout=2, pass_fds=[number], env=self._environment()
+            )
         return self._process
+
+    def _environment(self) -> dict[str, str]:
+        """Divides a GPU's memory among the workers."""
+        if self._workers == 1:
+            return dict(os.environ)
+        name = next(filter(os.environ.get, _SHARE_NAMES), _SHARE_NAMES[0])
+        return os.environ | {name: str(float(os.environ.get(name) or _USUAL_SHARE) / self._workers)}
 
     def _log(self, logged: Logged) -> None:
         """A warning that many cells share is given once. One that was muted has not been given."""

@@ -1,7 +1,6 @@
 """Runs a study: first the searches for learning rates, and then its cells. docs/runs.md."""
 
 import functools
-import itertools
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -83,6 +82,7 @@ class Sweeper:
             [*bindings, *self._bindings, *configure.to_bindings(fixed)],
             self._search_paths,
             jobs.nearest(folder, self._begun),
+            0 if trial else self.grid.rank(cell),
         )
 
     def _trial_names(self, source: Cell) -> dict[float, str]:
@@ -173,12 +173,9 @@ class Sweeper:
         """Returns the groups of the trials and of the cells, by name. It takes the devices."""
         start_devices()
         trials = [job for source in self._searches(cells) for job in self.trials(source).values()]
-        ranks = (map(self.job, some) for _, some in itertools.groupby(cells, self.grid.rank))
-        phases = [
-            {job.name: job.config for job in some} for some in itertools.chain([trials], ranks)
-        ]
-        size = self.grid.sweep.group_size
-        return [group for each in phases for group in groups.plan(each, size, weighs=False).groups]
+        sweep, phases = self.grid.sweep, (trials, list(map(self.job, cells)))
+        plans = (groups.plan(x, sweep.group_size, sweep.workers, weighs=False) for x in phases)
+        return [group for plan in plans for group in plan.groups]
 
     def _begin(self, cells: Sequence[Cell]) -> None:
         """Refuses a study that was edited so that runs which have begun are not its own."""
@@ -195,8 +192,8 @@ class Sweeper:
     def finish(self, cells: Sequence[Cell]) -> dict[Cell, UserError]:
         """Does whatever the cells still need, and returns why for those that did not finish."""
         self._begin(cells)
-        sweep, errors, ready, failures = self.grid.sweep, {}, {}, dict[str, Failure]()
-        with running(sweep.group_size) as runner:
+        sweep, errors, ready = self.grid.sweep, {}, {}
+        with running(sweep.group_size, sweep.workers) as runner:
             rates = self._search(runner, self._searches(cells))
             for cell in cells:
                 rate = rates[source] if (source := self.grid.searched_by(cell)) else None
@@ -205,8 +202,7 @@ class Sweeper:
                 else:
                     ready[cell] = self.job(cell, rate)
             settled = {job.name for job in ready.values() if job.state() == "finished"}
-            for _, some in itertools.groupby(ready, self.grid.rank):  # No group spans two ranks.
-                every = [ready[cell] for cell in some]
-                failures |= runner.finish("cells", every, settled, keep_weights=sweep.keep_weights)
+            every = list(ready.values())
+            failures = runner.finish("cells", every, settled, keep_weights=sweep.keep_weights)
         failed = {cell: job for cell, job in ready.items() if job.name in failures}
         return errors | {cell: job.error(failures[job.name]) for cell, job in failed.items()}

@@ -52,8 +52,8 @@ class _Worker(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.send(Logged(attempt.current_name.get(), record.levelno, record.getMessage()))
 
-    def plan(self, jobs: Sequence[Job], size: int | None) -> groups.Plan:
-        return groups.plan({job.name: job.config for job in jobs}, size)
+    def plan(self, jobs: Sequence[Job], size: int | None, workers: int) -> groups.Plan:
+        return groups.plan(jobs, size, workers)
 
     def run(self, jobs: Sequence[Job]) -> None:
         configs, given = {job.name: job.config for job in jobs}, Given(open_model=self._open_model)

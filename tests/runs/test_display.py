@@ -29,13 +29,13 @@ def test_a_sweeps_time_left_falls_while_a_run_is_scored(monkeypatch, caplog):
         clock.now = -100
         bar.begin(["brief"])
         clock.now = -90
-        bar.stepped(Stepped("step", 1, 1, ()))
+        bar.stepped("brief", Stepped("step", 1, 1, ()))
         clock.now = 0
         bar.ended("brief", "")
     with caplog.at_level(logging.INFO, "compgen"), bar.phase("runs", {"a": 1.0, "b": 1.0}):
         bar.begin(["a"])
         for clock.now, title, done in reports:
-            bar.stepped(Stepped(title, done, 10, ()))
+            bar.stepped("a", Stepped(title, done, 10, ()))
     # Each run is expected to take 1,000 seconds, of which 700 are training.
     left = [message.split(", ")[-1] for message in caplog.messages[-3:]]
     assert left == ["0:21:40 left", "0:20:00 left", "0:18:20 left"]

@@ -64,7 +64,7 @@ def trainer(monkeypatch):
         return jobs.Ended(job.name, None)
 
     def ask(_, request, cells, *size):
-        return [groups.plan({j.name: j.config for j in cells}, *size)] if size else map(run, cells)
+        return [groups.plan(cells, *size)] if size else map(run, cells)
 
     monkeypatch.setattr(supervisor.Supervisor, "_ask", ask)
     monkeypatch.setattr("compgen.models.pretrained.huggingface.reading.open_model", None)
@@ -174,6 +174,7 @@ def test_shards_divide_the_cells_and_keep_a_search_together(sweep, tmp_path, fir
         ("Train.steps = 1", [], "Sweep.tasks is empty"),
         (GRID + "Run.seeds = 3", [], "Sweep.seeds"),
         (GRID + "Sweep.group_size = 0", [], "at least 1"),
+        (GRID + "Sweep.workers = 0", [], "at least 1"),
     ],
 )
 def test_mistakes_show_before_anything_runs(sweep, trainer, text, flags, cause):
@@ -231,7 +232,7 @@ def test_only_runs_the_cells_that_it_names_in_its_order(sweep, trainer):
 
 
 def test_a_shared_warning_is_given_once_even_if_its_first_cell_was_muted(caplog):
-    own = supervisor.Supervisor(print)
+    own = supervisor.Supervisor(None, set(), 1)
     for name, muted in (("a", logging.WARNING), ("b", logging.NOTSET), ("c", logging.NOTSET)):
         logging.disable(muted)
         own._log(jobs.Logged(name, logging.WARNING, "No database."))

@@ -115,6 +115,39 @@ def fail(at):
     assert_like(runs(tmp_path / "out")[2:], runs(unbroken[0])[:1])
 
 
+def test_workers_run_side_by_side_divide_the_memory_and_all_save_if_one_is_stopped(
+    study, unbroken, tmp_path
+):
+    (tmp_path / "meet.py").write_text(f"""
+import os, pathlib, signal, time
+def meet(at):
+    here = pathlib.Path({str(tmp_path)!r})
+    if not (own := here / f"{{os.getpid()}}.share").exists():
+        own.write_text(os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"])
+    if (here / "stopping").exists():
+        while len(list(here.glob("*.share"))) < 2:
+            time.sleep(0.05)
+        if own == min(here.glob("*.share")):
+            os.kill(os.getpid(), signal.SIGTERM)
+        else:
+            time.sleep(1)
+""")
+    out, log, share = tmp_path / "out", tmp_path / "log", {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.5"}
+    command = ["sweep", study, "--out", out, "--gin.Sweep.workers=2"]
+    command += [f"--gin.Run.callbacks=['{tmp_path}/meet.py:meet']"]
+    (tmp_path / "stopping").touch()
+    with processes.start(command, log, share) as process:
+        assert process.wait(600) == 75, log.read_text()
+    assert [path.read_text() for path in tmp_path.glob("*.share")] == ["0.25"] * 2
+    assert len({path.parents[2] for path in out.glob("**/progress.json")}) == 3
+    assert not any(run.complete for run in runs(out))
+
+    (tmp_path / "stopping").unlink()
+    with processes.start(command, log, share) as process:
+        assert process.wait(600) == 0, log.read_text()
+    assert_like(runs(out), runs(unbroken[0]))
+
+
 def test_seeds_run_one_after_another_share_their_program_and_print_a_mean(
     study, unbroken, tiny_t5, tiny_task, tmp_path
 ):
