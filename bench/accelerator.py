@@ -23,7 +23,7 @@ from bench.accelerator_steps import ACCELERATOR, SMALL
 from compgen.records.saved_run import SavedRun
 
 TESTS = (
-    "models/test_numerics.py", "models/test_decoder.py", "decoding/test_search.py",
+    "models/test_numerics.py", "models/families/test_decoder.py", "decoding/test_search.py",
     "training/test_step.py", "training/test_compiled.py", "training/test_checkpoints.py",
 )  # fmt: skip
 OFFLINE = {"HF_HUB_OFFLINE": "1", "COMPGEN_OFFLINE": "1"}
@@ -150,7 +150,7 @@ def prompts(args: argparse.Namespace) -> Rows:
 # Most important first: name -> (how to measure it, the most seconds that it may take)
 ROWS: dict[str, tuple[Callable[[argparse.Namespace], Rows], int]] = {
     "run": (run, 60),
-    "compose": (compose, 70),
+    "compose": (compose, 110),
     "steps": (functools.partial(steps, ("t5-small", "t5-base", "t5-3b"), TESTS), 210),
     "study": (study, 130),
     "diagnosis": (diagnosis, 240),

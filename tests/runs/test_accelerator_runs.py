@@ -10,6 +10,7 @@ import jax
 import pytest
 
 import compgen
+from bench import accelerator, harness
 from compgen.errors import Interrupted
 from compgen.records.saved_run import SavedRun
 from compgen.training import mesh
@@ -145,3 +146,7 @@ def test_a_full_device_gives_one_line_with_the_setting(
     outcome = cgen("run", tiny_task, "--model", tiny_t5, "--steps", 2, "--out", tmp_path)
     assert outcome.status == 1 and "Traceback" not in outcome.err
     assert "--gin.Mesh.micro_batch_tokens=" in outcome.err.splitlines()[-1]
+
+
+def test_the_gpus_benchmark_names_tests_that_exist():
+    assert not [name for name in accelerator.TESTS if not (harness.ROOT / "tests" / name).exists()]
