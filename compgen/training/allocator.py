@@ -21,7 +21,7 @@ def keep_freed_memory() -> None:
     if not gpus.are_possible():
         libc.mallopt(_M_ARENA_MAX, 1)
     libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)  # Never, since a step can free many gigabytes.
 
 
 def return_freed_memory() -> None:
