@@ -87,8 +87,11 @@ def test_a_cached_program_that_was_cut_short_is_replaced_without_a_warning(recwa
 
         assert jax.jit(cut_short)(1) == 1 + number
 
+    cache = Path(jax.config.values["jax_compilation_cache_dir"])
+    for earlier in cache.glob("jit_cut_short-*"):  # The suite's cache outlives a run of it.
+        earlier.unlink()
     run()
-    (entry,) = Path(jax.config.values["jax_compilation_cache_dir"]).glob("jit_cut_short-*")
+    (entry,) = cache.glob("jit_cut_short-*")
     entry.write_bytes(cut := entry.read_bytes()[:100])
     run()
     assert len(entry.read_bytes()) > len(cut)
