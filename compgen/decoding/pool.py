@@ -3,10 +3,9 @@
 Every host makes the same calls, and gets the same answers.
 """
 
-import collections
 import functools
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -193,19 +192,6 @@ class Pool:
 
     def _place(self, arrays: Any, axis: int = 0) -> Any:
         return jax.tree.map(functools.partial(from_host, sharding=self._rows[axis]), arrays)
-
-
-def in_turns(pools: Iterable[Iterator[Ended | None]]) -> Iterator[Ended]:
-    """Works for each pool while the devices take another's step. The order is fixed."""
-    turns = collections.deque(pools)
-    while turns:
-        for ended in turns[0]:
-            if ended is None:
-                turns.rotate(-1)
-                break
-            yield ended
-        else:
-            turns.popleft()
 
 
 def _zeros(layout: jax.ShapeDtypeStruct) -> jax.Array:

@@ -15,10 +15,11 @@ from compgen.decoding.greedy import Greedy
 from compgen.decoding.guides import BeamGuide, GreedyGuide
 from compgen.decoding.loop import PoolShape
 from compgen.decoding.outputs import Output
-from compgen.decoding.pool import Pool, Zeros, in_turns
+from compgen.decoding.pool import Pool, Zeros
 from compgen.models.layers.axes import batch_shards
 from compgen.models.network import LanguageModel, Weights
 from compgen.models.platforms import LONGEST_DISPATCH_SECONDS, Platform, platform_of
+from compgen.turns import in_turns
 
 _COMPILE_SECONDS = 2.0
 _ROOMY_SEATS = 32  # Of the one pool in which a small model's long outputs start again.

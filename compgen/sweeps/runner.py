@@ -1,6 +1,5 @@
 """Takes jobs to their end, group by group, in one worker or in several side by side."""
 
-import collections
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -9,6 +8,7 @@ from compgen.sweeps.jobs import Ended, Failure, Job, Stepped
 from compgen.sweeps.progress import SweepBar
 from compgen.sweeps.supervisor import Supervisor
 from compgen.training.signals import Signals
+from compgen.turns import in_turns
 
 
 class Runner:
@@ -34,7 +34,7 @@ class Runner:
             plan, failures = self._supervisors[0].plan(jobs, self._group_size), {}
             groups = filter(None, ([due[n] for n in group if n in due] for group in plan.groups))
             with self._bar.phase(title, {name: plan.flops[name] for name in due}):
-                for name, failure in self._in_turns(groups):
+                for name, failure in in_turns(self._work(x, groups) for x in self._supervisors):
                     if failure:
                         failures[name] = failure
                     else:
@@ -50,31 +50,20 @@ class Runner:
         for supervisor in self._supervisors:
             supervisor.close()
 
-    def _in_turns(self, groups: Iterator[Sequence[Job]]) -> Iterator[Ended]:
-        """Listens to each worker in turn. If one is stopped, the others save and stop too."""
-        turns = collections.deque(self._work(each, groups) for each in self._supervisors)
-        while turns:
-            try:
-                if ended := next(turns[0]):
-                    yield ended
-                turns.rotate(-1)
-            except StopIteration:
-                turns.popleft()
-            except Interrupted as stop:
-                turns.popleft()
-                self._signals.received = stop.signal_number
-
     def _work(
         self, supervisor: Supervisor, groups: Iterable[Sequence[Job]]
     ) -> Iterator[Ended | None]:
         """Gives one worker the next group whenever it is free. None says that it is still busy."""
-        for group in groups:
-            self._bar.begin([job.name for job in group])
-            for event in supervisor.run(group):
-                if isinstance(event, Stepped):
-                    self._bar.stepped(group[0].name, event)
-                else:
-                    yield event
+        try:
+            for group in groups:
+                self._bar.begin([job.name for job in group])
+                for event in supervisor.run(group):
+                    if isinstance(event, Stepped):
+                        self._bar.stepped(group[0].name, event)
+                    else:
+                        yield event
+        except Interrupted as stop:  # The other workers then save and stop too.
+            self._signals.received = stop.signal_number
 
 
 def running(group_size: int | None, workers: int = 1) -> contextlib.AbstractContextManager[Runner]:
