@@ -29,7 +29,7 @@ _CHOICES = {
 # In right rows, for each choice that lies between a weight and its default. Among hundreds of
 # combinations, some gain a row or two by chance.
 _STEP_COST = 0.5
-_FEWEST_PARSES = 50  # For a record without errors to count.
+_FEWEST_ROWS = 50  # For a record without errors to count.
 _LEAST = -500.0  # In place of -inf, which JSON can't hold.
 
 # An input with its context and tools, and the values of the columns that find its database.
@@ -175,7 +175,8 @@ def choose_weights(
 
     Where the model and CSL are both right on all of validation, it can't tell weights apart. A
     parser that is never wrong is then trusted most, since unlike the model it abstains on what it
-    has not learned.
+    has not learned. Likewise `answers` gets the highest weight that loses no row, since the model
+    can be sure of a wrong program and the database does not depend on what it learned.
     """
     parses = [
         is_right
@@ -184,7 +185,7 @@ def choose_weights(
         if each.scores["csl"]
     ]
     usual = {name: w for name, w in DEFAULT_WEIGHTS.items() if name in judged[0][0].scores}
-    if len(parses) >= _FEWEST_PARSES and all(parses):
+    if len(parses) >= _FEWEST_ROWS and all(parses):
         usual["csl"] = _CHOICES["csl"][-1]
     # A stored run that has no prior is weighed again as it first was, and so keeps its weights.
     step_cost = _STEP_COST if "prior" in usual else 0.0
@@ -195,15 +196,18 @@ def choose_weights(
         is_gold[row, : len(beam)] = marks
         for name, table in scores.items():
             table[row, : len(beam)] = [each.scores[name] for each in beam]
+    can_rise = (is_gold * scores.get("answers", 0)).any(axis=1).sum() >= _FEWEST_ROWS
 
-    def merit(weights: Mapping[str, float]) -> tuple[float, int]:
+    def merit(weights: Mapping[str, float]) -> tuple[float, int, int]:
         totals = scores["model"] + sum(w * scores[name] for name, w in weights.items())
         n_right = int(is_gold[np.arange(len(judged)), totals.argmax(axis=1)].sum())
-        steps = sum(
-            abs(_CHOICES[name].index(w) - _CHOICES[name].index(usual[name]))
+        moves = {
+            name: _CHOICES[name].index(w) - _CHOICES[name].index(usual[name])
             for name, w in weights.items()
-        )
-        return n_right - step_cost * steps, -steps
+        }
+        free = max(moves["answers"], 0) if can_rise else 0
+        steps = sum(map(abs, moves.values())) - free
+        return n_right - step_cost * steps, -steps, free
 
     grid = itertools.product(*(_CHOICES[name] for name in usual))
     return max((dict(zip(usual, values, strict=True)) for values in grid), key=merit)

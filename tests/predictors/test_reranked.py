@@ -38,6 +38,22 @@ def test_csl_is_trusted_most_if_validation_shows_no_error_of_its(rows, wrong, we
     assert choose_weights([beam("csl", (0, 1))] * rows, right)["csl"] == weight
 
 
+@pytest.mark.parametrize(
+    ("rows", "lead", "weight"), [(60, None, 1000), (60, 20, 10), (60, 7, 5), (5, None, 5)]
+)
+def test_an_answer_weighs_as_much_as_it_can_without_losing_a_row(rows, lead, weight):
+    """In one row the gold has no answer, and the model prefers it by `lead`."""
+    judged = [beam("answers", (0, 0), (-1, 1))] * rows
+    right = [[False, True]] * rows
+    if lead:
+        judged[0], right[0] = beam("answers", (0, 0), (-lead, 1)), [True, False]
+    assert choose_weights(judged, right) == DEFAULT_WEIGHTS | {"answers": weight}
+
+
+def test_a_database_that_answers_no_gold_query_is_not_trusted_more():
+    assert chosen(beam("answers", (0, 0), (-1, 0)), [True, False], rows=60) == DEFAULT_WEIGHTS
+
+
 def test_the_prior_prefers_a_new_composition_to_a_program_that_repeats_itself():
     targets = ["count ( city )", "major ( river )", "count ( major ( city ) )"]
     score = prior.Prior(prior.learn([Example("", "", x) for x in targets])).log_probability
